@@ -9,3 +9,7 @@ def start_table(*header: str) -> None:
     print()
     print_row(*header)
     print_row(*["---"] * len(header))
+
+
+def figures(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.speed.measure import peak_megabytes, seconds, start_up
 from benchmarks.speed.races import RACES, Race
-from benchmarks.tables import print_row, start_table
+from benchmarks.tables import figures, print_row, start_table
 from lsqlearn.course.style import BLUE, VERMILION
 
 
@@ -41,10 +41,6 @@ def run(race: Race) -> Result:
     if not gap <= slack:
         raise SystemExit(f"{race.work}: the answer differs from {race.peer}'s by {gap:.1e}.")
     return Result(race, *seconds(ours, theirs), peak_megabytes(ours), peak_megabytes(theirs))
-
-
-def figures(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
 def compare(races: list[Race]) -> list[Result]:

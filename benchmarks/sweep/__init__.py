@@ -1,0 +1,1 @@
+"""Every public call, at three sizes, beside its fastest peer."""
