@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self, TypeVar
 from numpy.typing import ArrayLike
 
 from lsqlearn.core.history import History
-from lsqlearn.core.likelihood import Likelihood
+from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
 

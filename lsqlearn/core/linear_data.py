@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.alignment import same_axis, same_index
-from lsqlearn.core.checks import either, finite, flat, is_ready, read, same_length, spread
-from lsqlearn.core.columns import UNNAMED, Columns, read_columns, with_gaps
-from lsqlearn.core.containers import is_pandas, labels_of
 from lsqlearn.core.fit import Fit
-from lsqlearn.core.sigma import Whitening, read_sigma
+from lsqlearn.core.inputs.alignment import same_axis, same_index
+from lsqlearn.core.inputs.checks import either, finite, flat, is_ready, read, same_length, spread
+from lsqlearn.core.inputs.columns import UNNAMED, Columns, read_columns, with_gaps
+from lsqlearn.core.inputs.containers import is_pandas, labels_of
+from lsqlearn.core.noise import Whitening, read_sigma
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import dot
 

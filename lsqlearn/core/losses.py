@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import choice, floats, number
+from lsqlearn.core.inputs.checks import choice, floats, number
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats
 

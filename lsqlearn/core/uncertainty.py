@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.checks import number
+from lsqlearn.core.inputs.checks import number
 from lsqlearn.core.types import Flags, Floats, Ints
 
 # A row whose leverage is this near to 1 settles a parameter alone, and has no residual.

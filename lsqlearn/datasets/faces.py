@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import count, finite, flat, floats, number
+from lsqlearn.core.inputs.checks import count, finite, flat, floats, number
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.datasets.head import render
 from lsqlearn.datasets.photographs import load_faces

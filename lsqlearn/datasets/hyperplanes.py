@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import choice, count, flat, floats, number, same_length
+from lsqlearn.core.inputs.checks import choice, count, flat, floats, number, same_length
 from lsqlearn.core.types import Flags, Floats
 
 Rows = tuple[Floats, Floats]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.checks import count
+from lsqlearn.core.inputs.checks import count
 from lsqlearn.core.types import Floats, Ints
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from lsqlearn.core.checks import count
+from lsqlearn.core.inputs.checks import count
 from lsqlearn.core.types import Floats
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lsqlearn.core.checks import count, number
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.checks import count, number
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE

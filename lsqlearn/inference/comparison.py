@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.estimate import Estimate
-from lsqlearn.core.likelihood import Likelihood
+from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.inference.influence import jacobian, tangents
 from lsqlearn.inference.statistics import (

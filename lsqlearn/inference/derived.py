@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
-from lsqlearn.core.checks import choice, floats
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.checks import choice, floats
 from lsqlearn.core.types import Floats
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
 from lsqlearn.inference.statistics import limits_of, uncertainty_of

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.alignment import same_index
-from lsqlearn.core.checks import choice, number, positive_per_row, spread
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.checks import choice, number, positive_per_row, spread
 from lsqlearn.core.types import Floats
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
 from lsqlearn.inference.profile import profile_intervals

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.bracketing import RootSearch
-from lsqlearn.core.checks import choice, finite, number
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.checks import choice, finite, number
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.inference.refits import refitted, require_unchanged

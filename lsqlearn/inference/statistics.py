@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.estimate import Estimate
-from lsqlearn.core.likelihood import Likelihood
+from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import norm

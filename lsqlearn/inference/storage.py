@@ -9,8 +9,7 @@ import numpy as np
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.history import History
-from lsqlearn.core.likelihood import Likelihood
-from lsqlearn.core.sigma import Whitening
+from lsqlearn.core.noise import Likelihood, Whitening
 from lsqlearn.core.uncertainty import Uncertainty
 
 FORMAT, VERSION = "lsqlearn fit", 1

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.checks import choice, number
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
+from lsqlearn.core.inputs.checks import choice, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.types import Flags
 from lsqlearn.core.uncertainty import Uncertainty, estimated_noise

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.bounds import by_name, limits_of, require_ordered, unbounded
-from lsqlearn.core.checks import choice, number
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
-from lsqlearn.core.likelihood import Likelihood
+from lsqlearn.core.inputs.bounds import by_name, limits_of, require_ordered, unbounded
+from lsqlearn.core.inputs.checks import choice, number
 from lsqlearn.core.linear_data import LinearData, linear_data
+from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.scaling import standard_design, unscaled_design

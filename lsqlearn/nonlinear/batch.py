@@ -6,7 +6,7 @@ import numpy as np
 
 from lsqlearn.autodiff.tape import Tape, tape_values
 from lsqlearn.core.borrowing import borrowed
-from lsqlearn.core.checks import floats
+from lsqlearn.core.inputs.checks import floats
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.threads import map_on_threads

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.alignment import same_axis, same_index
-from lsqlearn.core.checks import Numbers, either, finite, read, spread
-from lsqlearn.core.containers import is_xarray
-from lsqlearn.core.inputs import Inputs, in_unit, read_inputs
-from lsqlearn.core.sigma import read_sigma
+from lsqlearn.core.inputs.alignment import same_axis, same_index
+from lsqlearn.core.inputs.checks import Numbers, either, finite, read, spread
+from lsqlearn.core.inputs.containers import is_xarray
+from lsqlearn.core.noise import read_sigma
 from lsqlearn.core.types import Flags, Floats
+from lsqlearn.nonlinear.inputs import Inputs, in_unit, read_inputs
 from lsqlearn.nonlinear.objective import UNWEIGHTED, Target
 
 

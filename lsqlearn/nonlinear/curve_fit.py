@@ -6,11 +6,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.alignment import same_index
-from lsqlearn.core.checks import choice
-from lsqlearn.core.containers import labels_of
 from lsqlearn.core.fit import Fit
-from lsqlearn.core.inputs import fresh
+from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.checks import choice
+from lsqlearn.core.inputs.containers import labels_of
 from lsqlearn.core.losses import Loss
 from lsqlearn.core.types import Floats
 from lsqlearn.nonlinear.curve_data import curve_data
@@ -19,6 +18,7 @@ from lsqlearn.nonlinear.curves.counts import CountsProblem
 from lsqlearn.nonlinear.curves.data_sets import joint_curve
 from lsqlearn.nonlinear.curves.errors_in_x import with_errors_in_x
 from lsqlearn.nonlinear.curves.joint import JointProblem
+from lsqlearn.nonlinear.inputs import fresh
 from lsqlearn.nonlinear.options import checked_options, require_function
 from lsqlearn.nonlinear.parameters import curve_parameters
 from lsqlearn.nonlinear.problem import Problem

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lsqlearn.autodiff.tape import trace
-from lsqlearn.core.checks import finite
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.inputs.checks import finite
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.nonlinear.batch import Block, new_block, run_block

@@ -13,8 +13,8 @@ from numba.extending import overload
 
 from lsqlearn.autodiff.tape import Tape, tape_jacobian, tape_values
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.noise import Whitening
 from lsqlearn.core.progress import Progress
-from lsqlearn.core.sigma import Whitening
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from lsqlearn.core.checks import choice, count, number
+from lsqlearn.core.inputs.checks import choice, count, number
 from lsqlearn.core.losses import Loss
 from lsqlearn.nonlinear.steps.methods import DOGLEG, GRADIENT_DESCENT, LM, METHODS, Settings
 

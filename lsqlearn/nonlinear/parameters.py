@@ -14,9 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.bounds import by_name, limits_of, plain_numbers, require_ordered, unbounded
-from lsqlearn.core.checks import finite, flat, floats, number
-from lsqlearn.core.containers import entries_of, names_in
+from lsqlearn.core.inputs.bounds import (
+    by_name,
+    limits_of,
+    plain_numbers,
+    require_ordered,
+    unbounded,
+)
+from lsqlearn.core.inputs.checks import finite, flat, floats, number
+from lsqlearn.core.inputs.containers import entries_of, names_in
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
 

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from lsqlearn.autodiff.differences import Differences
 from lsqlearn.autodiff.tape import Tape, record, tape_of, trace
 from lsqlearn.autodiff.tracer import Untraceable
-from lsqlearn.core.checks import finite, floats, same_length
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
-from lsqlearn.core.likelihood import Likelihood
+from lsqlearn.core.inputs.checks import finite, floats, same_length
+from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm

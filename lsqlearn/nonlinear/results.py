@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lsqlearn.nonlinear.iteration as it
-from lsqlearn.core.bounds import unbounded
 from lsqlearn.core.history import History
+from lsqlearn.core.inputs.bounds import unbounded
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
 from lsqlearn.nonlinear.iteration import Status

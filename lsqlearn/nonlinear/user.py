@@ -10,10 +10,10 @@ import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
 from lsqlearn.autodiff.tape import trace
-from lsqlearn.core.checks import magnitudes, place
-from lsqlearn.core.inputs import Inputs, fresh
+from lsqlearn.core.inputs.checks import magnitudes, place
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import norm
+from lsqlearn.nonlinear.inputs import Inputs, fresh
 from lsqlearn.nonlinear.parameters import Parameters
 
 # Two calls of a function may differ by this share, as sums on several threads do.

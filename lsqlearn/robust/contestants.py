@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import choice
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.inputs.checks import choice
 from lsqlearn.robust.bprr import bprr
 from lsqlearn.robust.consensus.robust_fit import robust_fit
 from lsqlearn.robust.m_estimator import m_estimator

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import number
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.inputs.checks import number
 from lsqlearn.robust.chance import beyond_chance, checked_against_chance
 from lsqlearn.robust.irls.irls import irls
 

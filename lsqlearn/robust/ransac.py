@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import choice, count, number
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
+from lsqlearn.core.inputs.checks import choice, count, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats

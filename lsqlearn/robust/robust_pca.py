@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import count, number
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
+from lsqlearn.core.inputs.checks import count, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats

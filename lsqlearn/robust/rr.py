@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import number
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.inputs.checks import number
 from lsqlearn.core.linear_data import linear_data
 from lsqlearn.core.types import Floats
 from lsqlearn.robust.chance import checked_against_chance

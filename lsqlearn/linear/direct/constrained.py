@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.checks import finite, flat, in_order
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
-from lsqlearn.core.likelihood import Likelihood
+from lsqlearn.core.inputs.checks import finite, flat, in_order
 from lsqlearn.core.linear_data import LinearData
+from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
 from lsqlearn.core.vectors import norm

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import count
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.inputs.checks import count
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import finite, flat
+from lsqlearn.core.inputs.checks import finite, flat
 from lsqlearn.core.types import Floats
 
 if TYPE_CHECKING:

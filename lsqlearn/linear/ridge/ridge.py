@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import choice, number
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
+from lsqlearn.core.inputs.checks import choice, number
 from lsqlearn.core.linear_data import linear_data
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import norm

@@ -8,12 +8,12 @@ import numpy as np
 
 from lsqlearn.autodiff.complex_pairs import Pair
 from lsqlearn.autodiff.tracer import Tracer
-from lsqlearn.core.alignment import same_index
-from lsqlearn.core.checks import Numbers, choice, either, flat, read
-from lsqlearn.core.containers import opened
-from lsqlearn.core.inputs import fresh, read_inputs
+from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.checks import Numbers, choice, either, flat, read
+from lsqlearn.core.inputs.containers import opened
 from lsqlearn.core.types import Floats
 from lsqlearn.nonlinear.curve_data import CurveData, weighed_data
+from lsqlearn.nonlinear.inputs import fresh, read_inputs
 from lsqlearn.nonlinear.user import CurveModel
 
 PARTS = ("real", "imaginary")

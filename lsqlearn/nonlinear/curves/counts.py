@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.checks import place
 from lsqlearn.core.fit import Fit
-from lsqlearn.core.likelihood import Likelihood
+from lsqlearn.core.inputs.checks import place
+from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.nonlinear.covariance import covariance_root

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.autodiff.tracer import Tracer
-from lsqlearn.core.alignment import same_index
-from lsqlearn.core.bounds import by_name, limits_of
-from lsqlearn.core.categories import labels_in
-from lsqlearn.core.checks import number, same_length
-from lsqlearn.core.containers import entries_of, levels_of
+from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.bounds import by_name, limits_of
+from lsqlearn.core.inputs.categories import labels_in
+from lsqlearn.core.inputs.checks import number, same_length
+from lsqlearn.core.inputs.containers import entries_of, levels_of
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.nonlinear.curve_data import CurveData, curve_data
 from lsqlearn.nonlinear.curves.rows import some_rows

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.checks import place, spread
-from lsqlearn.core.containers import entries_of, is_pandas
 from lsqlearn.core.errors import ConvergenceError
 from lsqlearn.core.fit import Fit
-from lsqlearn.core.inputs import WHOLE
-from lsqlearn.core.likelihood import Likelihood
+from lsqlearn.core.inputs.checks import place, spread
+from lsqlearn.core.inputs.containers import entries_of, is_pandas
+from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import norm
@@ -33,6 +32,7 @@ from lsqlearn.nonlinear.curves.distances import (
 from lsqlearn.nonlinear.curves.noise import NoiseProblem
 from lsqlearn.nonlinear.curves.rows import assembled, parts_of, row_axis
 from lsqlearn.nonlinear.curves.starts import Start, is_determined
+from lsqlearn.nonlinear.inputs import WHOLE
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.minimise import minimise
 from lsqlearn.nonlinear.objective import UNWEIGHTED, Target, objective_of, sizes_of

@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import floats, same_length
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.inputs.checks import floats, same_length
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.nonlinear.curves.starts import Start, best_fit
 from lsqlearn.nonlinear.problem import Problem

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.tracer import Tracer
-from lsqlearn.core.containers import frame_like, is_pandas
-from lsqlearn.core.inputs import WHOLE, Inputs
+from lsqlearn.core.inputs.containers import frame_like, is_pandas
+from lsqlearn.nonlinear.inputs import WHOLE, Inputs
 
 
 def parts_of(x: Any, inputs: Inputs) -> dict[Any, Any]:

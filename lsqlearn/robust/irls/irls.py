@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.checks import choice, count, finite, flat, in_order, number
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
+from lsqlearn.core.inputs.checks import choice, count, finite, flat, in_order, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.losses import Loss
 from lsqlearn.core.progress import Progress

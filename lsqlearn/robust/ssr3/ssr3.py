@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lsqlearn.core.alignment import same_index
-from lsqlearn.core.checks import count, number
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
+from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.checks import count, number
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from lsqlearn.core.checks import count
+from lsqlearn.core.inputs.checks import count
 from lsqlearn.course.chapters.ch17.cells import folded, listed, read_cells, refuse, text_of
 from lsqlearn.course.chapters.ch17.numbers import OR_MISSING, Marks, as_numbers, marks_of, readings
 from lsqlearn.course.chapters.ch17.times import as_days, has_date

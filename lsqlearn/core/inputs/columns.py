@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.alignment import same_index
-from lsqlearn.core.categories import dummies, holds_labels, labels_in, levels_in
-from lsqlearn.core.checks import Numbers, either, floats, read, same_length
-from lsqlearn.core.containers import (
+from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.categories import dummies, holds_labels, labels_in, levels_in
+from lsqlearn.core.inputs.checks import Numbers, either, floats, read, same_length
+from lsqlearn.core.inputs.containers import (
     columns_of,
     entries_of,
     has_wrapped_items,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.checks import flat, floats, in_order
-from lsqlearn.core.containers import entries_of
+from lsqlearn.core.inputs.checks import flat, floats, in_order
+from lsqlearn.core.inputs.containers import entries_of
 from lsqlearn.core.types import Floats
 
 

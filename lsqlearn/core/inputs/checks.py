@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lsqlearn.core.containers import (
+from lsqlearn.core.inputs.containers import (
     columns_of,
+    converted,
     entries_of,
     has_wrapped_items,
     levels_of,
     names_of_numeric_frame,
     opened,
+    unit_of_difference,
+    unit_on,
 )
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.units import converted, unit_of_difference, unit_on
 from lsqlearn.core.vectors import all_finite
 
 _FLOAT64 = np.dtype(np.float64)

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.alignment import same_index
-from lsqlearn.core.checks import Numbers, finite, floats, magnitudes, read
-from lsqlearn.core.containers import (
+from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.checks import Numbers, finite, floats, magnitudes, read
+from lsqlearn.core.inputs.containers import (
     columns_of,
     entries_of,
     frame_like,
@@ -25,9 +25,10 @@ from lsqlearn.core.containers import (
     is_xarray,
     name_of,
     opened,
+    quantity,
+    unit_on,
 )
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.units import quantity, unit_on
 
 MOST_PARTS = 100
 OfInputs = Callable[[Any], Any]

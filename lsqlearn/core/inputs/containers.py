@@ -1,7 +1,8 @@
 """What containers say about their numbers: masks, units, categories and the names of columns.
 
 ``np.asarray`` drops all of these without a word. Frames are read through narwhals, apart from
-those of pandas, where going direct saves more time than a small fit takes.
+those of pandas, where going direct saves more time than a small fit takes. Units are
+those of astropy and pint, and neither library is imported.
 """
 
 from collections.abc import Iterable, Mapping
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.units import unit_on
+from lsqlearn.core.types import Floats
 
 _PLAIN = {float, int, bool, str, np.float64, np.float32, np.int64, np.ndarray}
 _SEQUENCES = {list, tuple}
@@ -181,3 +182,41 @@ def frame_like(frame: Any, columns: dict[Any, Any], index: Any = None) -> Any:
     import narwhals.stable.v2 as nw
 
     return nw.from_dict(columns, backend=wrapped.implementation).to_native()
+
+
+def unit_on(value: Any) -> Any:
+    """The unit of a quantity or of a table's column, or None."""
+    unit = getattr(value, "unit", None)
+    if hasattr(unit, "is_equivalent"):
+        return unit
+    return value.units if hasattr(type(value), "magnitude") else None
+
+
+def quantity(values: Any, unit: Any) -> Any:
+    if hasattr(unit, "is_equivalent"):
+        return values * unit
+    return unit._REGISTRY.Quantity(values, unit)  # pint will not multiply by °C
+
+
+def unit_of_difference(unit: Any, power: int = 1) -> Any:
+    """The unit of a residual, or of a power of it. For °C, that is a step of one degree."""
+    if unit is None:
+        return None
+    step = unit_on(quantity(1.0, unit) - quantity(0.0, unit))
+    return getattr(step, "function_unit", step) ** power  # for astropy's magnitudes, plain mag
+
+
+def converted(values: Floats, unit: Any, wanted: Any, name: str) -> Floats:
+    """Values in the unit wanted, where None asks for pure numbers. Bare values are left alone."""
+    if unit is None or unit is wanted:
+        return values
+    try:
+        result = quantity(values, unit).to("" if wanted is None else wanted)
+    except (TypeError, ValueError):
+        needed = (
+            f"it must be in {wanted}, or in a unit that converts to that"
+            if wanted is not None
+            else "there is no unit to convert it to. Give plain numbers, on the scale of the data"
+        )
+        raise ValueError(f"{name} has the unit {unit}, but {needed}.") from None
+    return np.array(getattr(result, "magnitude", result), dtype=float, order="C")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.containers import is_pandas, levels_of, opened
+from lsqlearn.core.inputs.containers import is_pandas, levels_of, opened
 from lsqlearn.core.types import Flags, Floats
 
 MOST_DUMMY_ENTRIES = 2**28  # 2 GB

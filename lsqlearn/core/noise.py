@@ -1,11 +1,14 @@
-"""The ``sigma`` of a fit: a standard deviation for each y, or the covariance matrix of them all."""
+"""What a fit assumes about the noise in y, which is what its statistics rest on.
+
+The caller's ``sigma`` is a standard deviation for each y, or the covariance matrix of them all.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.checks import either, finite, read, require_positive, spread
+from lsqlearn.core.inputs.checks import either, finite, read, require_positive, spread
 from lsqlearn.core.types import Flags, Floats
 
 
@@ -24,6 +27,29 @@ class Whitening:
     def of(self, kept: Flags | None) -> "Whitening":
         """For the rows that are not masked."""
         return self if kept is None or kept.all() else Whitening(self.L[np.ix_(kept, kept)])
+
+
+class Likelihood(NamedTuple):
+    """Normal noise of variance 1/weight, unless a field says otherwise. The cost is half of χ².
+
+    absolute
+        Whether the level of the noise was known, and not only its ratios from row to row.
+    whiten
+        For noise that is correlated between rows.
+    counts
+        Poisson noise. χ² is then the deviance, and the fit's weights are 1/μ.
+    sigma_y, sigma_x
+        For errors in x, whose weights combine the two.
+    rank
+        How many parameters were fitted in effect, for a fit that has no covariance to tell.
+    """
+
+    absolute: bool = False
+    whiten: Whitening | None = None
+    counts: bool = False
+    sigma_y: Floats | None = None
+    sigma_x: Floats | None = None
+    rank: int | None = None
 
 
 class Sigma(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.containers import is_pandas, is_xarray
+from lsqlearn.core.inputs.containers import is_pandas, is_xarray
 
 
 def same_index(**arguments: Any) -> None:

@@ -1,0 +1,8 @@
+"""The door: what the caller passes is checked here, once, and leaves as float64 arrays.
+
+checks.py       one argument: an array, a number or a choice. Start here
+containers.py   what frames, masked arrays and quantities say about their numbers
+alignment.py    whether the labels of several arguments agree
+columns.py      the X of a linear fit, with dummies for its categories.py
+bounds.py       limits on the parameters
+"""
