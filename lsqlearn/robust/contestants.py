@@ -11,7 +11,7 @@ from lsqlearn.core.inputs.checks import choice
 from lsqlearn.robust.bprr import bprr
 from lsqlearn.robust.consensus.robust_fit import robust_fit
 from lsqlearn.robust.m_estimator import m_estimator
-from lsqlearn.robust.ransac import ransac
+from lsqlearn.robust.ransac.ransac import ransac
 from lsqlearn.robust.robust_pca import robust_pca
 from lsqlearn.robust.rr import rr
 from lsqlearn.robust.ssr3.ssr3 import ssr3

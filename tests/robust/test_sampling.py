@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from lsqlearn.robust.sampling import TRIALS_RECORDED, Sampler, trials_needed
-from lsqlearn.robust.scores import LMEDS, MLESAC, MSAC, RANSAC, judge
+from lsqlearn.robust.ransac.scores import LMEDS, MLESAC, MSAC, RANSAC, judge
+from lsqlearn.robust.ransac.trials import TRIALS_RECORDED, Sampler
+from lsqlearn.robust.sampling import trials_needed
 
 
 def noisy(m, n, seed=0):

@@ -19,7 +19,7 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.linalg.scaling import middle
 from lsqlearn.robust.consensus.rows import Rows
-from lsqlearn.robust.sampling import Sampler
+from lsqlearn.robust.ransac.trials import Sampler
 from lsqlearn.robust.ssr3.convex_step import ConvexStep
 from lsqlearn.robust.ssr3.ssr3 import rounds
 

@@ -19,7 +19,8 @@ from lsqlearn.core.scale import robust_scale
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.linalg.scaling import middle_and_spread
 from lsqlearn.robust.irls.weighted_fit import weighted_step
-from lsqlearn.robust.sampling import Sampler, fill_residuals, trials_needed
+from lsqlearn.robust.ransac.trials import Sampler
+from lsqlearn.robust.sampling import fill_residuals, trials_needed
 
 # With Tukey's loss bending at this many scales, the M-scale of normal noise is its σ.
 S_TUNING, MM_TUNING = 1.5476, Loss("tukey").tuning

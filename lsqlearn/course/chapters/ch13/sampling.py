@@ -10,9 +10,9 @@ from lsqlearn import datasets
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.course.explorers import Choice, Draw, IntSlider, Slider, Steps, explorer, picture
 from lsqlearn.course.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, VERMILION, legend_below
-from lsqlearn.robust.ransac import SLACK, ransac
+from lsqlearn.robust.ransac.ransac import SLACK, ransac
+from lsqlearn.robust.ransac.scores import SCORES, SIGMAS_IN_EPSILON
 from lsqlearn.robust.sampling import trials_needed
-from lsqlearn.robust.scores import SCORES, SIGMAS_IN_EPSILON
 
 EPSILON = 0.6
 ENDS = np.array([3.4, 4.7])

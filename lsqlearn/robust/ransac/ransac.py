@@ -1,6 +1,6 @@
 """Random sample consensus: search for the model that most rows agree with, then refit it on them.
 
-The search is in sampling.py, and its four scores in scores.py. This file decides when to stop. If
+The search is in trials.py, and its four scores in scores.py. This file decides when to stop. If
 a share w of the rows are inliers, a sample of n is clean with probability about wⁿ, so
 
     trials = log(1 − confidence) / log(1 − wⁿ).
@@ -25,8 +25,9 @@ from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.scaling import Response, median_design, median_response
 from lsqlearn.linear.direct.solve import factorise, require_enough_rows, require_full_rank, solve
 from lsqlearn.robust.chance import beyond_chance, checked_against_chance, no_consensus
-from lsqlearn.robust.sampling import Sampler, trials_needed
-from lsqlearn.robust.scores import SCORES
+from lsqlearn.robust.ransac.scores import SCORES
+from lsqlearn.robust.ransac.trials import Sampler
+from lsqlearn.robust.sampling import trials_needed
 
 # The formula asks for one clean sample, but a clean sample can still be a poor one.
 FEWEST_TRIALS = 100

@@ -6,9 +6,9 @@ import pytest
 from benchmarks.reference import cases
 from lsqlearn.core.errors import ConvergenceError
 from lsqlearn.datasets.hyperplanes import KINDS, hyperplane
-from lsqlearn.robust.ransac import ransac
+from lsqlearn.robust.ransac.ransac import ransac
+from lsqlearn.robust.ransac.scores import SCORES
 from lsqlearn.robust.sampling import trials_needed
-from lsqlearn.robust.scores import SCORES
 from tests.reference import needs_reference_data
 
 every_score = pytest.mark.parametrize("score", SCORES)

@@ -1,0 +1,1 @@
+"""Random sample consensus, and its relatives that score a trial differently."""
