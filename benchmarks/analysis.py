@@ -1,24 +1,14 @@
-"""What is asked of a finished fit, against the peers: ``python -m benchmarks.analysis``.
+"""How often the intervals of a finished fit hold the truth: ``python -m benchmarks.analysis``."""
 
-``speed`` or ``coverage`` runs one half alone.
-"""
-
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import lmfit
 import numpy as np
-from odrpack import odr_fit
-from scipy import optimize
 
 import lsqlearn as lsq
-from benchmarks.speed.measure import seconds
 from benchmarks.tables import print_row, start_table
 from lsqlearn.core.types import Floats
 
-# A job, its peer, and a call of each. Both calls return the same numbers.
-Race = tuple[str, str, Callable[[], Any], Callable[[], Any]]
 # Given a generator, whether each of a few named intervals holds the truth.
 Trial = Callable[[np.random.Generator], dict[str, bool]]
 TRIALS = 2000
@@ -36,67 +26,8 @@ def rise(x: Floats, top: float, rate: float) -> Floats:
     return top * (1 - np.exp(-rate * x))
 
 
-def curve_races(model: Callable[..., Floats], truth: list[float], rows: int) -> Iterator[Race]:
-    x, label = np.linspace(0.1, 6, rows), f"{model.__name__}, {rows:,} rows"
-    y = model(x, *truth) + 0.1 * np.random.default_rng(0).normal(size=rows)
-    fit = lsq.curve_fit(model, x, y, truth)
-    peer = lmfit.Model(model).fit(y, x=x, **dict(zip(fit.names, truth, strict=True)))
-
-    def their_profiles() -> Any:
-        found = lmfit.conf_interval(peer, peer, sigmas=[0.95])
-        return [[found[name][end][1] for end in (0, 2)] for name in fit.names]
-
-    def their_bootstrap() -> Any:
-        rng, fitted = np.random.default_rng(0), fit.predict()
-        noise = -fit.residuals * (rows / fit.dof) ** 0.5
-        Y = fitted + rng.choice(noise, (1000, rows))
-        params = [optimize.curve_fit(model, x, each, fit.params)[0] for each in Y]
-        return np.quantile(params, [0.025, 0.975], axis=0).T
-
-    yield (
-        f"95% profiles: {label}", "lmfit",
-        lambda: fit.confidence_intervals(method="profile"), their_profiles,
-    )  # fmt: skip
-    yield (
-        f"1,000 resamples: {label}", "SciPy loop",
-        lambda: fit.confidence_intervals(method="bootstrap"), their_bootstrap,
-    )  # fmt: skip
-
-
-def non_negative_race(columns: int) -> Race:
-    rng = np.random.default_rng(0)
-    X = rng.random((1000, columns))
-    y = X @ (rng.random(columns) * (rng.random(columns) < 0.5)) + rng.normal(size=1000)
-    return (
-        f"Non-negative: 1,000 × {columns:,}", "nnls",
-        lambda: lsq.ols(X, y, bounds=(0, np.inf), intercept=False).params,
-        lambda: optimize.nnls(X, y)[0],
-    )  # fmt: skip
-
-
 def line(x: Floats, slope: float, intercept: float) -> Floats:
     return slope * x + intercept
-
-
-def errors_in_x_race(model: Callable[..., Floats], truth: list[float], rows: int) -> Race:
-    rng, x, start = np.random.default_rng(0), np.linspace(0.1, 6, rows), 1.1 * np.array(truth)
-    x, y = rng.normal(x, 0.05), rng.normal(model(x, *truth), 0.1)
-    weights = {"weight_x": 0.05**-2, "weight_y": 0.1**-2}
-    return (
-        f"Errors in x: {model.__name__}, {rows:,} rows", "ODRPACK",
-        lambda: lsq.curve_fit(model, x, y, start, sigma=0.1, sigma_x=0.05).params,
-        lambda: odr_fit(lambda x, p: model(x, *p), x, y, start, **weights).beta,
-    )  # fmt: skip
-
-
-def races() -> Iterator[Race]:
-    yield from curve_races(rise, [3.0, 0.8], 20)
-    yield from curve_races(decay, [3.0, 1.0, 0.5], 50)
-    yield from curve_races(peak, [3.0, 3.0, 0.6, 0.5], 200)
-    yield errors_in_x_race(line, [2.0, 1.0], 1000)
-    yield errors_in_x_race(decay, [3.0, 1.0, 0.5], 1000)
-    yield errors_in_x_race(peak, [3.0, 3.0, 0.6, 0.5], 1000)
-    yield from map(non_negative_race, (5, 20, 50, 200, 1500))
 
 
 def holds(interval: Any, truth: float) -> bool:
@@ -166,17 +97,6 @@ SIMULATIONS: list[Trial] = [
 ]
 
 
-def speed() -> None:
-    start_table("Job", "Peer", "Peer, ms", "lsqlearn, ms", "Times as fast", "Answers differ by")
-    for job, peer, ours, theirs in races():
-        mine, other = np.asarray(ours()), np.asarray(theirs())
-        gap = np.abs(mine - other).max() / np.abs(other).max()
-        own, their = seconds(ours, theirs)
-        print_row(
-            job, peer, f"{their * 1e3:.3g}", f"{own * 1e3:.3g}", f"{their / own:.1f}", f"{gap:.0e}"
-        )
-
-
 def coverage() -> None:
     start_table("95% interval", f"Covers, in {TRIALS:,} trials")
     for trial in SIMULATIONS:
@@ -186,5 +106,4 @@ def coverage() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["speed", "coverage"]:
-        {"speed": speed, "coverage": coverage}[part]()
+    coverage()
