@@ -1,11 +1,9 @@
 """Centring and scaling X and y, so that no solver meets the user's units or origins.
 
-Least squares centres by means. Robust fits centre by medians, which no wild row can drag so far
-that the other rows lose their digits.
+Least squares centres by means. Robust fits centre by medians, in robust/medians.py.
 """
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,19 +56,6 @@ def standard_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
     return design
 
 
-def median_design(X: Floats, intercept: bool, most_rows: int | None = None) -> Design:
-    """Each column less its median, if there is an intercept, and over its spread.
-
-    Where a rough answer will do, ``most_rows`` looks at only that many rows of a column, unless
-    those are all alike.
-    """
-    some = X if most_rows is None else X[:: 1 + len(X) // most_rows]
-    varies = (some != some[0]).any(axis=0)
-    columns = (some[:, j] if varies[j] else X[:, j] for j in range(X.shape[1]))
-    centre, spread = np.array([middle_and_spread(x, intercept) for x in columns]).T.copy()
-    return replace(unscaled_design(X, None, intercept), centre=centre, spread=spread)
-
-
 class Response(NamedTuple):
     """The y that goes with a design. The user's is ``level + unit * y``."""
 
@@ -109,29 +94,6 @@ def standard_response(design: Design, y: Floats, centred: bool = True) -> Respon
     y = y.copy()
     level, unit = _standardise(y, design.weights, centred and design.intercept)
     return Response(design, y, level, unit)
-
-
-def median_response(design: Design, y: Floats) -> Response:
-    """y less its median, if there is an intercept, in units of its typical distance from that."""
-    level, spread = middle_and_spread(y, design.intercept)
-    unit = power_of_two(max(spread, 1e-250 * np.abs(y).max()))  # the wildest must not overflow
-    return Response(design, y / unit - level / unit, level, unit)
-
-
-def middle(values: Floats) -> float:
-    """A median that is one of the values, so that subtracting it from its neighbours is exact."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
-
-
-def middle_and_spread(values: Floats, centred: bool = True) -> tuple[float, float]:
-    """The median (or 0), and the median distance from it of the values that differ from it.
-
-    Leaving out the ties gives a dummy column a spread of 1, where its usual MAD would be 0.
-    """
-    centre = middle(values) if centred else 0.0
-    distances = np.abs(values - centre)
-    distances = distances[distances > 0]
-    return centre, middle(distances) if len(distances) else abs(centre) or 1.0
 
 
 @register_jitable

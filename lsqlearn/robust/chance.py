@@ -18,7 +18,7 @@ from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.scale import NORMAL_MEDIAN, common_step
 from lsqlearn.core.types import Floats
-from lsqlearn.linalg.scaling import middle
+from lsqlearn.robust.medians import median_deviation, middle
 
 # The false alarms allowed. More are for a band with most rows, or three of four could never agree.
 FALSE_ALARMS, FALSE_ALARMS_OF_MOST = 0.05, 0.3
@@ -52,10 +52,6 @@ def beyond_chance(r: Floats, y: Floats, epsilon: float, n: int) -> bool:
             r, epsilon = r + step * (np.arange(len(y)) * GOLDEN % 1 - 0.5), max(epsilon, step / 2)
         widths = (k * epsilon for k in WIDTHS if k >= 1 or 2 * k * epsilon > step)
         return any(_band_is_real(r, y, width, epsilon, n) for width in widths)
-
-
-def median_deviation(values: Floats) -> float:
-    return middle(np.abs(values - middle(values)))
 
 
 def no_consensus(inliers: int, m: int) -> str:

@@ -12,10 +12,10 @@ import numpy as np
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.linalg.design import Design
-from lsqlearn.linalg.scaling import median_design, middle
 from lsqlearn.linalg.triangular import back_substitute
 from lsqlearn.linear.direct.qr import triangle_of
 from lsqlearn.linear.direct.solve import factorise, refuse_collinear, require_enough_rows
+from lsqlearn.robust.medians import median_design, middle
 
 # The rounding of a residual, relative to its terms, if θ came from a mildly ill-conditioned solve.
 ROUNDING = 2.0**-42

@@ -25,8 +25,9 @@ from lsqlearn.core.inputs.checks import count, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
-from lsqlearn.linalg.scaling import median_design, refuse_overflow
+from lsqlearn.linalg.scaling import refuse_overflow
 from lsqlearn.robust.chance import beyond_chance, checked_against_chance
+from lsqlearn.robust.medians import median_design
 
 # The cleaned inputs are collinear by design. This ridge keeps θ out of their faintest directions.
 RIDGE = 1e-3

@@ -5,11 +5,10 @@ from numpy.testing import assert_allclose
 import lsqlearn as lsq
 from lsqlearn.linalg.design import load_block
 from lsqlearn.linalg.scaling import (
-    median_design,
-    median_response,
     standard_design,
     standard_response,
 )
+from lsqlearn.robust.medians import median_design, median_response
 from tests.linear.high_precision import plane
 
 

@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.linalg.scaling import middle
 from lsqlearn.linalg.triangular import inverse_of_triangle
-from lsqlearn.robust.chance import median_deviation
 from lsqlearn.robust.consensus.band import Consensus
 from lsqlearn.robust.consensus.rows import Rows
+from lsqlearn.robust.medians import median_deviation, middle
 
 # A row has this leverage only if the fit says nothing at all about it.
 UNDETERMINED = 1e20

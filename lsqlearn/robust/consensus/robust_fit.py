@@ -21,12 +21,13 @@ from lsqlearn.core.inputs.checks import count, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.linalg.scaling import middle, power_of_two
+from lsqlearn.linalg.scaling import power_of_two
 from lsqlearn.robust.consensus.majority import MajoritySearch
 from lsqlearn.robust.consensus.refit import refit_members
 from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.search import Choice, Search
 from lsqlearn.robust.coordinates import Coordinates, coordinates
+from lsqlearn.robust.medians import middle
 
 # Centred and scaled data are cut off here, so that no square overflows.
 LARGEST = 1e60

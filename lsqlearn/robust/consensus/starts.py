@@ -17,8 +17,8 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.linalg.scaling import middle
 from lsqlearn.robust.consensus.rows import Rows
+from lsqlearn.robust.medians import middle, order_statistic
 from lsqlearn.robust.ransac.trials import Sampler
 from lsqlearn.robust.ssr3.convex_step import ConvexStep
 from lsqlearn.robust.ssr3.ssr3 import rounds
@@ -113,13 +113,13 @@ class Starts:
     def _from_part(self, chosen: Ints) -> Floats:
         part, theta = self.rows.only(chosen), np.zeros(self.rows.n)
         theta[-1] = middle(part.y) if part.intercept else 0.0
-        width = 4 * _smallest(np.abs(part.residuals(theta)), 0.6 * part.m)
+        width = 4 * order_statistic(np.abs(part.residuals(theta)), 0.6 * part.m)
         theta, width = anneal(part, theta, width, self.narrowest, self._fewest(part))
         return anneal(self.rows, theta, 3 * width, self.narrowest, self._fewest(self.rows))[0]
 
     def _from_plane(self, theta: Floats) -> Floats:
         rows, fewest = self.rows, self._fewest(self.rows)
-        width = 3 * _smallest(np.abs(rows.residuals(theta)), max(fewest, 0.1 * rows.m))
+        width = 3 * order_statistic(np.abs(rows.residuals(theta)), max(fewest, 0.1 * rows.m))
         return anneal(rows, theta, width, self.narrowest, fewest)[0]
 
     def _fewest(self, rows: Rows) -> float:
@@ -162,9 +162,3 @@ class Starts:
         for seed in self.rng.integers(2**62, size=SAMPLINGS).tolist():
             sampler = Sampler(rows.columns.T, rows.y, self.narrowest, score, seed).run(trials)
             yield "sample", self._from_plane(sampler.theta)
-
-
-def _smallest(values: Floats, place: float) -> float:
-    """The value that would have that place if they were sorted."""
-    index = min(int(place), len(values) - 1)
-    return float(np.partition(values, index)[index])

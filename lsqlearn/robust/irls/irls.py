@@ -26,7 +26,7 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
 from lsqlearn.linalg.design import SHARE
-from lsqlearn.linalg.scaling import median_design, median_response, refuse_overflow, standard_design
+from lsqlearn.linalg.scaling import refuse_overflow, standard_design
 from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.direct.solve import factorise, require_full_rank
 from lsqlearn.linear.fixed import with_fixed
@@ -38,6 +38,7 @@ from lsqlearn.robust.irls.s_estimator import (
     two_valued,
 )
 from lsqlearn.robust.irls.weighted_fit import WeightedFit
+from lsqlearn.robust.medians import median_design, median_response
 
 
 def irls(

@@ -17,8 +17,8 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.losses import HUBER, TUKEY, Loss, reweigh
 from lsqlearn.core.scale import robust_scale
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.linalg.scaling import middle_and_spread
 from lsqlearn.robust.irls.weighted_fit import weighted_step
+from lsqlearn.robust.medians import middle_and_spread
 from lsqlearn.robust.ransac.trials import Sampler
 from lsqlearn.robust.sampling import fill_residuals, trials_needed
 

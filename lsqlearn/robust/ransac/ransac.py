@@ -22,9 +22,10 @@ from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.linalg.design import Design
-from lsqlearn.linalg.scaling import Response, median_design, median_response
+from lsqlearn.linalg.scaling import Response
 from lsqlearn.linear.direct.solve import factorise, require_enough_rows, require_full_rank, solve
 from lsqlearn.robust.chance import beyond_chance, checked_against_chance, no_consensus
+from lsqlearn.robust.medians import median_design, median_response
 from lsqlearn.robust.ransac.scores import SCORES
 from lsqlearn.robust.ransac.trials import Sampler
 from lsqlearn.robust.sampling import trials_needed

@@ -11,8 +11,8 @@ import numpy as np
 
 from lsqlearn.core.linear_data import LinearData, LinearModel
 from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.linalg.scaling import middle_and_spread
 from lsqlearn.robust.coordinates import Coordinates, coordinates
+from lsqlearn.robust.medians import middle_and_spread
 from lsqlearn.robust.ssr3.groups import GroupedStep
 from lsqlearn.robust.ssr3.simplex import Simplex
 
