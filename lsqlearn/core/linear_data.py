@@ -2,22 +2,26 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.alignment import same_axis, same_index
-from lsqlearn.core.inputs.checks import either, finite, flat, is_ready, read, same_length, spread
+from lsqlearn.core.inputs.checks import either, finite, flat, floats, read, same_length, spread
 from lsqlearn.core.inputs.columns import UNNAMED, Columns, read_columns, with_gaps
-from lsqlearn.core.inputs.containers import is_pandas, labels_of
+from lsqlearn.core.inputs.containers import is_pandas, labels_of, names_of_numeric_frame
 from lsqlearn.core.noise import Whitening, read_sigma
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import dot
 
+_UNLABELLED = {np.ndarray, float, type(None)}
+# The entries of an X that is worth leaving in the order of its columns.
+LARGE = 2**18
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class LinearModel:
     """h(θ, x) = xᵀθ, with the rows that it was fitted to, those left out included.
 
@@ -30,6 +34,10 @@ class LinearModel:
     columns: Columns = UNNAMED
     checksum: float | None = None
 
+    def __post_init__(self) -> None:
+        slopes = self.labels or _numbered(self.X.shape[1])
+        self.names = (*slopes, "intercept") if self.intercept else slopes
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"checksum": None}  # another processor would round it differently
 
@@ -38,12 +46,6 @@ class LinearModel:
         if self.checksum is not None and _checksum(self.X) != self.checksum:
             raise ValueError("X has been changed in place since this fit. Fit a copy of it.")
         return self.X
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        width = self.X.shape[1]
-        slopes = self.labels or (("x",) if width == 1 else _numbered(width))
-        return (*slopes, "intercept") if self.intercept else slopes
 
     @property
     def baselines(self) -> list[str]:
@@ -62,7 +64,11 @@ class LinearModel:
         return bool(np.abs(X @ np.linalg.lstsq(X, np.ones(len(X)))[0] - 1).max() < 1e-9)
 
     def apply(self, X: Any, params: Floats) -> Floats:
-        return X @ params[:-1] + params[-1] if self.intercept else X @ params
+        if not self.intercept:
+            return X @ params
+        values = X @ params[:-1]
+        values += params[-1]
+        return values
 
     def predict(self, x: Any, params: Floats) -> Floats:
         return self.apply(self._rows(x), params)
@@ -70,7 +76,11 @@ class LinearModel:
     def gradient(self, x: Any, params: Floats) -> Floats:
         X = self.fitted_rows() if x is None else self._rows(x)
         X = X.toarray() if hasattr(X, "tocsr") else X
-        return np.column_stack([X, np.ones(len(X))]) if self.intercept else X
+        if not self.intercept:
+            return X
+        J = np.empty((len(X), X.shape[1] + 1), order="F" if X.flags.fnc else "C")
+        J[:, :-1], J[:, -1] = X, 1.0
+        return J
 
     def abscissa(self) -> tuple[Floats, str] | None:
         if self.X.shape[1] != 1 or hasattr(self.X, "tocsr") or self.columns.levels:
@@ -81,7 +91,7 @@ class LinearModel:
         return self.columns.matrix(x, self.X.shape[1])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LinearData:
     """The rows that take part in a fit: masked rows and those of weight zero are gone.
 
@@ -148,14 +158,14 @@ class LinearData:
             if residuals is not None:
                 everywhere[self.kept] = residuals
             residuals = everywhere
-        for name in ("inliers", "robust_weights"):
-            if self.kept is not None and fields.get(name) is not None:
-                spread = np.zeros(len(self.kept), fields[name].dtype)
+        for name in () if self.kept is None else ("inliers", "robust_weights"):
+            if fields.get(name) is not None:
+                spread = np.zeros(len(residuals), fields[name].dtype)
                 spread[self.kept] = fields[name]
                 fields[name] = spread
         return Fit(
             params=params,
-            names=self.names,
+            names=self.model.names,
             residuals=residuals,
             model=self.model,
             y=self.all_y,
@@ -176,17 +186,20 @@ def linear_data(
     sparse: bool = False,
     sigma: Any = None,
     drop: bool = False,
+    by_columns: bool = False,
 ) -> LinearData:
     """Check the arguments of a linear fit. With ``sparse``, a scipy.sparse X stays so, as CSR.
 
-    With ``drop``, a row in which anything is missing is masked.
+    With ``drop``, a row in which anything is missing is masked. With ``by_columns``, a large X that
+    is stored that way stays so.
     """
     if intercept not in (True, False):
         raise ValueError(f"intercept is {intercept!r}, but must be True or False.")
     labels: Any = (None, None)
-    if not (type(X) is type(y) is np.ndarray and weights is None and sigma is None):
+    if not {type(X), type(y), type(weights), type(sigma)} <= _UNLABELLED:
         same_index(X=X, y=y, weights=weights, sigma=sigma)
-        same_axis("y", y, "X", X, 0)
+        if not (is_pandas(X) and is_pandas(y)):
+            same_axis("y", y, "X", X, 0)
         name, index = labels_of(y)
         labels = name, X.index if index is None and is_pandas(X) else index
     response = with_gaps(read(y, "y"), drop)
@@ -198,15 +211,10 @@ def linear_data(
         )
         for mask in (each.mask for each in (weights, sigma) if each is not None):
             gone = either(gone, mask) if np.size(mask) == response.values.size else gone
-    given = X
-    checksum = _checksum(X) if is_ready(X) and X.ndim in (1, 2) and X.size > 1 else math.nan
-    if math.isfinite(checksum):  # and so is every entry
-        X, hidden, columns = X if X.ndim == 2 else X.reshape(-1, 1), None, UNNAMED
-    elif sparse and hasattr(type(X), "tocsr"):
-        X, hidden, columns = _sparse_matrix(X), None, UNNAMED
+    if sparse and hasattr(type(X), "tocsr"):
+        X, hidden, columns, checksum = _sparse_matrix(X), None, UNNAMED, None
     else:
-        X, hidden, columns = read_columns(X, bool(intercept), gone, drop)
-        checksum = math.nan if X.base is None and X is not given else _checksum(X)
+        X, hidden, columns, checksum = _dense_matrix(X, bool(intercept), gone, drop, by_columns)
     y = flat(response.visible("y"), "y").copy()
     if X.shape[0] != len(y) == X.shape[1]:
         raise ValueError(
@@ -219,19 +227,18 @@ def linear_data(
         if weights is not None:
             raise ValueError("Give weights or sigma, not both: a weight is 1/sigma².")
         weights, _, whiten, hidden = read_sigma(sigma, y.shape, response.unit, hidden)
-        if not 0 < weights.min() <= weights.max() < np.inf:
+        if not 0 < weights[weights.argmin()] <= weights[weights.argmax()] < np.inf:
             raise ValueError("sigma is too large or too small to be squared. Use other units.")
     elif weights is not None:
         weights = _weights(weights, len(y), response.unit)
-    watched = checksum if math.isfinite(checksum) else None
-    model = LinearModel(X, bool(intercept), columns.labels, columns, watched)
+    model = LinearModel(X, bool(intercept), columns.labels, columns, checksum)
     return _rows_in_use(model, y, weights, hidden, response.unit, whiten, labels)
 
 
 def _rows_in_use(
     model: LinearModel, y: Floats, weights: Floats | None, hidden: Flags | None, *rest: Any
 ) -> LinearData:
-    kept = None if weights is None else weights > 0
+    kept = None if weights is None or weights[weights.argmin()] > 0 else weights > 0
     if hidden is not None:
         kept = ~hidden if kept is None else kept & ~hidden
         y[hidden] = np.nan
@@ -242,18 +249,19 @@ def _rows_in_use(
             "No rows are left: every one is masked, has a gap, or has a weight of zero."
         )
     kept_weights = None if weights is None else weights[kept]
-    return LinearData(model.X[kept], y[kept], kept_weights, kept, model, y, weights, *rest)
+    X = model.X.compress(kept, axis=0) if type(model.X) is np.ndarray else model.X[kept]
+    return LinearData(X, y[kept], kept_weights, kept, model, y, weights, *rest)
 
 
 def _checksum(X: Floats) -> float:
     """A number that changes if entries are edited or moved, from one pass over them."""
-    entries = X.ravel()
+    entries = X.ravel("K")
     return dot(entries[1:], entries[:-1])
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _numbered(width: int) -> tuple[str, ...]:
-    return tuple(f"x{j}" for j in range(width))
+    return ("x",) if width == 1 else tuple(f"x{j}" for j in range(width))
 
 
 def _weights(value: Any, rows: int, y_unit: Any) -> Floats:
@@ -263,13 +271,29 @@ def _weights(value: Any, rows: int, y_unit: Any) -> Floats:
         numbers = read(value, "weights")
     weights = flat(numbers.visible("weights"), "weights").copy()
     same_length("weights", len(weights), "y", rows)
-    if weights.min() < 0:
-        row = int(np.argmax(weights < 0))
+    if weights[row := weights.argmin()] < 0:
         raise ValueError(
             f"weights[{row}] is {weights[row]:g}, but a weight cannot be negative. "
             "Use 1/sigma², or 0 to leave a row out."
         )
     return weights
+
+
+def _dense_matrix(
+    given: Any, intercept: bool, gone: Flags | None, drop: bool, by_columns: bool
+) -> tuple[Floats, Flags | None, Columns, float | None]:
+    """What `read_columns` finds, and a checksum if that is not a copy."""
+    names = None if type(given) is np.ndarray else names_of_numeric_frame(given)
+    X = given if names is None else given.to_numpy()
+    plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 1 and X.ndim <= 2
+    if plain and X.flags.forc and math.isfinite(checksum := _checksum(X)):  # so is every entry
+        matrix = X if by_columns and X.flags.fnc and X.size > LARGE else floats(X, "X")
+        columns = UNNAMED if names is None else Columns(tuple(map(str, names)))
+        watched = checksum if matrix is X else None
+        return matrix if X.ndim == 2 else matrix.reshape(-1, 1), None, columns, watched
+    X, hidden, columns = read_columns(given, intercept, gone, drop)
+    checksum = math.nan if X.base is None and X is not given else _checksum(X)
+    return X, hidden, columns, checksum if math.isfinite(checksum) else None
 
 
 def _sparse_matrix(value: Any) -> Any:

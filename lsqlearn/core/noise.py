@@ -3,6 +3,7 @@
 The caller's ``sigma`` is a standard deviation for each y, or the covariance matrix of them all.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,9 +21,9 @@ class Whitening:
 
     def __call__(self, rows: Floats) -> None:
         """Apply L⁻¹ to each row of an array (k, m), in place."""
-        from scipy.linalg import solve_triangular  # slow to import, and seldom needed
+        from scipy.linalg.blas import dtrsm  # slow to import, and seldom needed
 
-        rows[:] = solve_triangular(self.L, rows.T, lower=True, check_finite=False).T
+        rows[:] = dtrsm(1.0, self.L.T, rows.T, trans_a=True).T
 
     def of(self, kept: Flags | None) -> "Whitening":
         """For the rows that are not masked."""
@@ -63,7 +64,7 @@ class Sigma(NamedTuple):
 
 def read_sigma(sigma: Any, shape: tuple[int, ...], unit: Any, hidden: Flags | None) -> Sigma:
     """For a y of this shape and unit. The sigma of a row that is ``hidden`` may be anything."""
-    given, rows = read(sigma, "sigma"), int(np.prod(shape))
+    given, rows = read(sigma, "sigma"), math.prod(shape)
     is_matrix = given.values.shape == (rows, rows) and rows > 1
     values = spread(given, "sigma", unit, 2 if is_matrix else 1).values
     if given.mask is not None and given.mask.size == rows:
@@ -79,8 +80,9 @@ def read_sigma(sigma: Any, shape: tuple[int, ...], unit: Any, hidden: Flags | No
 
 
 def standard_deviations(sigma: Floats, shape: tuple[int, ...], hidden: Flags | None) -> Floats:
-    rows = int(np.prod(shape))
-    if sigma.size != 1 and sigma.squeeze().shape not in ((rows,), np.empty(shape).squeeze().shape):
+    rows = math.prod(shape)
+    fits = sigma.size == 1 or sigma.shape == shape
+    if not fits and sigma.squeeze().shape not in ((rows,), np.empty(shape).squeeze().shape):
         raise ValueError(
             f"sigma has shape {sigma.shape} but y has shape {shape}. Give one number, a sigma of "
             f"the same length as y, or a covariance matrix of shape {(rows, rows)}."
@@ -92,12 +94,14 @@ def standard_deviations(sigma: Floats, shape: tuple[int, ...], hidden: Flags | N
 
 
 def _whitening(cov: Floats) -> Whitening:
-    sizes = np.sqrt(np.abs(np.diag(cov)))
-    try:
-        if (np.abs(cov - cov.T) > 1e-6 * np.outer(sizes, sizes)).any():
-            raise np.linalg.LinAlgError
-        return Whitening(np.linalg.cholesky(cov).astype(np.float64, copy=False))
-    except np.linalg.LinAlgError:
+    from scipy.linalg.lapack import dpotrf
+
+    R, failed = dpotrf(cov.T)
+    if not failed and (cov != cov.T).any():
+        sizes = np.sqrt(cov.diagonal())
+        failed = (np.abs(cov - cov.T) > 1e-6 * np.outer(sizes, sizes)).any()
+    if failed:
         raise ValueError(
             "sigma is a matrix, so it must be the covariance of y: symmetric and positive definite."
-        ) from None
+        )
+    return Whitening(R.T)

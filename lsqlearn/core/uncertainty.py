@@ -1,5 +1,6 @@
 """Standard errors, and the half-widths of intervals and bands."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from lsqlearn.core.inputs.checks import number
 from lsqlearn.core.types import Flags, Floats, Ints
+from lsqlearn.core.vectors import row_lengths
 
 # A row whose leverage is this near to 1 settles a parameter alone, and has no residual.
 ALONE = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Uncertainty:
     """The sampling distribution of a fit's parameters.
 
@@ -62,14 +64,14 @@ class Uncertainty:
         return replace(self, root=root, null=null, param_dof=placed(self.param_dof, self.dof))
 
     def _deviations(self) -> Any:
-        return np.hypot.reduce(self.root, axis=1, initial=0.0)
+        return row_lengths(self.root)
 
     def _deviations_of(self, gradients: Floats) -> Floats:
-        return np.hypot.reduce(gradients @ self.root, axis=1, initial=0.0)
+        return row_lengths(gradients @ self.root)
 
     def stderr_of(self, gradients: Floats) -> Floats:
         """Standard errors of the quantities whose gradients in θ are the rows given."""
-        if np.isinf(self.noise):
+        if math.isinf(self.noise):
             return np.full(len(gradients), np.inf)
         stderr = self.noise * self._deviations_of(gradients)
         if self.null is not None:
@@ -79,7 +81,7 @@ class Uncertainty:
         return stderr
 
     def stderr(self) -> Any:
-        if np.isinf(self.noise):
+        if math.isinf(self.noise):
             return np.full(len(self.held), np.inf)
         if (deviations := self._deviations()) is None:  # a sparse fit that is too large to factor
             return None
@@ -98,13 +100,14 @@ class Uncertainty:
         """How many standard errors a two-sided interval reaches to each side, for any quantity."""
         return float(self.quantiles(level).max())
 
-    def quantiles(self, level: float) -> Floats:
+    def quantiles(self, level: float) -> Any:
         """The same for the parameters alone: one number for all, or one for each."""
         from scipy.special import stdtrit  # slow to import, and most fits never need it
 
         level = number(level, "level", above=0, below=1)
-        dof = np.asarray(self.dof if self.param_dof is None else self.param_dof, float)
-        return np.where(dof > 0, stdtrit(dof, (1 + level) / 2), np.inf)
+        if self.param_dof is None:
+            return stdtrit(float(self.dof), (1 + level) / 2) if self.dof > 0 else np.float64(np.inf)
+        return np.where(self.param_dof > 0, stdtrit(self.param_dof, (1 + level) / 2), np.inf)
 
 
 def estimated_noise(residual_norm: float, dof: float) -> float:

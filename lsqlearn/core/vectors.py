@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats
 
@@ -67,3 +69,31 @@ def all_finite(a: Floats) -> bool:
     for i in range(len(a)):
         total += 0.0 * a[i]
     return total == 0.0
+
+
+def row_lengths(A: Floats) -> Floats:
+    lengths = np.empty(len(A))
+    _fill_lengths(np.ascontiguousarray(A), lengths)
+    return lengths
+
+
+@kernel(allocates=False)
+def _fill_lengths(A: Floats, lengths: Floats) -> None:
+    for i in range(len(A)):
+        lengths[i] = norm(A[i])
+
+
+@kernel(allocates=False)
+def transpose_into(columns: Floats, rows: Floats) -> None:
+    """columns[j, i] = rows[i, j], in an order that keeps the inner loop long and in the cache."""
+    m, n = rows.shape
+    if n <= 8:
+        for j in range(n):
+            for i in range(m):
+                columns[j, i] = rows[i, j]
+        return
+    for first in range(0, n, 128):
+        for i in range(m):
+            for k in range(min(128, n - first)):
+                j = np.uint64(first + k)  # unsigned, which spares the test for a negative index
+                columns[j, i] = rows[i, j]

@@ -18,12 +18,13 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.threads import map_on_threads
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import copy_into, norm
+from lsqlearn.core.vectors import copy_into, norm, transpose_into
 
 Result = TypeVar("Result")
 
-# Entries of X that a thread takes at a time.
-SHARE = 2**18
+# Entries of X that a thread takes at a time, and the most for which starting threads does not pay.
+SHARE, ONE_PIECE = 2**18, 2**20
+ALL = slice(None)
 
 
 @dataclass(eq=False)
@@ -60,7 +61,7 @@ class Design:
 
     def length(self, residuals: Floats) -> float:
         """√(Σ wᵢrᵢ²), with the user's weights."""
-        return float(norm(np.sqrt(self.weights) * residuals)) * math.sqrt(self.weight_unit)
+        return weighted_length(self.weights, residuals) * math.sqrt(self.weight_unit)
 
     def cost(self, residuals: Floats) -> float:
         """½ Σ wᵢrᵢ²"""
@@ -70,7 +71,7 @@ class Design:
     def to_user(self, standard: Floats) -> Floats:
         """The θ with [X 1]θ = Z·standard. A matrix (n, k) is converted column by column."""
         params = standard.copy()
-        _unscale(params if params.ndim == 2 else params.reshape(-1, 1), self.centre, self.spread)
+        unscale(params if params.ndim == 2 else params[:, None], self.centre, self.spread)
         return params
 
     def to_standard(self, params: Floats) -> Floats:
@@ -80,7 +81,7 @@ class Design:
             standard[-1] += self.centre @ params[:-1]
         return standard
 
-    def matrix(self, rows: Any = slice(None)) -> Floats:
+    def matrix(self, rows: Any = ALL) -> Floats:
         """Those rows of Z as a new array, without weights."""
         X = self.dense(rows)
         Z = np.ones((len(X), self.n))
@@ -89,10 +90,30 @@ class Design:
         return Z
 
     def weighted_rows(self, y: Floats, rows: slice) -> Floats:
-        """Those rows of √W [Z y], as a new array."""
-        block = np.column_stack([self.matrix(rows), y[rows]])
-        block *= np.sqrt(self.weights[rows, None])
-        return block
+        """Those rows of √W [Z y], as a new array that is stored by columns."""
+        w = self.weights[rows]
+        columns = np.empty((self.n + 1, len(w)))
+        load_block(self.dense(rows), y[rows], w, self.centre, self.spread, 0, columns)
+        return columns.T
+
+    def sparse_columns(self) -> Any:
+        """√W Z for a sparse X, in compressed columns. Only centring fills a column in."""
+        from scipy.sparse import csc_array  # already loaded by whoever made X
+
+        A = self.X.tocsc()
+        if self.centre.any():
+            A = A - csc_array(np.ones((self.m, 1))) @ csc_array(self.centre[None])
+        entries, rows, starts = (
+            A.data / np.repeat(self.spread, np.diff(A.indptr)),
+            A.indices,
+            A.indptr,
+        )
+        if self.intercept:
+            entries = np.concatenate([entries, np.ones(self.m)])
+            rows = np.concatenate([rows, np.arange(self.m, dtype=rows.dtype)])
+            starts = np.append(starts, starts[-1:] + self.m)
+        entries *= np.sqrt(self.weights).take(rows)
+        return csc_array((entries, rows, starts), shape=(self.m, self.n))
 
     def times(self, standard: Floats) -> Floats:
         """Z·standard, without weights."""
@@ -109,9 +130,10 @@ class Design:
 
     def map(self, work: Callable[[Floats, slice], Result]) -> list[Result]:
         """Call ``work(X[rows], rows)`` for each share of the rows, on all cores."""
-        size = max(SHARE // len(self.centre), 64)
-        if self.m <= size:
-            return [work(self.dense(slice(None)), slice(None))]
+        m, width = self.X.shape
+        if m * width <= ONE_PIECE:
+            return [work(self.dense(ALL), ALL)]
+        size = max(SHARE // width, 64)
         shares = [slice(first, first + size) for first in range(0, self.m, size)]
         return map_on_threads(lambda rows: work(self.dense(rows), rows), shares)
 
@@ -128,6 +150,12 @@ class Design:
     def dense(self, rows: Any) -> Floats:
         """Those rows of X itself, which may be a view of the caller's."""
         return self.X[rows] if isinstance(self.X, np.ndarray) else self.X[rows].toarray()
+
+
+def weighted_length(w: Floats, r: Floats) -> float:
+    """√(Σ wᵢrᵢ²), also where the squares would overflow or underflow."""
+    squares = _weighted_squares(w, r)
+    return math.sqrt(squares) if 1e-280 < squares < 1e280 else float(norm(np.sqrt(w) * r))
 
 
 @kernel
@@ -150,14 +178,6 @@ def load_block(
         copy_into(block[width, :m], root_w)  # the intercept's column, √w · 1
     for i in range(m):
         block[-1, i] = root_w[i] * y[i]
-
-
-@kernel(allocates=False)
-def transpose_into(columns: Floats, rows: Floats) -> None:
-    """Copy rows, read in the order that memory serves fastest, to columns that vectorise."""
-    for i in range(len(rows)):
-        for j in range(rows.shape[1]):
-            columns[j, i] = rows[i, j]
 
 
 @kernel(reorder_sums=True, allocates=False)
@@ -183,8 +203,16 @@ def add_rows(X: Floats, centre: Floats, v: Floats, total: Floats) -> None:
         total[width] += ones
 
 
+@kernel(reorder_sums=True, allocates=False)
+def _weighted_squares(w: Floats, r: Floats) -> float:
+    total = 0.0
+    for i in range(len(r)):
+        total += w[i] * r[i] * r[i]
+    return total
+
+
 @kernel(allocates=False)
-def _unscale(thetas: Floats, centre: Floats, spread: Floats) -> None:
+def unscale(thetas: Floats, centre: Floats, spread: Floats) -> None:
     """Overwrite each column of standard parameters with the user's."""
     for j in range(len(spread)):
         for k in range(thetas.shape[1]):

@@ -15,9 +15,10 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import choose_mirror, reflect
+from lsqlearn.linalg.triangular import inverse_of_triangle
 
 # Data may have been through some arithmetic, or through a text file with 15 digits.
 DATA_ROUNDING = 10 * EPS
@@ -34,22 +35,27 @@ class Factorisation(NamedTuple):
 
     root
         (n, rank), with root·rootᵀ = (ZᵀWZ)⁻¹. It is R⁻¹ where there is a triangle R.
-    lengths
-        Of the columns of √W Z.
+    lengths, condition
+        Of the columns of √W Z, and its condition number once they are 1, to within a factor √n.
     null
         Directions that leave the fit as it is, in the user's units. None at full rank.
+    triangle
+        [R  Qᵀy], for the y that was solved for. The SVD keeps the rows that it was given.
     """
 
     method: str
     theta: Floats
     root: Floats
     lengths: Floats
+    condition: float
+    triangle: Floats
     null: Floats | None = None
 
-    @property
-    def condition(self) -> float:
-        """The condition number of √W Z with columns of length 1, to within a factor √n."""
-        return frobenius(self.lengths, self.root)
+
+def from_triangle(method: str, theta: Floats, triangle: Floats) -> Factorisation:
+    """The result means nothing unless R has full rank."""
+    root, lengths = inverse_of_triangle(triangle), row_lengths(triangle.T[:-1])
+    return Factorisation(method, theta, root, lengths, frobenius(lengths, root), triangle)
 
 
 @kernel(reorder_sums=True, allocates=False)
@@ -66,12 +72,12 @@ def column_rounding(design: Design, lengths: Floats, exact_data: bool = False) -
     """How far each column of √W Z, of the lengths given, may be from the one that was meant."""
     rounding = np.empty(len(lengths))
     of_offset = lengths[-1] * (EXACT_OFFSET if exact_data else 1.0) if design.intercept else 0.0
-    _fill_rounding(lengths, design.centre, design.spread, of_offset, design.m, rounding)
+    fill_rounding(lengths, design.centre, design.spread, of_offset, design.m, rounding)
     return rounding
 
 
 @kernel(allocates=False)
-def _fill_rounding(
+def fill_rounding(
     lengths: Floats, centre: Floats, spread: Floats, of_offset: float, m: int, rounding: Floats
 ) -> None:
     arithmetic = EPS * (4 * math.sqrt(len(lengths)) + math.sqrt(m) / 8)
@@ -125,7 +131,7 @@ def echelon(columns: Floats, y: Floats, rounding: Floats) -> tuple[Floats, Float
     cannot pass for a small one (after Hough and Vavasis).
     """
     block, rounding = np.vstack([columns, y]), rounding.copy()
-    lengths = np.hypot.reduce(block, axis=1)
+    lengths = row_lengths(block)
     rank = 0
     with Progress("finding the rank", min(columns.shape)) as progress:
         while True:

@@ -10,9 +10,10 @@ import numpy as np
 from numba.extending import register_jitable
 
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import all_finite, norm
+from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.vectors import all_finite, norm, transpose_into
 from lsqlearn.linalg.design import Design
+from lsqlearn.linalg.householder import BLOCK
 
 # The spreads that a float can be divided by, and the sizes that it can be squared at.
 LEAST_SPREAD, MOST_SPREAD = 1e-300, 1e307
@@ -25,35 +26,63 @@ CANCELLED = 1e-3
 def unscaled_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
     """X as it stands, with a centre of 0 and a spread of 1."""
     m, width = X.shape
-    unit = 1.0 if weights is None else power_of_two(weights.max())
-    weights = np.ones(m) if weights is None else weights / unit
-    return Design(X, intercept, np.zeros(width), np.ones(width), weights, unit)
+    return Design(X, intercept, np.zeros(width), _ones(width), *relative_weights(weights, m))
+
+
+def relative_weights(weights: Floats | None, m: int) -> tuple[Floats, float]:
+    """The weights in a unit near the largest, and that unit."""
+    if weights is None:
+        return _ones(m), 1.0
+    unit = power_of_two(weights[weights.argmax()])
+    return weights / unit, unit
 
 
 def standard_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
     """Centre each column on its weighted mean, and scale it to a weighted mean square of 1.
 
-    Without an intercept nothing is centred. A column that is then all zeros stays exactly so.
+    Without an intercept nothing is centred. A column that is then all zeros stays exactly so. Of
+    a sparse X, only the columns that are mostly filled are centred.
     """
     design = unscaled_design(X, weights, intercept)
+    if not isinstance(X, np.ndarray):
+        return _standardise_sparse(design)
     w, centre, spread = design.weights, design.centre, design.spread
-    total, heaviest = (len(w), 0) if weights is None else (w.sum(), w.argmax())
+    total, heaviest = (len(w), 0) if weights is None else (np.add.reduce(w), w.argmax())
 
     def moments(unit: Floats) -> Floats:
         return design.sum(
             (3, len(centre)),
-            lambda X, rows, out: _add_moments(X, w[rows], 1 / total, centre, unit, out),
+            lambda X, rows, out: add_moments(X, w[rows], 1 / total, centre, unit, out),
         )
 
     if intercept:  # measuring from the heaviest row keeps a constant column, or that row, exact
-        centre[:] = design.dense(slice(heaviest, heaviest + 1))
+        centre[:] = X[heaviest]
     sums = moments(spread)  # which is still all ones
-    if not _settle(sums, intercept, centre, spread):  # so measure again, now from the mean
+    if not settle_moments(sums, intercept, centre, spread):  # so measure again, now from the mean
         size = sums[1]
         require_in_range(size[size != 0])
         again = size * np.sqrt(moments(1 / np.maximum(size, LEAST_SPREAD))[2])
         np.copyto(spread, np.maximum(again, LEAST_SPREAD), where=again > 0)
     return design
+
+
+def _standardise_sparse(design: Design) -> Design:
+    X, w = design.X, design.weights
+    sums = np.zeros((3, X.shape[1]))
+    _add_sparse_moments(X.indptr, X.indices, X.data, w / w.sum(), sums)
+    counts, sizes, squares = sums
+    require_in_range(sizes[sizes != 0])
+    np.copyto(design.spread, np.maximum(sizes * np.sqrt(squares), LEAST_SPREAD), where=squares > 0)
+    if design.intercept and (filled := counts > design.m / 2).any():
+        dense = standard_design(X[:, filled].toarray(order="C"), w, True)
+        design.centre[filled], design.spread[filled] = dense.centre, dense.spread
+    return design
+
+
+def _ones(length: int) -> Floats:
+    ones = np.empty(length)
+    ones.fill(1.0)  # np.ones takes as long as a pass over a small table
+    return ones
 
 
 class Response(NamedTuple):
@@ -91,9 +120,9 @@ class Response(NamedTuple):
 
 def standard_response(design: Design, y: Floats, centred: bool = True) -> Response:
     """y less its weighted mean, if an intercept can take that up, and of a length near 1."""
-    y = y.copy()
-    level, unit = _standardise(y, design.weights, centred and design.intercept)
-    return Response(design, y, level, unit)
+    standard = np.empty(len(y))
+    level, unit = standardise_response(y, design.weights, centred and design.intercept, standard)
+    return Response(design, standard, level, unit)
 
 
 @register_jitable
@@ -112,25 +141,55 @@ def refuse_overflow(params: Floats) -> None:
         raise ValueError("The fit overflows, because y is too large for X. Change their units.")
 
 
-@kernel(allocates=False)
-def _add_moments(
+@kernel
+def add_moments(
     X: Floats, w: Floats, share: float, origin: Floats, unit: Floats, sums: Floats
 ) -> None:
-    """Add Σ w d, Σ w |d| and Σ w d² to the rows of ``sums``, where d = (x − origin)·unit.
+    """Add the `_moments` of each column of X to that column of ``sums``."""
+    columns = np.empty((X.shape[1], min(len(X), BLOCK)))
+    for first in range(0, len(X), BLOCK):
+        transpose_into(columns, X[first : first + BLOCK])
+        weights = w[first : first + BLOCK]
+        for j in range(len(columns)):
+            found = _moments(columns[j], weights, share, origin[j], unit[j])
+            for k in range(3):
+                sums[k, j] += found[k]
 
-    Each weight is first multiplied by ``share``, which makes them add up to 1.
-    """
-    for i in range(len(X)):
-        w_i = share * w[i]
-        for j in range(X.shape[1]):
-            d = (X[i, j] - origin[j]) * unit[j]
-            sums[0, j] += w_i * d
-            sums[1, j] += w_i * abs(d)
-            sums[2, j] += w_i * d * d
+
+@kernel(reorder_sums=True, allocates=False)
+def _moments(
+    x: Floats, w: Floats, share: float, origin: float, unit: float
+) -> tuple[float, float, float, float]:
+    """Σ w d, Σ w |d|, Σ w d² and Σ w, with d = (x − origin)·unit, and each w times ``share``."""
+    first = size = second = total = 0.0
+    for i in range(len(w)):
+        w_i, d = _factors(share, w[i], x[i], origin, unit)
+        first, size, second = first + w_i * d, size + w_i * abs(d), second + w_i * d * d
+        total += w_i
+    return first, size, second, total
+
+
+@register_jitable(fastmath=False)
+def _factors(share: float, w: float, x: float, origin: float, unit: float) -> tuple[float, float]:
+    """Apart from the sums, since in another order these products could overflow."""
+    return share * w, (x - origin) * unit
 
 
 @kernel(allocates=False)
-def _settle(sums: Floats, intercept: bool, centre: Floats, spread: Floats) -> bool:
+def _add_sparse_moments(starts: Ints, columns: Ints, X: Floats, w: Floats, sums: Floats) -> None:
+    """For each column of compressed rows: its count of entries, s = Σ w |x|, and Σ w (x/s)²."""
+    for again in (False, True):
+        for i in range(len(w)):
+            for k in range(starts[i], starts[i + 1]):
+                j, x = np.uint64(columns[np.uint64(k)]), X[np.uint64(k)]
+                if not again:
+                    sums[0, j], sums[1, j] = sums[0, j] + 1, sums[1, j] + w[i] * abs(x)
+                elif sums[1, j] > 0:
+                    sums[2, j] += w[i] * (x / sums[1, j]) * (x / sums[1, j])
+
+
+@kernel(allocates=False)
+def settle_moments(sums: Floats, intercept: bool, centre: Floats, spread: Floats) -> bool:
     """Move ``centre`` to the mean, and fill ``spread``. False if the squares can't be trusted."""
     trusted = True
     for j in range(len(centre)):
@@ -146,21 +205,32 @@ def _settle(sums: Floats, intercept: bool, centre: Floats, spread: Floats) -> bo
 
 
 @kernel(allocates=False)
-def _standardise(y: Floats, w: Floats, centred: bool) -> tuple[float, float]:
-    """Overwrite y with (y − level)/unit, and return the level and the unit."""
+def standardise_response(y: Floats, w: Floats, centred: bool, out: Floats) -> tuple[float, float]:
+    """Fill ``out`` with (y − level)/unit, and return the level and the unit."""
     unit = power_of_two(min(norm(y), MOST_SPREAD))
-    origin, mean, total = y[0] / unit, 0.0, 0.0  # in that unit, no sum can overflow
-    if centred:
-        for i in range(len(y)):  # measured from y[0], a constant y comes out as exactly zero
-            mean, total = mean + w[i] * (y[i] * (1 / unit) - origin), total + w[i]
-        mean = origin + mean / total
     for i in range(len(y)):
-        y[i] = y[i] * (1 / unit) - mean
-    size = min(norm(y), 1.0)
+        out[i] = y[i] * (1 / unit)  # in that unit, no sum can overflow
+    mean = 0.0
+    if centred:  # measured from y[0], a constant y comes out as exactly zero
+        shift, _, _, total = _moments(out, w, 1.0, out[0], 1.0)
+        mean = out[0] + shift / total
+    for i in range(len(y)):
+        out[i] -= mean
+    size = min(norm(out), 1.0)
     smaller = power_of_two(unit * size) if size > 0 else unit
     for i in range(len(y)):
-        y[i] *= unit / smaller
+        out[i] *= unit / smaller
     return mean * unit, smaller
+
+
+@kernel(allocates=False)
+def restore_response(theta: Floats, triangle: Floats, unit: float, level: float) -> None:
+    """Make θ and Qᵀy those of level + unit·y. The last column of Z takes up the level."""
+    for j in range(len(theta)):
+        theta[j] *= unit
+    theta[-1] += level
+    for j in range(len(triangle)):
+        triangle[j, -1] = unit * triangle[j, -1] + level * triangle[j, -2]
 
 
 @kernel(allocates=False)

@@ -20,6 +20,7 @@ from lsqlearn.core.inputs.checks import choice, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
+from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.scaling import standard_design, unscaled_design
 from lsqlearn.linear.cg.cgls import products_stay_sparse
@@ -38,6 +39,7 @@ from lsqlearn.linear.direct.solve import (
     refuse_collinear,
     require_enough_rows,
     solution,
+    solve,
 )
 from lsqlearn.linear.fixed import with_fixed
 
@@ -174,8 +176,8 @@ def _constrained(problem: LinearProblem, bounds: Any, equals: Any, fixed: Any) -
 
 def _fit(problem: LinearProblem) -> Fit:
     data, fit = problem.data, _solved(problem)
-    if problem.absolute_sigma and fit.uncertainty is not None:
-        fit.uncertainty = replace(fit.uncertainty, noise=1.0, dof=np.inf)
+    if problem.absolute_sigma and (found := fit.uncertainty) is not None:
+        fit.uncertainty = Uncertainty(found.root, 1.0, np.inf, found.null)
     if problem.sandwich:
         if fit.uncertainty is None:
             raise ValueError(f'This fit has no standard errors for cov="sandwich". {fit.reason}')
@@ -239,20 +241,24 @@ def _direct(data: LinearData, method: str, standardise: bool, refine: bool) -> F
         )
     if method != "svd":
         require_enough_rows(data)
-    prepare = standard_design if standardise else unscaled_design
-    design = prepare(data.X, data.weights, data.intercept)
     limit = WELL_CONDITIONED if method == "auto" else NORMAL_LIMIT if refine else np.inf
-    factors = factorise(design, data.y, method, limit)
-    if method != "svd":
-        refuse_collinear(design, factors, data.names)
-    if method == "normal" and factors.method == "qr" and factors.condition > NORMAL_LIMIT:
+    names = None if method == "svd" else data.names
+    if standardise and refine:
+        found = solve(data.X, data.y, data.weights, data.intercept, method, limit, names)
+    else:
+        prepare = standard_design if standardise else unscaled_design
+        design = prepare(data.X, data.weights, data.intercept)
+        factors = factorise(design, data.y, method, limit)
+        if names:
+            refuse_collinear(design, factors, names)
+        found = solution(design, data.y, factors, refine)
+    if method == "normal" and found.method == "qr" and found.condition > NORMAL_LIMIT:
         raise ValueError(
-            f"X has a condition number of about {factors.condition:.0e}. The normal equations "
+            f"X has a condition number of about {found.condition:.0e}. The normal equations "
             'square it, which leaves too few digits. Use method="qr", or the default.'
         )
-    found = solution(design, data.y, factors, refine)
     reason = f"Solved by {_NAMES[found.method]}."
-    if found.rank < data.n:
+    if found.rank < len(found.params):
         reason += (
             f" The rank is {found.rank} for {data.n} parameters, so of the many equally good fits "
             "this is the one whose slopes have least norm."

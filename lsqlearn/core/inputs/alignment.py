@@ -11,6 +11,8 @@ from lsqlearn.core.inputs.containers import is_pandas, is_xarray
 def same_index(**arguments: Any) -> None:
     """Refuse pandas and xarray objects, also inside tuples and dictionaries, that disagree."""
     labelled = [found for pair in arguments.items() for found in _labelled(*pair)]
+    if len(labelled) < 2:
+        return
     # Agreement carries over, so comparing each with the first of every shape and kind is enough.
     firsts: dict[Any, tuple[str, Any]] = {}
     pairs = []
@@ -22,10 +24,11 @@ def same_index(**arguments: Any) -> None:
         if is_xarray(a) and is_xarray(b):
             _same_coordinates(first, a, second, b)
         elif is_pandas(a) and is_pandas(b):
-            if len(a) == len(b) and not a.index.equals(b.index):
+            if not a.index.equals(b.index) and len(a) == len(b):
                 _refuse("pandas index", second, first)
             if a.ndim == b.ndim == 2 and is_reordered(a.columns, b.columns):
                 _refuse("order of the columns", second, first)
+            continue
         if is_reordered(axis_labels(a, 0), axis_labels(b, 0)):
             _refuse("order of the labels", second, first)
 
@@ -52,7 +55,7 @@ def axis_labels(value: Any, axis: int) -> Any:
 
 def is_reordered(a: Any, b: Any) -> bool:
     """Whether two indexes hold the same labels in different orders."""
-    if a is None or b is None or len(a) != len(b) or a.equals(b):
+    if a is None or b is None or a.equals(b) or len(a) != len(b):
         return False
     return bool(a.isin(b).all() and b.isin(a).all())
 

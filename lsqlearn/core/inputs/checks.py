@@ -13,6 +13,7 @@ from lsqlearn.core.inputs.containers import (
     converted,
     entries_of,
     has_wrapped_items,
+    is_pandas,
     levels_of,
     names_of_numeric_frame,
     opened,
@@ -20,10 +21,11 @@ from lsqlearn.core.inputs.containers import (
     unit_on,
 )
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import all_finite
+from lsqlearn.core.vectors import all_finite, transpose_into
 
 _FLOAT64 = np.dtype(np.float64)
-_TILE = 128
+# With more entries than this, NumPy is slow to turn columns into rows.
+_LARGE = 2**14
 
 
 def place(name: str, shape: tuple[int, ...], flat_index: int) -> str:
@@ -70,6 +72,10 @@ def read(value: Any, name: str) -> Numbers:
         return Numbers(value)
     if type(value) is Numbers:
         return value
+    if type(value) is np.ndarray or is_pandas(value) and value.ndim == 1:
+        dtype = value.dtype
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":  # with no mask, unit or levels
+            return Numbers(_float64(value if type(value) is np.ndarray else value.to_numpy(), name))
     if value is None:
         raise ValueError(f"{name} is None, where numbers are needed.")
     if isinstance(value, list | tuple):
@@ -138,21 +144,12 @@ def _stacked(parts: list[Numbers], name: str) -> Numbers:
 def _float64(array: NDArray[Any], name: str) -> Floats:
     if array.dtype.kind not in "fiub":
         array = _from_objects(array, name)
-    if array.ndim == 2 and array.size > _TILE**2 and array.strides[0] < array.strides[1]:
-        return _by_rows(array)
+    if array.size > _LARGE and array.ndim == 2 and array.flags.fnc:
+        copy = np.empty(array.shape)  # it is stored by columns, as data frames are
+        transpose_into(copy, array.T.astype(np.float64, copy=False))
+        return copy
     copy = array.astype(np.float64, order="C", copy=False)
     return copy if copy.flags.carray else copy.copy()
-
-
-def _by_rows(array: NDArray[Any]) -> Floats:
-    """Turn an array stored by columns, as data frames are, in tiles that stay in the cache."""
-    copy = np.empty(array.shape)
-    width = min(array.shape[1], _TILE)
-    height = 4 * _TILE**2 // width
-    for i in range(0, array.shape[0], height):
-        for j in range(0, array.shape[1], width):
-            copy[i : i + height, j : j + width] = array[i : i + height, j : j + width]
-    return copy
 
 
 def _from_objects(array: NDArray[Any], name: str) -> Floats:
@@ -241,7 +238,7 @@ def positive_per_row(value: Any, name: str, rows: int) -> Floats:
 
 
 def require_positive(array: Floats, name: str) -> None:
-    if array.min() <= 0:
+    if array.flat[array.argmin()] <= 0:  # quicker than min, on few entries
         index = int(np.argmax(array <= 0))
         raise ValueError(
             f"{place(name, array.shape, index)} is {array.flat[index]:g}, but {name} must be "

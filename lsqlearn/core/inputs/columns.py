@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.inputs.alignment import same_index
-from lsqlearn.core.inputs.categories import dummies, holds_labels, labels_in, levels_in
-from lsqlearn.core.inputs.checks import Numbers, either, floats, read, same_length
+from lsqlearn.core.inputs.categories import as_categories, coded, dummies, levels_in
+from lsqlearn.core.inputs.checks import Numbers, either, floats, is_ready, read, same_length
 from lsqlearn.core.inputs.containers import (
     columns_of,
     entries_of,
@@ -26,7 +26,7 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import all_finite
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Columns:
     """What the columns said about themselves. Those with units or levels are listed by position.
 
@@ -59,13 +59,16 @@ class Columns:
     def matrix(self, x: Any, width: int) -> Any:
         """New inputs as rows of X, which has this width. Names, units and levels are matched."""
         count = len(self.names) if self.names else width
-        if hasattr(type(x), "tocsr"):
+        plain = not (self.units or self.levels)
+        if plain and is_ready(x) or hasattr(type(x), "tocsr"):
             return _as_rows(x, width)
-        same_index(x=x)
         names = names_of_numeric_frame(x)
         ready = names is not None and self.names in (None, tuple(map(str, names)))
+        if plain and ready:
+            return _as_rows(x.to_numpy().astype(np.float64, copy=False), width)
+        same_index(x=x)
         parts = None if ready and not self.levels else self._by_name(x, count)
-        if parts is None and not (self.units or self.levels):
+        if parts is None and plain:
             return _as_rows(floats(x, "x"), width)
         return self.encode(parts or _by_position(x, count), "x", self.names).values
 
@@ -78,7 +81,7 @@ class Columns:
             where = name if len(parts) == 1 and not keys else f"{name}[{keys[j] if keys else j!r}]"
             if j in self.levels:
                 blocks += list(
-                    dummies(labels_in(part), self.levels[j], where, ignored)[j != self.baseline :]
+                    dummies(coded(part), self.levels[j], where, ignored)[j != self.baseline :]
                 )
                 continue
             numbers = read(part, where)
@@ -142,13 +145,11 @@ def read_columns(
         else:
             entries = entries_of(X) if is_xarray(X) and X.ndim == 2 else columns_of(X)
             is_series = entries is None and (is_pandas(X) or name_of(X) is not None)
-            if is_series and holds_labels(X) or levels_of(X) is not None:
+            if is_series and as_categories(X) or levels_of(X) is not None:
                 entries = [(name_of(X) or "x", X)]
             elif entries is None and (name := name_of(X)) and np.ndim(X) == 1:
                 names = [name]
-            elif (
-                isinstance(X, list | tuple) and X and has_wrapped_items(X[0])
-            ):  # rows of quantities
+            elif isinstance(X, list | tuple) and X and has_wrapped_items(X[0]):  # quantities
                 return _read_one_by_one(None, _by_position(X, len(X[0])), intercept, gone, drop)
     if entries is not None:
         keys, parts = [key for key, _ in entries], [column for _, column in entries]
@@ -178,9 +179,9 @@ def _read_one_by_one(
     units, labels, parts, masks = {}, {}, list(parts), []
     places = [f"X[{keys[j]!r}]" if keys else f"X[:, {j}]" for j in range(len(parts))]
     for j, (part, where) in enumerate(zip(parts, places, strict=True)):
-        if keys and holds_labels(part):
-            labels[j] = labels_in(part)
-            masks.append(gaps := np.equal(labels[j], None))  # type: ignore[call-overload]
+        if keys and (found := as_categories(part)):
+            labels[j] = found
+            masks.append(gaps := found.codes < 0)
             unmasked = gaps & ~np.ma.getmask(part)
             if unmasked.any() and not drop:
                 raise ValueError(
@@ -200,11 +201,12 @@ def _read_one_by_one(
 
     levels, ignored = {}, None
     for j, found in labels.items():
-        alike = [mask for mask in (*masks, gone) if mask is not None and mask.shape == found.shape]
+        shape = found.codes.shape
+        alike = [mask for mask in (*masks, gone) if mask is not None and mask.shape == shape]
         ignored = np.any(alike, axis=0)
         if ignored.all():
             raise ValueError("No rows are left: every one is masked or has a gap.")
-        levels[j] = levels_in(parts[j], found[~ignored], places[j])
+        levels[j], parts[j] = levels_in(parts[j], found, ~ignored, places[j]), found
     baseline = None if intercept else min(levels, default=None)
     columns = Columns(tuple(map(str, keys)) if keys else None, units, levels, baseline)
     X, hidden, _ = columns.encode(parts, "X", keys, ignored)
@@ -231,7 +233,7 @@ def _by_position(x: Any, count: int) -> list[Any]:
 
 
 def _as_rows(X: Any, width: int) -> Any:
-    shape = np.shape(X)
+    shape = X.shape if type(X) is np.ndarray else np.shape(X)
     if len(shape) < 2:
         X = np.reshape(X, (-1, 1) if width == 1 else (1, -1))
     if X.ndim != 2 or X.shape[1] != width:

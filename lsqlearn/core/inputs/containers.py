@@ -101,7 +101,8 @@ def names_of_numeric_frame(value: Any) -> list[Any] | None:
     """The names of a frame that has nothing but plain numbers, and so can be read in one piece."""
     if is_pandas(value):
         plain = value.ndim == 2 and all(
-            isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(value.dtypes.array)
+            isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+            for dtype in set(value.dtypes.tolist())
         )
         return value.columns.tolist() if plain else None
     schema = getattr(through_narwhals(value), "schema", None)

@@ -74,7 +74,7 @@ class DenseMatrix:
     def inner_products(self) -> Any:
         """AᵀA, or at least its upper triangle."""
         design = replace(self.design, weights=self.row_scale**2)
-        return normal_equations(design, np.zeros(design.m))[0]
+        return normal_equations(design, np.zeros(design.m))[:, :-1]
 
 
 class SparseMatrix:

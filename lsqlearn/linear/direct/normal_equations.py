@@ -7,17 +7,13 @@ that XᵀWX has the square of the condition number of X, so twice as many digits
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import Floats
+from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.vectors import dot
 from lsqlearn.linalg.design import Design, load_block
 from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import NARROW, row_ranges
-from lsqlearn.linalg.rank import Factorisation
-from lsqlearn.linalg.triangular import (
-    back_substitute,
-    cholesky,
-    forward_substitute,
-    inverse_of_triangle,
-)
+from lsqlearn.linalg.rank import Factorisation, from_triangle
+from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
 
 
 @kernel
@@ -47,41 +43,66 @@ def solve_normal_equations(XtX: Floats, Xty: Floats, R: Floats, theta: Floats) -
     return True
 
 
-def normal_equations(design: Design, y: Floats) -> tuple[Floats, Floats]:
-    """ZᵀWZ, of which only the upper triangle is filled in, and ZᵀWy."""
+def normal_equations(design: Design, y: Floats) -> Floats:
+    """[ZᵀWZ  ZᵀWy], of which only the upper triangle is filled in."""
     n, w = design.n, design.weights
+    if not isinstance(design.X, np.ndarray):
+        rows, products = design.sparse_columns().tocsr(), np.zeros((n, n + 1))
+        for part in row_ranges(design.m, 1 + rows.nnz // design.m, "normal equations"):
+            _add_sparse_products(
+                rows.indptr[part.start : part.stop + 1], rows.indices, rows.data, products
+            )
+        products[:, n] = rows.T @ (np.sqrt(w) * y)
+        return products
     if n > NARROW:
         from scipy.linalg.blas import dsyrk
 
-        products = np.zeros((n + 1, n + 1), order="F")
-        for rows in row_ranges(design.m, n, "normal equations"):
-            block = design.weighted_rows(y, rows)
-            products = dsyrk(1.0, block.T, 1.0, products, overwrite_c=True)
-    else:
-        products = design.sum(
-            (n + 1, n + 1),
-            lambda X, rows, out: form_normal_equations(
-                X, y[rows], w[rows], design.centre, design.spread, out
-            ),
-        )
-    return products[:n, :n].copy(), products[:n, n].copy()
+        lower = np.zeros((n + 1, n + 1), order="F")
+        for part in row_ranges(design.m, n, "normal equations"):
+            block = design.weighted_rows(y, part)
+            lower = dsyrk(1.0, block, 1.0, lower, trans=True, lower=True, overwrite_c=True)
+        return lower.T[:n]
+    return design.sum(
+        (n + 1, n + 1),
+        lambda X, rows, out: form_normal_equations(
+            X, y[rows], w[rows], design.centre, design.spread, out
+        ),
+    )[:n]
 
 
-def by_normal_equations(design: Design, y: Floats) -> Factorisation | None:
-    """None if the Cholesky factorisation breaks down."""
-    XtX, Xty = normal_equations(design, y)
-    if design.n > NARROW:
+def by_normal_equations(products: Floats) -> Factorisation | None:
+    """Solve from [ZᵀWZ  ZᵀWy]. None if the Cholesky factorisation breaks down."""
+    n = len(products)
+    triangle, theta = np.zeros((n, n + 1)), products[:, n].copy()
+    if n > NARROW:
         from scipy.linalg.lapack import dpotrf, dpotrs
 
-        lower, failed = dpotrf(XtX.T, lower=True)
+        lower, failed = dpotrf(products.T[:n], lower=True)
         if failed:
             return None
-        R, theta = lower.T, dpotrs(lower, Xty, lower=True)[0]
-    else:
-        R, theta = np.empty_like(XtX), np.empty_like(Xty)
-        if not solve_normal_equations(XtX, Xty, R, theta):
-            return None
-    return Factorisation("normal", theta, inverse_of_triangle(R), np.sqrt(XtX.diagonal()))
+        triangle[:, :n], theta = lower.T, dpotrs(lower, theta, lower=True)[0]
+    elif not solve_normal_equations(products, theta, triangle, theta):
+        return None
+    fill_last_column(triangle, theta)
+    return from_triangle("normal", theta, triangle)
+
+
+@kernel(allocates=False)
+def fill_last_column(triangle: Floats, theta: Floats) -> None:
+    """With Rθ, which is Qᵀy."""
+    for j in range(len(theta)):
+        triangle[j, -1] = dot(theta, triangle[j])
+
+
+@kernel(allocates=False)
+def _add_sparse_products(starts: Ints, columns: Ints, Z: Floats, products: Floats) -> None:
+    """products += ZᵀZ, for compressed rows whose columns are in order."""
+    for i in range(len(starts) - 1):
+        places, entries = columns[starts[i] : starts[i + 1]], Z[starts[i] : starts[i + 1]]
+        for a in range(len(places)):
+            row = products[places[a]]
+            for b in range(a, len(places)):
+                row[np.uint64(places[np.uint64(b)])] += entries[a] * entries[np.uint64(b)]
 
 
 @kernel(reorder_sums=True, allocates=False)

@@ -11,8 +11,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.linalg.design import Design, load_block
 from lsqlearn.linalg.householder import BLOCK, householder_fold, solve_triangle
 from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
-from lsqlearn.linalg.rank import Factorisation
-from lsqlearn.linalg.triangular import inverse_of_triangle
+from lsqlearn.linalg.rank import Factorisation, from_triangle
 
 
 @kernel
@@ -49,8 +48,6 @@ def triangle_of(design: Design, y: Floats) -> Floats:
 
 
 def by_qr(triangle: Floats) -> Factorisation:
-    """The result means nothing unless R has full rank."""
     theta = np.empty(len(triangle))
     solve_triangle(triangle, theta)
-    lengths = np.hypot.reduce(triangle[:, :-1], axis=0, initial=0.0)
-    return Factorisation("qr", theta, inverse_of_triangle(triangle), lengths)
+    return from_triangle("qr", theta, triangle)

@@ -17,13 +17,15 @@ from numba.extending import intrinsic, overload
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.core.vectors import dot, norm
-from lsqlearn.linalg.design import Design, transpose_into
-from lsqlearn.linalg.householder import BLOCK
+from lsqlearn.core.vectors import add_multiple, dot, norm, transpose_into
+from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.rank import Factorisation
-from lsqlearn.linalg.scaling import MOST_SPREAD, largest, power_of_two
+from lsqlearn.linalg.scaling import MOST_SPREAD, power_of_two
 
 MOST_CORRECTIONS = 12
+
+# Rows that are worked on together.
+LANES = 128
 
 # A parameter that has shrunk to this share of what it was may be on its way to zero.
 VANISHING = 1e-6
@@ -34,29 +36,42 @@ UNFELT, CANCELLED = 1e-13, 1e-8
 
 
 def refined(
-    design: Design, y: Floats, params: Floats, factors: Factorisation
+    design: Design,
+    y: Floats,
+    params: Floats,
+    factors: Factorisation,
+    root: Floats | None = None,
+    root_lam: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """Correct params (in the user's units) to their last digit. Also returns the residuals."""
-    root, unit = design.to_user(factors.root), power_of_two(min(norm(y), MOST_SPREAD))
-    # The share of an error that one correction may leave behind.
-    amplification = factors.condition ** (2 if factors.method == "normal" else 1)
-    left = min(100 * EPS * (amplification + EPS * largest(design.centre / design.spread)), 1.0)
-    high, was, doubt, previous = params.copy(), params, np.empty(len(params)), np.inf
-    low: Floats | None = None
+    """Correct params (in the user's units) to their last digit. Also returns the residuals.
+
+    ``root`` is ``factors.root`` in those units. With ``root_lam``, the ``factors`` are those of Z
+    with the rows of a ridge penalty under it, diag(root_lam).
+    """
+    root = design.to_user(factors.root) if root is None else root
+    n, unit = len(params), power_of_two(min(norm(y), MOST_SPREAD))
+    amplification = factors.condition * (factors.condition if factors.method == "normal" else 1)
+    left = left_behind(amplification, design.centre, design.spread)
+    high, low, was, previous = params.copy(), np.zeros(n), params, math.inf
+    misfit = np.empty(root.shape[1])
     for _ in range(MOST_CORRECTIONS):
         residuals, gradient = residuals_and_gradient(design, y, high, low, 1 / unit)
-        misfit = unit * gradient.dot(factors.root)  # the error of θ is root @ misfit
-        size, low = largest(misfit), np.zeros(len(high)) if low is None else low
-        if _correct(high, low, root, misfit, left * size, doubt) or not size < previous / 2:
+        if root_lam is not None:
+            with np.errstate(all="ignore"):
+                gradient += root_lam * (root_lam * (high / unit * design.units))
+        size, settled = correct(high, low, factors.root, root, gradient, unit, left, misfit)
+        if settled or not size < previous / 2:
             break
         # Zero can be approached for ever, so try it. If it is wrong, the next round says so.
+        doubt = gradient
         was, previous = np.maximum(np.abs(was), np.abs(high)), size
         high[np.abs(high) < np.minimum(doubt, VANISHING * was)] = 0.0
         low[(high == 0) | (np.abs(low) < np.minimum(doubt, VANISHING * EPS * was))] = 0.0
-    if size > UNFELT * norm(residuals) * design.weights.min() ** 0.5:
+    if size > UNFELT * norm(residuals) * math.sqrt(design.weights[design.weights.argmin()]):
         # Make these the residuals of the solution itself, before it is rounded to floats.
-        shift = design.times(factors.root @ misfit)
-        residuals -= shift
+        with np.errstate(all="ignore"):
+            shift = design.times(factors.root @ misfit)
+            residuals -= shift
         if norm(residuals) <= min(left, CANCELLED) * norm(shift):
             residuals[:] = 0.0
     return high, residuals
@@ -66,44 +81,63 @@ def residuals_and_gradient(
     design: Design, y: Floats, high: Floats, low: Floats | None, unit: float
 ) -> tuple[Floats, Floats]:
     """r and ZᵀWr·unit at θ = high + low, each rounded only at the end."""
-    r, w, centre = np.empty(design.m), design.weights, design.centre
-    r_low = np.zeros(design.m)
-    if low is not None:  # so small that plain arithmetic will do
-        r_low += design.X @ low[: len(centre)] + design.intercept * low[-1]
+    X, w, r, gradient = design.X, design.weights, np.empty(len(y)), np.empty(len(high))
+    rest = np.zeros(len(high)) if low is None else low
 
     def share(X: Floats, rows: slice) -> Floats:
-        g = np.zeros((2, len(centre) + 1))
-        precise_residuals(X, y[rows], high, r[rows], r_low[rows])
-        precise_gradient(X, w[rows], r[rows], r_low[rows], unit, g)
+        g = np.zeros((2, X.shape[1] + 1))
+        precise_pass(X, y[rows], w[rows], high, rest, unit, r[rows], g)
         return g
 
-    if isinstance(design.X, np.ndarray):
-        terms = np.concatenate(design.map(share))
+    if isinstance(X, np.ndarray):
+        parts = design.map(share)
+        terms = parts[0] if len(parts) == 1 else np.concatenate(parts)
     else:
-        X, terms = design.X, np.zeros((2, len(centre) + 1))
-        starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int64)
-        _sparse_pass(starts, columns, X.data, y, w, high, unit, r, r_low, terms)
-    gradient = np.empty(design.n)
-    _standard_gradient(terms, centre, design.spread, gradient)
+        terms = np.zeros((2, X.shape[1] + 1))
+        _sparse_pass(X.indptr, X.indices, X.data, y, w, high, rest, unit, r, terms)
+    standard_gradient(terms, design.centre, design.spread, gradient)
     return r, gradient
 
 
 @kernel(allocates=False)
-def _correct(
-    high: Floats, low: Floats, root: Floats, misfit: Floats, unsure: float, doubt: Floats
-) -> bool:
-    """high + low −= root @ misfit. True if every parameter is now right to its last digit.
+def left_behind(amplification: float, centre: Floats, spread: Floats) -> float:
+    """The share of an error that one correction may leave."""
+    offset = 0.0
+    for j in range(len(centre)):
+        offset = max(offset, abs(centre[j] / spread[j]))
+    return min(100 * EPS * (amplification + EPS * offset), 1.0)
 
-    ``doubt`` gets how far each may still be off, if each entry of ``misfit`` is off by ``unsure``.
+
+@kernel(allocates=False)
+def correct(
+    high: Floats,
+    low: Floats,
+    standard_root: Floats,
+    root: Floats,
+    g: Floats,
+    unit: float,
+    left: float,
+    misfit: Floats,
+) -> tuple[float, bool]:
+    """Take the error of θ from high + low. It is root @ misfit, with misfit = unit·standard_rootᵀg.
+
+    g is overwritten with how far each parameter may still be off. Returns the size of the
+    misfit, and whether every parameter is now right to its last digit.
     """
-    settled = True
+    misfit.fill(0.0)
+    for j in range(len(g)):
+        add_multiple(misfit, g[j], standard_root[j])
+    size, settled, doubt = 0.0, True, g
+    for k in range(len(misfit)):
+        misfit[k] *= unit
+        size = max(size, abs(misfit[k]))
     for j in range(len(high)):
         high[j], low[j] = add_product(high[j], 0.0, 1.0, low[j] - dot(root[j], misfit))
         doubt[j] = 0.0
         for k in range(len(misfit)):
-            doubt[j] += unsure * abs(root[j, k])
+            doubt[j] += left * size * abs(root[j, k])
         settled &= doubt[j] <= EPS / 4 * abs(high[j])
-    return settled
+    return size, settled
 
 
 @kernel(allocates=False)
@@ -117,67 +151,81 @@ def add_product(high: float, low: float, a: float, b: float) -> tuple[float, flo
 
 
 @kernel
-def precise_residuals(X: Floats, y: Floats, theta: Floats, high: Floats, low: Floats) -> None:
-    """high + low = Xθ − y, plus whatever small amount ``low`` held."""
-    intercept = theta[-1] if len(theta) > X.shape[1] else 0.0
-    columns = np.empty((X.shape[1], min(len(X), BLOCK)))
-    for first in range(0, len(X), BLOCK):
-        rows, r, r_low = X[first : first + BLOCK], high[first:], low[first:]
-        transpose_into(columns, rows)
-        for i in range(len(rows)):
-            r[i], r_low[i] = add_product(-y[first + i], r_low[i], 1.0, intercept)
-        for j in range(X.shape[1]):
-            slope = theta[j]
-            for i in range(len(rows)):
-                r[i], r_low[i] = add_product(r[i], r_low[i], columns[j, i], slope)
-        for i in range(len(rows)):
-            r[i], r_low[i] = add_product(r[i], 0.0, 1.0, r_low[i])
+def precise_pass(
+    X: Floats, y: Floats, w: Floats, high: Floats, low: Floats, unit: float, r: Floats, g: Floats
+) -> None:
+    """Fill r with Xθ − y at θ = high + low, and add [X 1]ᵀWr·unit to g[0] + g[1].
+
+    Row i of every block adds to a running sum of its own, so that the loops over rows vectorise.
+    """
+    width, lanes = X.shape[1], min(len(X), LANES)
+    work = np.zeros((3 * width + 5, lanes))
+    columns, sums, sums_low = work[: width + 1], work[width + 1 :], work[2 * width + 2 :]
+    pull, pull_low = work[-1], work[-2]
+    columns[width].fill(1.0)
+    for first in range(0, len(X), LANES):
+        rows = slice(first, first + LANES)
+        y_here, w_here, r_here = y[rows], w[rows], r[rows]
+        transpose_into(columns, X[rows])
+        for i in range(len(y_here)):
+            pull[i], pull_low[i] = -y_here[i], 0.0
+        for j in range(len(high)):
+            x, slope, slope_low = columns[j], high[j], low[j]
+            for i in range(len(y_here)):
+                pull[i], pull_low[i] = add_product(
+                    pull[i], pull_low[i] + x[i] * slope_low, x[i], slope
+                )
+        for i in range(len(y_here)):
+            r_here[i], pull[i], pull_low[i] = _pull(pull[i], pull_low[i], w_here[i], unit)
+        for j in range(width + 1):
+            x, total, total_low = columns[j], sums[j], sums_low[j]
+            for i in range(len(y_here)):
+                total[i], total_low[i] = add_product(
+                    total[i], total_low[i] + x[i] * pull_low[i], x[i], pull[i]
+                )
+    for i in range(lanes):
+        for j in range(width + 1):
+            g[0, j], g[1, j] = add_product(g[0, j], g[1, j] + sums_low[j, i], 1.0, sums[j, i])
 
 
 @kernel(allocates=False)
-def precise_gradient(
-    X: Floats, w: Floats, r: Floats, r_low: Floats, unit: float, g: Floats
-) -> None:
-    """g[0] + g[1] = [X 1]ᵀ W r·unit, for a g (2, columns + 1) that starts at zero."""
-    high, low, width = g[0], g[1], X.shape[1]
-    total = total_low = 0.0
-    for i in range(len(X)):
-        pull, pull_low = add_product(0.0, w[i] * (r_low[i] * unit), w[i], r[i] * unit)
-        total, total_low = add_product(total, total_low + pull_low, 1.0, pull)
-        for j in range(width):
-            high[j], low[j] = add_product(high[j], low[j] + X[i, j] * pull_low, X[i, j], pull)
-    high[width], low[width] = total, total_low
+def _pull(high: float, low: float, w: float, unit: float) -> tuple[float, float, float]:
+    """The residual high + low as one float, and w·unit times it as two."""
+    r, r_low = add_product(high, 0.0, 1.0, low)
+    pull, pull_low = add_product(0.0, w * (r_low * unit), w, r * unit)
+    return r, pull, pull_low
 
 
 @kernel(allocates=False)
 def _sparse_pass(
     starts: Ints,
     columns: Ints,
-    entries: Floats,
+    X: Floats,
     y: Floats,
     w: Floats,
-    theta: Floats,
+    high: Floats,
+    low: Floats,
     unit: float,
     r: Floats,
-    r_low: Floats,
     g: Floats,
 ) -> None:
-    """`precise_residuals` and `precise_gradient`, for an X in compressed rows."""
-    intercept = theta[-1] if len(theta) == g.shape[1] else 0.0
+    """`precise_pass`, for an X in compressed rows."""
+    level, level_low = (high[-1], low[-1]) if len(high) == g.shape[1] else (0.0, 0.0)
     for i in range(len(y)):
-        high, low = add_product(-y[i], r_low[i], 1.0, intercept)
-        for k in range(starts[i], starts[i + 1]):
-            high, low = add_product(high, low, entries[k], theta[columns[k]])
-        r[i], low = add_product(high, 0.0, 1.0, low)
-        pull, pull_low = add_product(0.0, w[i] * (low * unit), w[i], r[i] * unit)
+        places, entries = columns[starts[i] : starts[i + 1]], X[starts[i] : starts[i + 1]]
+        total, total_low = add_product(-y[i], level_low, 1.0, level)
+        for k in range(len(places)):
+            j, x = np.uint64(places[k]), entries[k]
+            total, total_low = add_product(total, total_low + x * low[j], x, high[j])
+        r[i], pull, pull_low = _pull(total, total_low, w[i], unit)
         g[0, -1], g[1, -1] = add_product(g[0, -1], g[1, -1] + pull_low, 1.0, pull)
-        for k in range(starts[i], starts[i + 1]):
-            j, x = columns[k], entries[k]
+        for k in range(len(places)):
+            j, x = np.uint64(places[k]), entries[k]
             g[0, j], g[1, j] = add_product(g[0, j], g[1, j] + x * pull_low, x, pull)
 
 
 @kernel(allocates=False)
-def _standard_gradient(terms: Floats, centre: Floats, spread: Floats, gradient: Floats) -> None:
+def standard_gradient(terms: Floats, centre: Floats, spread: Floats, gradient: Floats) -> None:
     """From rows that add up to [X 1]ᵀv, fill ``gradient`` with Zᵀv."""
     for j in range(len(gradient)):
         origin, unit = (centre[j], spread[j]) if j < len(centre) else (0.0, 1.0)

@@ -8,22 +8,37 @@ import numpy as np
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
-from lsqlearn.core.vectors import all_finite
-from lsqlearn.linalg.design import Design
+from lsqlearn.core.vectors import divide
+from lsqlearn.linalg.design import ONE_PIECE, Design, weighted_length
+from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import MEND, Factorisation, clearly_full_rank, collinearity_error
 from lsqlearn.linalg.scaling import (
     largest,
     refuse_overflow,
+    relative_weights,
+    restore_response,
     standard_design,
     standard_response,
 )
-from lsqlearn.linear.direct.normal_equations import by_normal_equations
+from lsqlearn.linear.direct.at_once import (
+    CENTRE,
+    LENGTHS,
+    NOTHING,
+    PARAMS,
+    SOLVED,
+    SPREAD,
+    THETA,
+    solve_at_once,
+)
+from lsqlearn.linear.direct.normal_equations import by_normal_equations, normal_equations
 from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.direct.refinement import refined
-from lsqlearn.linear.direct.svd import by_svd
+from lsqlearn.linear.direct.svd import by_svd, full_rank_by_svd
 
 # The normal equations are chosen while they leave the standard errors some eleven digits.
 WELL_CONDITIONED = 300.0
+
+_MORE_ROWS = f"Add rows, drop columns, {MEND}"
 
 
 class Solution(NamedTuple):
@@ -35,30 +50,93 @@ class Solution(NamedTuple):
     uncertainty: Uncertainty
     method: str
     rank: int
+    condition: float
 
 
 def solve(
-    X: Any, y: Floats, weights: Floats | None = None, intercept: bool = True, method: str = "auto"
+    X: Any,
+    y: Floats,
+    weights: Floats | None = None,
+    intercept: bool = True,
+    method: str = "auto",
+    limit: float = WELL_CONDITIONED,
+    names: Sequence[str] | None = None,
 ) -> Solution:
     """Least squares on arrays that have been through the door, with positive weights.
 
-    Never refuses: at low rank the slopes have least norm, and ``uncertainty.null`` is set.
+    At low rank the slopes have least norm, and ``uncertainty.null`` is set. Given the ``names`` of
+    the parameters, collinear columns are refused instead.
     """
-    design = standard_design(X, weights, intercept)
-    return solution(design, y, factorise(design, y, method))
+    design, factors, found = _at_once(X, y, weights, intercept, method, limit, rounds=2)
+    if found is not None:
+        return found
+    if names is not None:
+        refuse_collinear(design, factors, names)
+    return solution(design, y, factors)
+
+
+def standard_factors(
+    X: Any, y: Floats, weights: Floats | None, intercept: bool
+) -> tuple[Design, Factorisation]:
+    """`standard_design` and `factorise`, which are quicker together."""
+    return _at_once(X, y, weights, intercept, "auto", WELL_CONDITIONED, rounds=0)[:2]
+
+
+def _at_once(
+    X: Any,
+    y: Floats,
+    weights: Floats | None,
+    intercept: bool,
+    method: str,
+    limit: float,
+    rounds: int,
+) -> tuple[Any, Any, Solution | None]:
+    """The solution if one kernel can get that far, and otherwise the design and its factors."""
+    (m, width), stage = X.shape, NOTHING
+    n = width + intercept
+    if type(X) is np.ndarray and X.size <= ONE_PIECE and n <= min(m, NARROW) and method != "svd":
+        w, unit = relative_weights(weights, m)
+        extremes = (
+            (float(m), 0, 1.0) if weights is None else (np.add.reduce(w), w.argmax(), w[w.argmin()])
+        )
+        vectors, triangle, roots, r = (
+            np.zeros((5, n)),
+            np.zeros((n, n + 1)),
+            np.empty((2, n, n)),
+            np.empty(m),
+        )
+        limit = 0.0 if method == "qr" else limit
+        stage, normal, condition = solve_at_once(
+            X, y, w, *extremes, limit, rounds, vectors, triangle, roots, r
+        )
+    if stage == NOTHING:
+        design = standard_design(X, weights, intercept)
+        return design, factorise(design, y, method, limit), None
+    method = "normal" if normal else "qr"
+    if stage == SOLVED:
+        return (
+            None,
+            None,
+            _with_errors(vectors[PARAMS], r, w, unit, roots[1], None, method, condition),
+        )
+    design = Design(X, intercept, vectors[CENTRE, :width], vectors[SPREAD, :width], w, unit)
+    factors = Factorisation(method, vectors[THETA], roots[0], vectors[LENGTHS], condition, triangle)
+    return design, factors, None
 
 
 def require_full_rank(data: LinearData, design: Design | None = None) -> Factorisation:
     """Refuse too few rows, and collinear columns by name."""
     require_enough_rows(data)
-    design = design or standard_design(data.X, data.weights, data.intercept)
-    factors = factorise(design, data.y)
+    if design is None:
+        design, factors = standard_factors(data.X, data.y, data.weights, data.intercept)
+    else:
+        factors = factorise(design, data.y)
     refuse_collinear(design, factors, data.names)
     return factors
 
 
 def require_enough_rows(data: LinearData) -> None:
-    data.require_rows(mend=f"Add rows, drop columns, {MEND}")
+    data.require_rows(0, _MORE_ROWS)
 
 
 def refuse_collinear(design: Design, factors: Factorisation, names: Sequence[str]) -> None:
@@ -85,27 +163,32 @@ def factorise(
     # y is centred where X is, and scaled so that no product overflows.
     response = standard_response(design, y, centred=largest(design.centre) > 0)
     factors = _factorise(design, response.y, method, limit)
-    with np.errstate(all="ignore"):
-        np.multiply(factors.theta, response.unit, out=factors.theta)
-        factors.theta[-1] += response.level
+    restore_response(factors.theta, factors.triangle, response.unit, response.level)
     return factors
+
+
+def triangulate(
+    design: Design, y: Floats, method: str = "auto", limit: float = WELL_CONDITIONED
+) -> tuple[Factorisation, bool]:
+    """The normal equations if they are sound, or else QR, and whether the rank is clearly full."""
+    if method in ("auto", "normal"):
+        factors = by_normal_equations(normal_equations(design, y))
+        if factors and factors.condition <= limit and clearly_full_rank(design, factors):
+            return factors, True
+    factors = by_qr(triangle_of(design, y))
+    return factors, clearly_full_rank(design, factors)
 
 
 def _factorise(design: Design, y: Floats, method: str, limit: float) -> Factorisation:
     if design.m < design.n:
-        return by_svd(design, design.weighted_rows(y, slice(None)))
-    if method in ("auto", "normal"):
-        factors = by_normal_equations(design, y)
-        if factors and factors.condition <= limit and clearly_full_rank(design, factors):
-            return factors
-    triangle = triangle_of(design, y)
-    factors = by_qr(triangle)
-    if clearly_full_rank(design, factors):
-        return by_svd(design, triangle) if method == "svd" else factors
-    by_singular_values = by_svd(design, triangle)
+        return by_svd(design, design.weighted_rows(y, slice(None)).copy())
+    factors, full_rank = triangulate(design, y, method, limit)
+    if full_rank:
+        return full_rank_by_svd(factors) if method == "svd" else factors
+    by_singular_values = by_svd(design, factors.triangle)
     if by_singular_values.null is not None and _full_rank_without_weights(design):
         # The rounding in a very heavy row is large, but cannot make the other rows collinear.
-        by_singular_values = by_svd(design, triangle, exact_data=True)
+        by_singular_values = by_svd(design, factors.triangle, exact_data=True)
     return factors if by_singular_values.null is None else by_singular_values
 
 
@@ -119,16 +202,39 @@ def _full_rank_without_weights(design: Design) -> bool:
 
 def solution(design: Design, y: Floats, factors: Factorisation, refine: bool = True) -> Solution:
     """Take a factorisation back to the user's units."""
-    with np.errstate(all="ignore"):
-        params = design.to_user(factors.theta)
-        if refine and all_finite(params):
-            params, residuals = refined(design, y, params, factors)
-        else:
-            residuals = design.times(factors.theta) - y
+    params, root = design.to_user(factors.theta), design.to_user(factors.root)
+    refuse_overflow(params)
+    if refine:
+        params, residuals = refined(design, y, params, factors, root)
         refuse_overflow(params)
-        root_unit, rank = design.weight_unit**0.5, factors.root.shape[1]
-        length = design.length(residuals)
-        dof = design.m - rank
-        root = design.to_user(factors.root) / root_unit
-    uncertainty = Uncertainty(root, estimated_noise(length, dof), dof, factors.null)
-    return Solution(params, residuals, length * length / 2, uncertainty, factors.method, rank)
+    else:
+        residuals = design.times(factors.theta) - y
+    return _with_errors(
+        params,
+        residuals,
+        design.weights,
+        design.weight_unit,
+        root,
+        factors.null,
+        factors.method,
+        factors.condition,
+    )
+
+
+def _with_errors(
+    params: Floats,
+    r: Floats,
+    w: Floats,
+    weight_unit: float,
+    root: Floats,
+    null: Floats | None,
+    method: str,
+    condition: float,
+) -> Solution:
+    length, rank = weighted_length(w, r), root.shape[1]
+    if weight_unit != 1:
+        length *= weight_unit**0.5
+        divide(root.ravel(), weight_unit**0.5)
+    dof = len(r) - rank
+    uncertainty = Uncertainty(root, estimated_noise(length, dof), dof, null)
+    return Solution(params, r, length * length / 2, uncertainty, method, rank, condition)

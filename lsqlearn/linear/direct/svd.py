@@ -9,9 +9,10 @@ counted, so this is the limit of ridge regression as λ goes to 0.
 import numpy as np
 
 from lsqlearn.core.types import EPS, Floats, Ints
+from lsqlearn.core.vectors import row_lengths
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.lapack import thin_qr, thin_svd
-from lsqlearn.linalg.rank import Factorisation, column_rounding
+from lsqlearn.linalg.rank import Factorisation, column_rounding, frobenius
 from lsqlearn.linalg.triangular import inverse_of_triangle
 
 # A basis of the null space of a very wide X would dwarf X itself, so a few mixtures stand in.
@@ -24,7 +25,7 @@ INTERCEPT_FIRST = 1e6
 def by_svd(design: Design, rows: Floats, exact_data: bool = False) -> Factorisation:
     """Solve from the rows of √W [Z y], or from their triangle, which has the same solution."""
     Z, y = rows[:, :-1], rows[:, -1]
-    lengths = np.hypot.reduce(Z, axis=0, initial=0.0)
+    lengths = row_lengths(Z.T)
     rounding = column_rounding(design, lengths, exact_data)
     basic, spare = _split_columns(design, Z / rounding)
 
@@ -38,7 +39,16 @@ def by_svd(design: Design, rows: Floats, exact_data: bool = False) -> Factorisat
         C[np.abs(C) <= np.outer(np.linalg.norm(root[basic], axis=1), slack)] = 0.0
         null = _null_directions(design, basic, spare, C, slack, root)
         _shorten(design, basic, spare, C, root)
-    return Factorisation("svd", root @ (U.T @ y), root, lengths, null)
+    return Factorisation(
+        "svd", root @ (U.T @ y), root, lengths, frobenius(lengths, root), rows, null
+    )
+
+
+def full_rank_by_svd(found: Factorisation) -> Factorisation:
+    """Solve again from the triangle, of a design whose rank is not in doubt."""
+    U, S, Vt = thin_svd(found.triangle[:, :-1] / found.lengths)
+    root = np.ascontiguousarray(Vt.T / S / found.lengths[:, None])
+    return found._replace(method="svd", theta=root @ (found.triangle[:, -1] @ U), root=root)
 
 
 def _split_columns(design: Design, Z: Floats) -> tuple[Ints, Ints]:

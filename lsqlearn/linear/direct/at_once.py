@@ -1,0 +1,124 @@
+"""The steps of solve.py in one kernel, for a dense X of modest size and clearly full rank.
+
+On a small table, calling a dozen kernels from Python takes several times as long as running
+them. This calls the same ones in the same order, and leaves whatever is unusual to solve.py.
+"""
+
+import math
+
+import numpy as np
+
+from lsqlearn.core.kernel import kernel
+from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import copy_into, norm, transpose_into
+from lsqlearn.linalg.design import unscale
+from lsqlearn.linalg.householder import solve_triangle
+from lsqlearn.linalg.rank import fill_rounding, frobenius
+from lsqlearn.linalg.scaling import (
+    MOST_SPREAD,
+    add_moments,
+    power_of_two,
+    restore_response,
+    settle_moments,
+    standardise_response,
+)
+from lsqlearn.linalg.triangular import invert_triangle
+from lsqlearn.linear.direct.normal_equations import (
+    fill_last_column,
+    form_normal_equations,
+    solve_normal_equations,
+)
+from lsqlearn.linear.direct.qr import reflect_to_triangle
+from lsqlearn.linear.direct.refinement import (
+    UNFELT,
+    correct,
+    left_behind,
+    precise_pass,
+    standard_gradient,
+)
+
+# How far the kernel got.
+NOTHING, FACTORISED, SOLVED = range(3)
+# The rows of ``vectors``.
+CENTRE, SPREAD, THETA, LENGTHS, PARAMS = range(5)
+
+
+@kernel
+def solve_at_once(
+    X: Floats,
+    y: Floats,
+    w: Floats,
+    total: float,
+    heaviest: int,
+    lightest: float,
+    limit: float,
+    rounds: int,
+    vectors: Floats,
+    triangle: Floats,
+    roots: Floats,
+    r: Floats,
+) -> tuple[int, bool, float]:
+    """Returns how far it got, whether by the normal equations, and the condition number.
+
+    It fills ``vectors`` (5, n) and ``triangle``, which start at zero, the root in standard and in
+    the user's units, and r. The normal equations give way to QR past a condition number of
+    ``limit``, and there are up to so many ``rounds`` of refinement.
+    """
+    (m, width), n = X.shape, len(triangle)
+    centre, spread = vectors[CENTRE, :width], vectors[SPREAD, :width]
+    theta, lengths, params = vectors[THETA], vectors[LENGTHS], vectors[PARAMS]
+    root, user_root, spare = roots[0], roots[1], np.zeros((3, n))
+    low, misfit, scratch = spare[0], spare[1], spare[2]
+
+    for j in range(width):
+        centre[j], spread[j] = X[heaviest, j] if n > width else 0.0, 1.0
+    sums = np.zeros((3, width))
+    add_moments(X, w, 1 / total, centre, spread, sums)
+    if not settle_moments(sums, n > width, centre, spread):
+        return NOTHING, False, 0.0
+    level, unit = standardise_response(y, w, n > width, r)
+
+    normal, condition = limit > 0, math.inf
+    while True:
+        products = np.zeros((n + 1, n + 1))
+        if normal:
+            form_normal_equations(X, r, w, centre, spread, products)
+            for j in range(n):
+                theta[j] = products[j, n]
+            if not solve_normal_equations(products[:n], theta, triangle, theta):
+                normal = False
+                continue
+            fill_last_column(triangle, theta)
+        else:
+            triangle.fill(0.0)
+            reflect_to_triangle(X, r, w, centre, spread, triangle)
+            solve_triangle(triangle, theta)
+        invert_triangle(triangle, user_root)
+        transpose_into(root, user_root)
+        transpose_into(products, triangle)
+        for j in range(n):
+            lengths[j] = norm(products[j, :n])
+        condition = frobenius(lengths, root)
+        fill_rounding(lengths, centre, spread, lengths[-1] * (n > width), m, scratch)
+        if frobenius(scratch, root) < 1 and (condition <= limit or not normal):
+            break
+        if not normal:
+            return NOTHING, False, 0.0
+        normal = False
+    restore_response(theta, triangle, unit, level)
+
+    copy_into(params, theta)
+    for j in range(n):
+        copy_into(user_root[j], root[j])
+    unscale(params.reshape(n, 1), centre, spread)
+    unscale(user_root, centre, spread)
+    left = left_behind(condition * (condition if normal else 1.0), centre, spread)
+    unit = power_of_two(min(norm(y), MOST_SPREAD))
+    for _ in range(rounds):
+        terms = np.zeros((2, width + 1))
+        precise_pass(X, y, w, params, low, 1 / unit, r, terms)
+        standard_gradient(terms, centre, spread, scratch)
+        size, settled = correct(params, low, root, user_root, scratch, unit, left, misfit)
+        if settled and size <= UNFELT * norm(r) * math.sqrt(lightest):
+            return SOLVED, normal, condition
+    return FACTORISED, normal, condition
