@@ -1,4 +1,4 @@
-"""Linear algebra on tracers, written out as gathers, products and sums."""
+"""Linear maps of tracers, mostly written out as gathers, products and sums."""
 
 import math
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import lsqlearn.autodiff.machine as op
-from lsqlearn.autodiff.tracer import Graph, Tracer, Untraceable
+from lsqlearn.autodiff.tracer import Graph, Tracer, Untraceable, binary
 
 # A product is written out term by term, which must fit in memory.
 MOST_PRODUCT_TERMS = 4_000_000
@@ -74,13 +74,38 @@ def cross(graph: Graph, a: Any, b: Any, axis: int = -1) -> Any:
 def convolve(graph: Graph, a: Any, v: Any, mode: str = "full") -> Any:
     long, short = sorted((graph.lift(a), graph.lift(v)), key=len, reverse=True)
     n, k = len(long), len(short)
-    first, size = {"full": (0, n + k - 1), "same": ((k - 1) // 2, n), "valid": (k - 1, n - k + 1)}[
-        mode
-    ]
+    size = {"full": n + k - 1, "same": n, "valid": n - k + 1}[mode]
+    if long.ndim > 1 or short.ndim > 1 or k == 0:
+        raise Untraceable("convolve of these shapes")
+    if not graph.for_sparse:
+        return graph.record(op.CONVOLVE, long.index, short.index, (size,))
     _require_room(n * k)
     i, j = np.indices((n, k)).reshape(2, -1)
-    kept = (first <= i + j) & (i + j < first + size)
-    return (long[i[kept]] * short[j[kept]]).add_into((i + j - first)[kept], (size,))
+    places = i + j - (n + k - 1 - size) // 2
+    kept = (places >= 0) & (places < size)
+    return (long[i[kept]] * short[j[kept]]).add_into(places[kept], (size,))
+
+
+def interp(graph: Graph, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    x, knots, heights = graph.lift(x), graph.lift(xp), graph.lift(fp)
+    if not (knots.shape == heights.shape == (knots.size,) and knots.size > 1):
+        raise Untraceable("interp of these shapes")
+    if x.value is not None and knots.value is not None:
+        found = graph.lift(np.searchsorted(knots.value[1:], x.value, "right").reshape(x.shape))
+    elif not graph.for_sparse or (knots.value is not None and heights.value is not None):
+        found = graph.record(op.SEARCH, x.index, knots.index, x.shape)
+    else:
+        raise Untraceable("interp between moving knots")
+    xp, fp = (t if t.value is None else t.value for t in (knots, heights))
+    slopes = np.append((fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1]), 0.0)
+    knot, height, slope = (
+        graph.record(op.GATHER, graph.lift(t).index, found.index, x.shape)
+        for t in (knots, heights, slopes)
+    )
+    beyond = x - knot  # negative only before the first knot
+    values = height + binary(op.CHAIN, slope, binary(op.CHAIN, 1.0 - (beyond < 0.0), beyond))
+    values = values if left is None else np.where(beyond < 0.0, left, values)
+    return values if right is None else np.where(x > xp[-1], right, values)
 
 
 def solve(graph: Graph, A: Any, b: Any) -> Any:
@@ -111,7 +136,7 @@ def inv(graph: Graph, A: Any) -> Any:
 def _product(a: Any, b: Any) -> Any:
     terms = math.prod(np.broadcast_shapes(a.shape, b.shape))
     # A stack of small products is no larger than a few copies of what has been computed already.
-    computed = [t.size for t in (a, b) if t.graph.nodes[t.index][0] != op.CONSTANT]
+    computed = [t.size for t in (a, b) if t.value is None]
     if terms > LARGEST_SYSTEM * max(computed, default=0):
         _require_room(terms)
     return a * b

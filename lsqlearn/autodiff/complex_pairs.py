@@ -5,69 +5,93 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.autodiff.tracer import Untraceable
+from lsqlearn.autodiff.tracer import FUNCTIONS, NotReal, Untraceable, require_plain_call
 
 
 class Pair(np.lib.mixins.NDArrayOperatorsMixin):
-    """a + ib, where each is a tracer or plain numbers. ``b`` is None for a real value."""
+    """a + ib, where each is a tracer or plain numbers."""
 
     __pandas_priority__ = 5000
+    dtype = np.dtype(np.complex128)
 
-    def __init__(self, a: Any, b: Any = None) -> None:
+    def __init__(self, a: Any, b: Any) -> None:
         self.a, self.b = a, b
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        # `z += pair` arrives as out=(z,), and Python then binds z to what is returned.
-        in_place = len(options) == 1 and options.get("out", (None,))[0] is inputs[0]
-        if method != "__call__" or (options and not in_place):
-            raise Untraceable(ufunc.__name__)
-        pairs = [value if type(value) is Pair else _paired(value) for value in inputs]
-        if ufunc is not np.conjugate and all(z.b is None for z in pairs):
-            return Pair(ufunc(*(z.a for z in pairs)))
-        if ufunc not in RULES:
-            raise Untraceable(f"{ufunc.__name__} of a complex number")
-        return RULES[ufunc](*pairs)
+        require_plain_call(ufunc, method, inputs, options)
+        return _applied(ufunc, inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _applied(function, args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        raise Untraceable("conversion to an array of numbers")
+        raise NotReal("a complex result")
 
     def __bool__(self) -> bool:
         raise Untraceable("a branch on a parameter")
 
-    @property
-    def real(self) -> "Pair":
-        return Pair(self.a)
+    def __getitem__(self, key: Any) -> "Pair":
+        return Pair(self.real[key], self.imag[key])
 
     @property
-    def imag(self) -> "Pair":
-        return Pair(self.parts()[1])
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(np.shape(self.a), np.shape(self.b))
 
-    def parts(self) -> tuple[Any, Any]:
-        """Both, in one shape."""
-        b = 0.0 if self.b is None else self.b
-        zeros = np.zeros(np.broadcast_shapes(np.shape(self.a), np.shape(b)))
-        return self.a + zeros, b + zeros
+    @property
+    def real(self) -> Any:
+        return self._whole(self.a)
+
+    @property
+    def imag(self) -> Any:
+        return self._whole(self.b)
+
+    def conjugate(self) -> "Pair":
+        return Pair(self.a, -self.b)
+
+    conj = conjugate
+
+    def _whole(self, part: Any) -> Any:
+        return part if np.shape(part) == self.shape else np.broadcast_to(part, self.shape)
+
+
+def _applied(function: Any, operands: Any, **options: Any) -> Any:
+    if function.__name__ not in RULES:
+        raise Untraceable(f"{function.__name__} of a complex number")
+    return RULES[function.__name__](*map(_paired, operands), **options)
 
 
 def _paired(value: Any) -> Pair:
-    if not np.iscomplexobj(value):
-        return Pair(value)
-    return Pair(np.asarray(value).real, np.asarray(value).imag)
+    if type(value) is Pair:
+        return value
+    value = value if hasattr(value, "imag") else np.asarray(value)
+    return Pair(value.real, value.imag) if np.iscomplexobj(value) else Pair(value, 0.0)
 
 
-def _add(z: Pair, w: Pair) -> Pair:
-    return Pair(z.a + w.a, z.b if w.b is None else w.b if z.b is None else z.b + w.b)
+def _is_zero(part: Any) -> bool:
+    return isinstance(part, float) and part == 0
+
+
+def _plus(a: Any, b: Any) -> Any:
+    return b if _is_zero(a) else a if _is_zero(b) else a + b
+
+
+def _minus(a: Any, b: Any) -> Any:
+    return a if _is_zero(b) else a - b
+
+
+def _times(a: Any, b: Any) -> Any:
+    return 0.0 if _is_zero(a) or _is_zero(b) else a * b
 
 
 def _multiply(z: Pair, w: Pair) -> Pair:
-    if z.b is None or w.b is None:
-        return Pair(z.a * w.a, z.a * w.b if z.b is None else z.b * w.a)
-    return Pair(z.a * w.a - z.b * w.b, z.a * w.b + z.b * w.a)
+    real = _minus(_times(z.a, w.a), _times(z.b, w.b))
+    return Pair(real, _plus(_times(z.a, w.b), _times(z.b, w.a)))
 
 
-def _reciprocal(z: Pair) -> Pair:
-    squared = None if z.b is None else z.a * z.a + z.b * z.b
-    return Pair(1.0 / z.a) if squared is None else Pair(z.a / squared, -z.b / squared)
+def _divide(z: Pair, w: Pair) -> Pair:
+    if _is_zero(w.b):
+        return Pair(z.a / w.a, z.b / w.a)
+    return _divide(_multiply(z, w.conjugate()), Pair(_plus(_times(w.a, w.a), w.b * w.b), 0.0))
 
 
 def _exp(z: Pair) -> Pair:
@@ -75,36 +99,44 @@ def _exp(z: Pair) -> Pair:
     return Pair(size * np.cos(z.b), size * np.sin(z.b))
 
 
-def _log(z: Pair) -> Any:
-    return np.log(z) if z.b is None else Pair(np.log(np.hypot(z.a, z.b)), np.arctan2(z.b, z.a))
+def _log(z: Pair) -> Pair:
+    if _is_zero(z.b):
+        return Pair(np.log(z.a), 0.0)
+    return Pair(np.log(np.hypot(z.a, z.b)), np.arctan2(z.b, z.a))
 
 
 def _power(z: Pair, w: Pair) -> Pair:
-    if w.b is None and isinstance(w.a, int | float) and w.a in (2, 3, 4):
+    if _is_zero(w.b) and isinstance(w.a, int | float) and w.a in (2, 3, 4):
         return z * z ** (w.a - 1) if w.a > 2 else z * z
-    return np.exp(w * _log(z))
+    return _exp(_multiply(w, _log(z)))
 
 
 def _tanh(z: Pair) -> Pair:
     """Written so that nothing overflows where the real part is large."""
     t, sech = np.tanh(2 * z.a), 2 * np.exp(-np.logaddexp(2 * z.a, -2 * z.a))
-    return Pair(t, sech * np.sin(2 * z.b)) / Pair(1 + sech * np.cos(2 * z.b))
+    return Pair(t, sech * np.sin(2 * z.b)) / (1 + sech * np.cos(2 * z.b))
 
 
-RULES: dict[np.ufunc, Callable[..., Pair]] = {
-    np.add: _add,
-    np.subtract: lambda z, w: _add(z, -w),
-    np.negative: lambda z: Pair(-z.a, -z.b),
-    np.positive: lambda z: z,
-    np.conjugate: lambda z: z if z.b is None else Pair(z.a, -z.b),
-    np.absolute: lambda z: Pair(np.hypot(z.a, z.b)),
-    np.multiply: _multiply,
-    np.square: lambda z: z * z,
-    np.divide: lambda z, w: z * _reciprocal(w),
-    np.reciprocal: _reciprocal,
-    np.exp: _exp,
-    np.log: _log,
-    np.power: _power,
-    np.sqrt: lambda z: z**0.5,
-    np.tanh: _tanh,
+# By the name of the NumPy function. `special` adds SciPy's.
+RULES: dict[str, Callable[..., Any]] = {
+    "add": lambda z, w: Pair(_plus(z.a, w.a), _plus(z.b, w.b)),
+    "subtract": lambda z, w: Pair(_minus(z.a, w.a), _minus(z.b, w.b)),
+    "negative": lambda z: Pair(-z.a, -z.b),
+    "positive": lambda z: z,
+    "multiply": _multiply,
+    "square": lambda z: z * z,
+    "divide": _divide,
+    "reciprocal": lambda z: 1.0 / z,
+    "exp": _exp,
+    "log": _log,
+    "power": _power,
+    "sqrt": lambda z: z**0.5,
+    "tanh": _tanh,
+    "conjugate": Pair.conjugate,
+    "absolute": lambda z: np.hypot(z.a, z.b),
+    "angle": lambda z, deg=False: np.arctan2(z.b, z.a) * (180 / np.pi if deg else 1.0),
+    "real": lambda z: z.real,
+    "imag": lambda z: z.imag,
+    "sum": lambda z, **options: Pair(np.sum(z.real, **options), np.sum(z.imag, **options)),
 }
+FUNCTIONS[complex] = _applied

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import lsqlearn.autodiff.machine as op
+from lsqlearn.autodiff.loops import LOOPS
 from lsqlearn.autodiff.tracer import Graph, Node, Tracer, binary, join, unary
 from lsqlearn.autodiff.vocabulary import chain
 
@@ -31,9 +32,10 @@ PARTIALS: dict[int, tuple[Partial, ...]] = {
     op.LESS: (),
     op.EQUAL: (),
     op.FLOOR: (),
+    op.SEARCH: (),
     op.SPREAD: (lambda a, b, y: 1.0,),
     op.NEGATIVE: (lambda a, b, y: -1.0,),
-    op.ABS: (lambda a, b, y: 1.0 - 2.0 * (a < 0.0),),  # 1 at zero, so that a fit can leave it
+    op.ABSOLUTE: (lambda a, b, y: 1.0 - 2.0 * (a < 0.0),),  # 1 at zero, so that a fit can leave it
     op.SQRT: (lambda a, b, y: 0.5 / y,),
     op.EXP: (lambda a, b, y: y,),
     op.EXPM1: (lambda a, b, y: np.exp(a),),
@@ -51,8 +53,6 @@ PARTIALS: dict[int, tuple[Partial, ...]] = {
     op.ARCSINH: (lambda a, b, y: 1.0 / np.hypot(a, 1.0),),
     op.ARCCOSH: (lambda a, b, y: ((a - 1.0) * (a + 1.0)) ** -0.5,),
     op.ARCTANH: (lambda a, b, y: 1.0 / ((1.0 - a) * (1.0 + a)),),
-    op.ERF: (lambda a, b, y: 2 / math.sqrt(math.pi) * np.exp(-(a * a)),),
-    op.ERFC: (lambda a, b, y: -2 / math.sqrt(math.pi) * np.exp(-(a * a)),),
 }
 
 
@@ -64,11 +64,11 @@ class Calculus(Graph):
     keep their positions but have no values here, since one copy serves every set of data.
     """
 
-    __slots__ = ("_recorded", "_scalars", "traced", "traced_constants")
-
     def __init__(self, nodes: Sequence[Node]) -> None:
         super().__init__()
         self._recorded: dict[Node, int] = {}
+        self._wholes: dict[Node, int] = {}
+        self._parts: dict[int, int] = {}
         self._scalars: dict[float, Tracer] = {}
         self.traced: list[Tracer] = []
         for operation, a, b, size in nodes:
@@ -81,9 +81,15 @@ class Calculus(Graph):
 
     def record(self, operation: int, a: int, b: int, shape: tuple[int, ...]) -> Tracer:
         size = math.prod(shape)
-        if operation >= op.ADD:
+        if operation >= op.CHAIN:
             a, b = (self.spread(self.at(operand), size).index for operand in (a, b))
         node = (operation, a, b, size)
+        if node not in self._recorded and operation in LOOPS and LOOPS[operation].results > 1:
+            whole = (operation - LOOPS[operation].part, a, b, size)
+            if whole not in self._wholes:
+                self._wholes[whole] = len(self.nodes)
+                self.nodes.append(whole)
+            self._parts[len(self.nodes)] = self._wholes[whole]
         if node not in self._recorded:
             self._recorded[node] = len(self.nodes)
             self.nodes.append(node)
@@ -95,6 +101,16 @@ class Calculus(Graph):
         if value not in self._scalars:
             self._scalars[value] = super().constant(value, shape)
         return self._scalars[value]
+
+    def with_parts(self) -> list[Node]:
+        """The nodes, where an operation with several results is done once and then taken apart."""
+        for operation, _, _, _ in self._wholes:
+            for value in LOOPS[operation].constants:
+                self.lift(value)
+        nodes = list(self.nodes)
+        for index, whole in self._parts.items():
+            nodes[index] = op.PART, whole, whole, nodes[index][3]
+        return nodes
 
     def at(self, index: int) -> Tracer:
         return Tracer(self, index, (self.nodes[index][3],))
@@ -126,11 +142,16 @@ class Calculus(Graph):
             return join([self.spread(da, a.size), self.spread(db, b.size)])
         if operation in (op.GATHER, op.SCATTER):
             return self.record(operation, self.spread(da, a.size).index, second, (size,))
-        terms = [
-            self._product(self.lift(partial(a, b, y)), change)
-            for partial, change in zip(PARTIALS[operation], (da, db), strict=False)
-            if change is not None
-        ]
+        if operation == op.CONVOLVE:
+            pairs = [] if da is None else [(self.spread(da, a.size), b)]
+            pairs += [] if db is None else [(a, self.spread(db, b.size))]
+            terms = [self.record(operation, u.index, v.index, (size,)) for u, v in pairs]
+        else:
+            terms = [
+                self._product(self.lift(partial(a, b, y)), change)
+                for partial, change in zip(PARTIALS[operation], (da, db), strict=False)
+                if change is not None
+            ]
         return sum(terms[1:], terms[0]) if terms else None
 
     def _product(self, a: Tracer, b: Tracer) -> Tracer:

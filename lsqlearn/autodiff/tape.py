@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 import lsqlearn.autodiff.machine as op
+import lsqlearn.autodiff.special  # noqa: F401 (it adds to what can be traced)
 from lsqlearn.autodiff.machine import run
 from lsqlearn.autodiff.program import Program, assemble
+from lsqlearn.autodiff.stand_ins import Copier
 from lsqlearn.autodiff.tracer import Graph, Node, Tracer, Untraceable
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
@@ -112,7 +114,7 @@ class Tape(LoadedProgram):
         """A tape for some of the rows, if each row is computed from its own data alone."""
         m = self.nodes[self.output][3]
         if any(
-            operation in (op.GATHER, op.SCATTER, op.JOIN)
+            operation in op.ACROSS_ROWS
             or (operation == op.CONSTANT and size not in (1, m))
             or (operation == op.PARAMETER and size == m)
             for operation, _, _, size in self.nodes
@@ -138,19 +140,32 @@ def tape_of(result: Tracer, n: int) -> Tape:
     return Tape(tuple(graph.nodes), graph.constants, result.index, n, result.shape)
 
 
-def record(function: Callable[[Any], Any], n: int, *, as_vector: bool) -> Tracer:
+def record(
+    function: Callable[[Any], Any], n: int, *, as_vector: bool, for_sparse: bool = False
+) -> Tracer:
     """Call the function on tracers. `Untraceable` says which of its lines stopped that.
 
     Any exception means "cannot be traced". If the function itself is at fault, calling it on
     numbers will raise again.
     """
-    graph = Graph()
+    graph = Graph(for_sparse)
     try:
-        if as_vector:
-            return graph.lift(function(graph.record(op.PARAMETER, 0, 0, (n,))))
-        return graph.lift(function([graph.record(op.PARAMETER, j, 0, ()) for j in range(n)]))
+        try:
+            return _called(function, graph, n, as_vector)
+        except Exception as error:
+            # NumPy raises a ValueError if one entry of an array is assigned a tracer.
+            if not (graph.wanted_arrays or type(error) is ValueError):
+                raise
+            graph = Graph(for_sparse)
+            return _called(Copier(graph)(function), graph, n, as_vector)
     except Exception as error:
         raise Untraceable(_obstacle(error)) from error
+
+
+def _called(function: Callable[[Any], Any], graph: Graph, n: int, as_vector: bool) -> Tracer:
+    if as_vector:
+        return graph.lift(function(graph.record(op.PARAMETER, 0, 0, (n,))))
+    return graph.lift(function([graph.record(op.PARAMETER, j, 0, ()) for j in range(n)]))
 
 
 def _obstacle(error: Exception) -> str:
@@ -159,5 +174,5 @@ def _obstacle(error: Exception) -> str:
     for frame, number in walk_tb(error.__traceback__):
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
             line = getline(frame.f_code.co_filename, number).strip()
-    what = str(error) if type(error) is Untraceable else "a call that needs plain numbers"
+    what = str(error) if isinstance(error, Untraceable) else "a call that needs plain numbers"
     return f"{what}, in `{line[:100]}`" if line else what

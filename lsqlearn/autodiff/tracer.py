@@ -22,10 +22,10 @@ Node = tuple[int, int, int, int]
 MOST_NODES = 4000
 MOST_ENTRIES_UNPACKED = 200
 
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64, _blank = np.dtype(np.float64), object.__new__
 
-# Filled by `vocabulary`: what each NumPy function means for tracers.
-UFUNCS: dict[str, Callable[..., "Tracer"]] = {}
+# What each function means for tracers. `vocabulary`, `special` and `complex_pairs` fill these.
+UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
@@ -33,21 +33,31 @@ class Untraceable(TypeError):
     """The function did something that a tape cannot hold."""
 
 
+class NotReal(Untraceable):
+    """A complex number, which is traced as a pair of tracers."""
+
+
 class Graph:
-    """What has been recorded. Only the constants differ between two fits of one model."""
+    """What has been recorded. Only the constants differ between two fits of one model.
 
-    __slots__ = ("constants", "nodes")
+    ``for_sparse``, every entry is taken from a fixed place, so that the pattern can be read off.
+    """
 
-    def __init__(self) -> None:
+    __slots__ = ("assignments_left", "constants", "for_sparse", "nodes", "wanted_arrays")
+
+    def __init__(self, for_sparse: bool = False) -> None:
+        self.for_sparse, self.assignments_left = for_sparse, MOST_NODES
+        self.wanted_arrays = False
         self.nodes: list[Node] = []
         self.constants: list[float | Floats] = []
 
     def record(self, operation: int, a: int, b: int, shape: tuple[int, ...]) -> "Tracer":
-        index = len(self.nodes)
-        if index > MOST_NODES:
+        tracer = _blank(Tracer)  # much of a small fit goes here, and __init__ takes twice as long
+        tracer.graph, tracer.index, tracer.shape = self, len(self.nodes), shape
+        if tracer.index > MOST_NODES:
             raise Untraceable("too many operations")
         self.nodes.append((operation, a, b, math.prod(shape) if shape else 1))
-        return Tracer(self, index, shape)
+        return tracer
 
     def constant(self, value: float | Floats, shape: tuple[int, ...]) -> "Tracer":
         self.constants.append(value)
@@ -71,14 +81,27 @@ class Graph:
             return self.constant(array.astype(np.float64, order="C").ravel(), array.shape)
         if array.dtype == object and all(isinstance(v, Tracer | float | int) for v in array.flat):
             return join([self.lift(item) for item in array.flat]).reshape(array.shape)
-        raise Untraceable(f"an operand of type {type(value).__name__}, {array.dtype}")
+        kind = NotReal if array.dtype.kind == "c" else Untraceable
+        raise kind(f"an operand of type {type(value).__name__}, {array.dtype}")
 
 
-def _operator(operation: int, reflected: bool = False) -> Callable[["Tracer", Any], "Tracer"]:
-    def apply(self: "Tracer", other: Any) -> "Tracer":
+def require_plain_call(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> None:
+    # `y += tracer` arrives as out=(y,), and Python then binds y to what is returned.
+    in_place = len(options) == 1 and options.get("out", (None,))[0] is inputs[0]
+    if method != "__call__" or (options and not in_place):
+        raise Untraceable(f"{ufunc.__name__}.{method}".removesuffix(".__call__"))
+
+
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[["Tracer", Any], Any]:
+    operation = getattr(op, ufunc.__name__.upper())
+
+    def apply(self: "Tracer", other: Any) -> Any:
         graph = self.graph
         if type(other) is not Tracer or other.graph is not graph:
-            other = graph.lift(other)
+            try:
+                other = graph.lift(other)
+            except NotReal:
+                return FUNCTIONS[complex](ufunc, (other, self) if reflected else (self, other))
         a, b = (other, self) if reflected else (self, other)
         if a.shape and b.shape and a.shape != b.shape:
             return binary(operation, a, b)
@@ -96,15 +119,18 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         self.graph, self.index, self.shape = graph, index, shape
 
     # The mixin sends every operator through NumPy. The commonest take a short cut.
-    __add__ = __radd__ = __iadd__ = _operator(op.ADD)
-    __mul__ = __rmul__ = __imul__ = _operator(op.MULTIPLY)
-    __sub__ = __isub__ = _operator(op.SUBTRACT)
-    __truediv__ = __itruediv__ = _operator(op.DIVIDE)
-    __rsub__ = _operator(op.SUBTRACT, reflected=True)
-    __rtruediv__ = _operator(op.DIVIDE, reflected=True)
+    __add__ = __radd__ = __iadd__ = _operator(np.add)
+    __mul__ = __rmul__ = __imul__ = _operator(np.multiply)
+    __sub__ = __isub__ = _operator(np.subtract)
+    __truediv__ = __itruediv__ = _operator(np.divide)
+    __rsub__ = _operator(np.subtract, reflected=True)
+    __rtruediv__ = _operator(np.divide, reflected=True)
 
     def __neg__(self) -> "Tracer":
         return self.graph.record(op.NEGATIVE, self.index, self.index, self.shape)
+
+    def __pow__(self, other: Any) -> Any:
+        return self * self if type(other) is int and other == 2 else np.power(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
         if not hasattr(other, "tocoo"):
@@ -117,12 +143,16 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return terms.add_into(np.arange(math.prod(shape)).reshape(shape)[A.row], shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        # `y += tracer` arrives as out=(y,), and Python then binds y to what is returned.
-        in_place = len(options) == 1 and options.get("out", (None,))[0] is inputs[0]
-        rule = UFUNCS.get(ufunc.__name__)
-        if rule is None or method != "__call__" or (options and not in_place):
-            raise Untraceable(f"{ufunc.__name__}.{method}".removesuffix(".__call__"))
-        return rule(*map(self.graph.lift, inputs))
+        if options or method != "__call__":
+            require_plain_call(ufunc, method, inputs, options)
+        if (rule := UFUNCS.get(ufunc.__name__)) is None:
+            raise Untraceable(ufunc.__name__)
+        if len(inputs) == 1:
+            return rule(self)
+        try:
+            return rule(*map(self.graph.lift, inputs))
+        except NotReal:
+            return FUNCTIONS[complex](ufunc, inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function not in FUNCTIONS:
@@ -131,10 +161,13 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         # A sparse matrix leaves a product to its other operand only if that converts like this.
-        if sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse."):
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller.startswith("scipy.sparse."):
             return np.empty((), dtype=object)
-        if self.size > MOST_ENTRIES_UNPACKED or dtype not in (None, object):
-            raise Untraceable("conversion to an array (np.stack and np.concatenate are traced)")
+        self.graph.wanted_arrays = True
+        is_wanted_as_numbers = dtype not in (None, object) or caller.startswith("scipy.")
+        if self.size > MOST_ENTRIES_UNPACKED or is_wanted_as_numbers:
+            raise Untraceable("conversion to an array of numbers")
         entries, flat = np.empty(self.size, dtype=object), self.ravel()
         for i in range(self.size):
             entries[i] = flat[i]
@@ -155,6 +188,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return self.take(self.positions()[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self.graph.assignments_left -= 1
+        if self.graph.assignments_left < 0:
+            raise Untraceable("too many assignments")
         new, positions = self.graph.lift(value), self.positions()
         positions[key] = self.size + new.positions()
         self.index = join([self, new]).take(positions).index
@@ -166,6 +202,20 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def value(self) -> Any:
+        """That of a constant, flattened. None for anything that may depend on a parameter."""
+        operation, position, _, _ = self.graph.nodes[self.index]
+        return self.graph.constants[position] if operation == op.CONSTANT else None
+
+    @property
+    def real(self) -> "Tracer":
+        return self
+
+    @property
+    def imag(self) -> Floats:
+        return np.zeros(self.shape)
 
     @property
     def T(self) -> "Tracer":

@@ -1,4 +1,4 @@
-"""The NumPy and SciPy functions that can be traced, each in terms of the machine's operations.
+"""The NumPy functions that can be traced, each in terms of the machine's operations.
 
 A truth value is a float here, 1 or 0.
 """
@@ -12,16 +12,19 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 import lsqlearn.autodiff.machine as op
-from lsqlearn.autodiff.algebra import convolve, cross, dot, einsum, inv, matmul, solve
+from lsqlearn.autodiff.algebra import convolve, cross, dot, einsum, interp, inv, matmul, solve
 from lsqlearn.autodiff.tracer import (
     FUNCTIONS,
     UFUNCS,
     Graph,
     Tracer,
+    Untraceable,
     binary,
     join,
     unary,
 )
+
+LARGEST = np.finfo(float).max
 
 
 def chain(a: Any, b: Any) -> Any:
@@ -35,8 +38,7 @@ def choose(truth: Any, a: Any, b: Any) -> Any:
 
 def power(a: Any, b: Any) -> Any:
     """Small fixed exponents become products and roots, which are many times quicker."""
-    operation, position, _, _ = b.graph.nodes[b.index]
-    exponent = b.graph.constants[position] if operation == op.CONSTANT else None
+    exponent = b.value
     if not isinstance(exponent, float) or abs(exponent) not in (0.5, 1, 2, 3, 4):
         return binary(op.POWER, a, b)
     size = abs(exponent)
@@ -113,6 +115,48 @@ def select(graph: Graph, conditions: Any, choices: Any, default: Any = 0.0) -> A
     return default
 
 
+def piecewise(graph: Graph, x: Any, conditions: Any, pieces: Any, *args: Any, **kwargs: Any) -> Any:
+    conditions = conditions if type(conditions) in (list, tuple) else [conditions]
+    values = [piece(x, *args, **kwargs) if callable(piece) else piece for piece in pieces]
+    otherwise = values.pop() if len(values) > len(conditions) else 0.0
+    return select(graph, conditions[::-1], values[::-1], otherwise)  # the last one wins
+
+
+def nan_to_num(
+    graph: Graph, a: Any, *, nan: float = 0.0, posinf: float = LARGEST, neginf: float = -LARGEST
+) -> Any:
+    return select(graph, [np.isfinite(a), a > 0.0, a < 0.0], [a, posinf, neginf], nan)
+
+
+def pad(
+    graph: Graph, a: Any, width: Any, mode: str = "constant", constant_values: Any = 0.0
+) -> Any:
+    if mode in ("edge", "reflect", "symmetric", "wrap"):
+        return a.take(np.pad(a.positions(), width, mode))  # type: ignore[call-overload]
+    if mode != "constant" or np.ndim(constant_values):
+        raise Untraceable("this kind of padding")
+    return np.append(a, constant_values).take(np.pad(a.positions(), width, constant_values=a.size))
+
+
+def trapezoid(graph: Graph, y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = np.moveaxis(graph.lift(y), axis, -1)  # type: ignore[type-var]
+    if x is not None:
+        dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(x, axis, -1))
+    return np.sum((y[..., 1:] + y[..., :-1]) * (dx / 2), -1)
+
+
+def extreme(better: Any) -> Callable[..., Any]:
+    """The greatest or the least entry, by a tournament of halves."""
+
+    def traced(graph: Graph, a: Any, axis: Any = None) -> Any:
+        a = a.ravel() if axis is None else np.moveaxis(a, axis, 0)
+        while (half := (len(a) + 1) // 2) < len(a):
+            a = better(a[:half], a[-half:])
+        return a[0]
+
+    return traced
+
+
 def rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only moves entries about is traced by letting it move their positions."""
     return lambda graph, a, *args, **kwargs: a.take(function(a.positions(), *args, **kwargs))
@@ -139,14 +183,14 @@ def combining(function: Callable[..., Any]) -> Callable[..., Any]:
 
 _UNARY = (
     "negative sqrt exp floor expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh "
-    "arcsinh arccosh arctanh erf erfc"
+    "arcsinh arccosh arctanh absolute"
 )
 _BINARY = "add subtract multiply divide less equal arctan2 hypot"
 UFUNCS.update({name: partial(unary, getattr(op, name.upper())) for name in _UNARY.split()})
 UFUNCS.update({name: partial(binary, getattr(op, name.upper())) for name in _BINARY.split()})
 UFUNCS.update(
-    absolute=partial(unary, op.ABS),
-    fabs=partial(unary, op.ABS),
+    fabs=np.absolute,
+    conjugate=np.positive,
     positive=lambda a: a.astype(float),
     power=power,
     float_power=power,
@@ -179,10 +223,9 @@ UFUNCS.update(
     bitwise_and=np.logical_and,
     bitwise_or=np.logical_or,
     matmul=matmul,
-    expit=lambda a: 1.0 / (1.0 + np.exp(-a)),
-    logit=lambda a: np.log(a / (1.0 - a)),
-    ndtr=lambda a: 0.5 * unary(op.ERFC, a * -math.sqrt(0.5)),
-    xlogy=lambda a, b: chain(a, np.log(b)),
+    isnan=lambda a: a != a,
+    isinf=lambda a: abs(a) == math.inf,
+    isfinite=lambda a: abs(a) < math.inf,
 )
 
 _REARRANGING = (
@@ -196,7 +239,18 @@ FUNCTIONS.update(
     {
         np.where: where,
         np.select: select,
+        np.piecewise: piecewise,
+        np.nan_to_num: nan_to_num,
         np.clip: clip,
+        np.max: extreme(np.maximum),
+        np.amax: extreme(np.maximum),
+        np.min: extreme(np.minimum),
+        np.amin: extreme(np.minimum),
+        np.pad: pad,
+        np.interp: interp,
+        np.trapezoid: trapezoid,
+        np.real: lambda graph, a: a,
+        np.iscomplexobj: lambda graph, a: False,
         np.sinc: sinc,
         np.polyval: polyval,
         np.sum: total,

@@ -157,7 +157,7 @@ class Problem:
         """The fit with exact derivatives, or None if there is no tape that can be trusted."""
         n, sparse = len(user.names), self._sparse()
         try:
-            result = record(user.call, n, as_vector=self.takes_vector)
+            result = record(user.call, n, as_vector=self.takes_vector, for_sparse=bool(sparse))
             if not user.fits(result.shape):
                 return None
             tape = sparse and sparse.sparse_tape(result, n, self.options)

@@ -61,7 +61,7 @@ def test_values_are_numpys_and_both_jacobians_are_the_slopes(name):
     with np.errstate(invalid="ignore"):
         direct = f(THETA)
         slopes = np.array([f(THETA + h) - f(THETA - h) for h in 1e-6 * np.eye(N)]) / 2e-6
-    tape = SparseTape(record(f, N, as_vector=True), N, np.inf)
+    tape = SparseTape(record(f, N, as_vector=True, for_sparse=True), N, np.inf)
     values, dense = np.empty(direct.size), np.empty((N, direct.size))
     tape.values(THETA, values)
     assert tape.shape == direct.shape

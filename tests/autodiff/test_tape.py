@@ -75,6 +75,16 @@ FUNCTIONS = {
     "by group": lambda p: p[np.array([0, 0, 1, 2, 1, 0, 2])] * X * p[::-1][0],
     "grid": lambda p: np.exp(-((X[:, None] - p[0]) ** 2) - (X[None, :3] - p[1]) ** 2),
     "series": lambda p: pd.Series(X) * p[0] + p[1] / pd.Series(X),
+    "modulus": lambda p: np.abs(p[0] / (1 + 1j * X * p[1]) + p[2]) + np.angle(X + 1j * p[1]),
+    "real part": lambda p: np.real(np.exp((1j * p[0] - p[1]) * X) * (2 + 1j)) + (p[2] * 1j).imag,
+    "shifted template": lambda p: p[2] * np.interp(1.5 * X[::-1] - p[1], X, X**2),
+    "moving knots": lambda p: np.interp(X, X * p[0] + 0.12, np.sin(p[2] * X), p[1], -p[1]),
+    "fitted knots": lambda p: np.interp(X, [0.2, 0.5, 0.8], [p[0], p[1] ** 2, p[2]]),
+    "piecewise": lambda p: np.piecewise(X, [p[0] > X, p[1] > X], [lambda x: x * p[2], 1, p[0]]),
+    "nan_to_num": lambda p: np.nan_to_num(np.sqrt(X - p[1]), nan=2.0),
+    "pad": lambda p: np.pad(p * p, (2, 1), constant_values=3) * np.pad(p, (1, 2), "reflect"),
+    "unit area": lambda p: X ** p[0] / np.trapezoid(X ** p[1], X) / np.trapezoid(p, dx=0.1),
+    "unit height": lambda p: X / np.max(np.sin(4 * p[0] * X)) + np.outer(p, X).min(axis=0),
     "constant": lambda p: X,
     "accumulate": accumulate,
     "assign": assign,
@@ -164,14 +174,45 @@ def test_exp_agrees_with_numpy_over_its_whole_range():
         lambda p: X * max(p[0], p[1]),
         lambda p: X[p[0] < X],
         lambda p: (p[0] * X).astype(np.float32),
-        lambda p: np.abs(np.exp(1j * p[0] * X)),
-        lambda p: special.gamma(p[0] * X),
-        lambda p: np.interp(X - p[0], X, X**2),
+        lambda p: np.exp(1j * p[0] * X),
+        lambda p: special.jv(p[0], X),
+        lambda p: special.lambertw(-p[0] * X, -1).real,
         lambda p: [p[0] * value for value in range(100_000)],
     ],
 )
 def test_what_a_tape_cannot_hold_is_declined(function):
     assert trace(function, 3, as_vector=True) is None
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize(("n", "k"), [(1, 1), (5, 8), (30, 9), (16, 16), (700, 43)])
+def test_convolution_in_both_operands(mode, n, k):
+    a, b = np.random.default_rng(n).normal(size=n), np.random.default_rng(k).normal(size=k)
+    tape = trace(lambda p: np.convolve(a + p[0], b * p[1], mode), 2, as_vector=False)
+    values, J = evaluate(tape, np.array([0.0, 1.0]))
+    expected = np.convolve(a, b, mode)
+    np.testing.assert_allclose(values, expected, atol=1e-13)
+    np.testing.assert_allclose(J, [np.convolve(np.ones(n), b, mode), expected], atol=1e-13)
+
+
+def test_interp_takes_inputs_in_any_order():
+    rng = np.random.default_rng(0)
+    knots, heights = np.sort(rng.normal(size=300)), rng.normal(size=300)
+    x = np.r_[2 * rng.normal(size=999), knots, np.inf, -np.inf, np.nan]
+    tape = trace(lambda p: np.interp(x - p[0], knots, heights), 1, as_vector=False)
+    values, _ = evaluate(tape, np.zeros(1))
+    np.testing.assert_allclose(values, np.interp(x, knots, heights), atol=1e-12)
+
+
+@pytest.mark.parametrize("m", [495, 496, 497, 992, 1500])
+def test_a_long_vector_is_taken_in_blocks_with_the_same_result(m):
+    def model(x, a, b, c):
+        return a * b * special.voigt_profile(x - c, a, b) + np.sin(c) * special.airy(b * x)[2] + c
+
+    x = np.linspace(-3, 3, m)
+    values, J = evaluate(trace(lambda p: model(x, *p), 3, as_vector=False), THETA)
+    np.testing.assert_allclose(values, model(x, *THETA), rtol=1e-13)
+    np.testing.assert_allclose(J, five_point(lambda p: model(x, *p), THETA), atol=1e-8)
 
 
 def test_memory_does_not_grow_with_the_length_of_the_formula():

@@ -25,7 +25,7 @@ KNOWN = {"no other cycle": (), "the year": (12.0,), "the year and 44 months": (1
 PERIODS = 1 / np.linspace(1 / 150, 1 / 6, 400)
 
 _SYMBOLS = {op.ADD: "+", op.SUBTRACT: "−", op.MULTIPLY: "×", op.DIVIDE: "/", op.POWER: "^"}
-_FUNCTIONS = {getattr(op, name): name.lower() for name in vars(op) if name.isupper()}
+_FUNCTIONS = {code: name.lower() for name, code in reversed(vars(op).items()) if type(code) is int}
 
 
 def _traced(model: Callable[..., Any]) -> tuple[Tape, list[str]]:

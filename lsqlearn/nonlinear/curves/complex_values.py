@@ -96,6 +96,6 @@ class _Part:
 
 
 def _both_parts(function: Callable[..., Any], x: Any, params: Any) -> tuple[Any, Any]:
-    values = function(fresh(x), *(Pair(p) if type(p) is Tracer else p for p in params))
-    values = values if type(values) is Pair else np.asanyarray(values)
-    return values.parts() if type(values) is Pair else (values.real, values.imag)
+    values = function(fresh(x), *params)
+    values = values if type(values) in (Pair, Tracer) else np.asanyarray(values)
+    return values.real, values.imag

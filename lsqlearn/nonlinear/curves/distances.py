@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
-from lsqlearn.autodiff.machine import GATHER, JOIN, SCATTER
+from lsqlearn.autodiff.machine import ACROSS_ROWS
 from lsqlearn.autodiff.tape import Tape, trace
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Floats
@@ -148,7 +148,7 @@ class TracedCurve:
         self._in_x = tape.for_columns(np.arange(n, tape.n))
         self._constants, self._theta = constants, np.zeros(tape.n)
         # Unless entries are moved about, each row is computed from its own x alone.
-        self.is_by_row = not any(node[0] in (GATHER, SCATTER, JOIN) for node in tape.nodes)
+        self.is_by_row = not any(node[0] in ACROSS_ROWS for node in tape.nodes)
 
     def evaluate(self, theta: Floats, X: Floats, h: Floats, slopes: Floats) -> None:
         self._run(self._in_x, theta, X, h, slopes)
@@ -173,6 +173,7 @@ def traced_curve(
 
     def shifted(theta: Any) -> Any:
         graph, columns = theta[n].graph, []
+        constants.clear()  # there may be a second attempt
         for k, column in enumerate(X):
             constants.append(len(graph.constants))
             columns.append(graph.lift(column) + theta[n + k])

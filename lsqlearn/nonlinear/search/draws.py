@@ -13,6 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 import lsqlearn.autodiff.machine as op
+from lsqlearn.autodiff.loops import evaluate
 from lsqlearn.autodiff.structure import PRODUCTS, WAVES, dependencies
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.types import Flags, Floats
@@ -275,11 +276,11 @@ class Candidates:
                 known[node] = thetas[:, a : a + 1]
             elif operation == op.CONSTANT:
                 known[node] = self._constants[a][rows % size if size > 1 else rows[:, :1] * 0]
-            elif operation < op.ADD:
+            elif operation < op.CHAIN:
                 known[node] = self._evaluate(a, rows, thetas, known)
             else:
                 operands = [self._evaluate(k, rows, thetas, known) for k in (a, b)]
-                known[node] = _apply(operation, *np.broadcast_arrays(*operands))
+                known[node] = evaluate(operation, *np.broadcast_arrays(*operands))
         return known[node]
 
 
@@ -288,7 +289,7 @@ _INVERSES: dict[int, Any] = {
     op.LOG: np.exp,
     op.SQRT: np.square,
     **dict.fromkeys(PRODUCTS, lambda square: np.sqrt(np.abs(square))),
-    **dict.fromkeys((op.ABS, op.JOIN, op.GATHER, op.SCATTER), np.positive),
+    **dict.fromkeys((op.ABSOLUTE, *op.ACROSS_ROWS), np.positive),
 }
 
 
@@ -304,9 +305,3 @@ _LEAVES = (op.PARAMETER, op.CONSTANT)
 
 def _bits(flags: Flags) -> int:
     return sum(1 << j for j in np.flatnonzero(flags).tolist())
-
-
-def _apply(operation: int, a: Floats, b: Floats) -> Floats:
-    memory = np.concatenate([a, b, a], axis=None)
-    op.run(np.array([[operation, 2 * a.size, 0, a.size, a.size]]), memory, memory)
-    return memory[2 * a.size :].reshape(a.shape)

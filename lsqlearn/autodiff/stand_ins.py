@@ -1,0 +1,200 @@
+"""Stand-ins for the functions of NumPy and SciPy that insist on real arrays.
+
+Most of NumPy hands a tracer back to it. ``np.zeros``, ``np.array``, ``scipy.stats`` and the filters
+do not. A model that stops at one of those is copied, and the copy sees stand-ins under those names.
+Neither the libraries nor the model itself are changed.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import copy
+from dataclasses import fields, is_dataclass
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lsqlearn.autodiff.algebra import convolve
+from lsqlearn.autodiff.tracer import FUNCTIONS, Graph, Tracer, Untraceable
+from lsqlearn.autodiff.vocabulary import pad
+
+# Each copies a whole array, and a model with more of them works entry by entry.
+MOST_ASSIGNMENTS = 16
+# With a window longer than this, SciPy's transforms beat a sum.
+LONGEST_WINDOW = 2000
+_PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
+_BLANKS = {"zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like"}
+
+
+def _array(graph: Graph, values: Any, dtype: Any = float, **_: Any) -> Tracer:
+    if type(values) in (list, tuple):
+        values = np.stack([_array(graph, item) for item in values])  # type: ignore[type-var]
+    return graph.lift(values).astype(dtype)
+
+
+def _signal_convolve(graph: Graph, a: Any, b: Any, mode: str = "full", method: str = "") -> Any:
+    if min(len(a), len(b)) > LONGEST_WINDOW:
+        raise Untraceable("a convolution with a long window")
+    if mode == "same" and len(a) < len(b):
+        return convolve(graph, a, b)[(len(b) - 1) // 2 :][: len(a)]
+    return convolve(graph, a, b, mode)
+
+
+def _filter(graph: Graph, a: Any, weights: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
+    width = (len(weights) - 1) // 2, len(weights) // 2
+    padded = pad(graph, graph.lift(a), width, _PADDING.get(mode, mode), cval)
+    return convolve(graph, padded, weights, "valid")
+
+
+def _blur(graph: Graph, a: Any, sigma: float, *, truncate: float = 4.0, **ends: Any) -> Any:
+    if type(sigma) is Tracer:
+        raise Untraceable("a filter whose length depends on a parameter")
+    radius = int(truncate * sigma + 0.5)
+    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return _filter(graph, a, weights / weights.sum(), **ends)
+
+
+# By package and name, so that nothing need be imported that the model does not use.
+STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
+    "numpy": dict.fromkeys(("array", "asarray", "asanyarray"), _array),
+    "scipy.signal": dict.fromkeys(("convolve", "fftconvolve", "oaconvolve"), _signal_convolve),
+    "scipy.ndimage": dict.fromkeys(("convolve", "convolve1d"), _filter)
+    | dict.fromkeys(("gaussian_filter", "gaussian_filter1d"), _blur),
+}
+
+
+class Copier:
+    """Copies whatever leads to the model's code."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._copies: dict[int, tuple[Any, Any]] = {}
+        graph.assignments_left = MOST_ASSIGNMENTS
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, ModuleType):
+            is_known = value.__name__.partition(".")[0] in ("numpy", "scipy")
+            return _Module(value, self) if is_known else value
+        if value is np.r_ or value is np.c_:
+            return _Joiner(value, self._graph)
+        if not callable(value) and not is_dataclass(value) or isinstance(value, type):
+            return value
+        if id(value) not in self._copies:
+            self._copies[id(value)] = value, value  # in case it leads back to itself
+            self._copies[id(value)] = value, self._copy(value)
+        return self._copies[id(value)][1]
+
+    def _copy(self, value: Any) -> Any:
+        if type(value) is MethodType:
+            owner = self(value.__self__)
+            is_replaced = type(owner) is _Distribution
+            return (
+                getattr(owner, value.__name__)
+                if is_replaced
+                else MethodType(self(value.__func__), owner)
+            )
+        if type(value) is partial:
+            return partial(self(value.func), *map(self, value.args), **value.keywords)
+        if is_dataclass(value):
+            twin = copy(value)
+            for field in fields(value):
+                if callable(part := getattr(value, field.name, None)):
+                    object.__setattr__(twin, field.name, self(part))
+            return twin
+        package = ".".join(str(getattr(value, "__module__", "")).split(".")[:2])
+        if package.partition(".")[0] in ("numpy", "scipy"):
+            return self._stand_in(value, package)
+        return self._function(value, package) if type(value) is FunctionType else value
+
+    def _function(self, old: FunctionType, package: str) -> FunctionType:
+        code, names = old.__code__, old.__globals__
+        if not package.startswith("lsqlearn"):  # ours only pass the model on
+            used = names.keys() & _names_in(code)
+            names = names | {name: self(names[name]) for name in used}
+        cells = tuple(map(self._cell, old.__closure__ or ()))
+        new = FunctionType(code, names, None, tuple(map(self, old.__defaults__ or ())), cells)
+        new.__kwdefaults__ = old.__kwdefaults__
+        return new
+
+    def _cell(self, cell: CellType) -> CellType:
+        with suppress(ValueError):  # it may be empty
+            if (twin := self(cell.cell_contents)) is not cell.cell_contents:
+                return CellType(twin)
+        return cell
+
+    def _stand_in(self, real: Any, package: str) -> Any:
+        graph, name = self._graph, getattr(real, "__name__", "")
+        if package == "scipy.stats" and hasattr(real, "pdf"):
+            return _Distribution(real, graph)
+        if package == "numpy" and name in _BLANKS:
+            return partial(_blank, graph, real)
+        rule = STAND_INS.get(package, {}).get(name) or FUNCTIONS.get(real)
+        return partial(_either, real, partial(rule, graph)) if rule else real
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from _names_in(constant)
+
+
+def _is_traced(value: Any) -> bool:
+    return type(value) is Tracer or (type(value) in (list, tuple) and any(map(_is_traced, value)))
+
+
+def _either(real: Any, traced: Any, *args: Any, **named: Any) -> Any:
+    return (traced if _is_traced((*args, *named.values())) else real)(*args, **named)
+
+
+def _blank(graph: Graph, real: Any, *args: Any, **named: Any) -> Any:
+    """An array that can be assigned to."""
+    if real.__name__.startswith("full") and _is_traced(args[1:2]):
+        return _blank(graph, real, args[0], 0.0, *args[2:], **named) + args[1]
+    array = real(*args, **named)
+    if type(array) is not np.ndarray or array.dtype != float:
+        return array
+    return graph.lift(np.zeros_like(array) if real.__name__.startswith("empty") else array)
+
+
+class _Module:
+    def __init__(self, real: ModuleType, copier: Copier) -> None:
+        self._real, self._copier = real, copier
+
+    def __getattr__(self, name: str) -> Any:
+        return self._copier(getattr(self._real, name))
+
+
+class _Joiner:
+    """``np.r_`` or ``np.c_``."""
+
+    def __init__(self, real: Any, graph: Graph) -> None:
+        self._real, self._graph = real, graph
+
+    def __getitem__(self, parts: Any) -> Any:
+        if type(parts) is not tuple or not _is_traced(parts):
+            return self._real[parts]
+        join: Any = np.hstack if self._real is np.r_ else np.column_stack
+        return join([_array(self._graph, part) for part in parts])
+
+
+class _Distribution:
+    """One of those in ``scipy.stats``. Calling it freezes its arguments, as there."""
+
+    def __init__(self, real: Any, graph: Graph, *args: Any, **named: Any) -> None:
+        self._real, self._graph, self._args, self._named = real, graph, args, named
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        return _either(self._real, partial(_Distribution, self._real, self._graph), *args, **named)
+
+    def __getattr__(self, name: str) -> Any:
+        from lsqlearn.autodiff.distributions import BELOW, evaluate  # it imports scipy.special
+
+        real = getattr(self._real, name)
+        if name not in BELOW:
+            if self._args or self._named:
+                raise Untraceable(f"{self._real.name}.{name}")
+            return real
+        method = partial(_either, real, partial(evaluate, self._graph, self._real, name))
+        return lambda x, *args, **named: method(x, *self._args, *args, **self._named, **named)
