@@ -27,10 +27,11 @@ _PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
 _BLANKS = {"zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like"}
 
 
-def _array(graph: Graph, values: Any, dtype: Any = float, **_: Any) -> Tracer:
+def _array(graph: Graph, values: Any) -> Tracer:
+    """With no ``dtype``. A model that asks for floats means to have them."""
     if type(values) in (list, tuple):
         values = np.stack([_array(graph, item) for item in values])  # type: ignore[type-var]
-    return graph.lift(values).astype(dtype)
+    return graph.lift(values).astype(float)
 
 
 def _signal_convolve(graph: Graph, a: Any, b: Any, mode: str = "full", method: str = "") -> Any:
@@ -99,7 +100,7 @@ class Copier:
         if is_dataclass(value):
             twin = copy(value)
             for field in fields(value):
-                if callable(part := getattr(value, field.name, None)):
+                if callable(part := getattr(value, field.name, None)) or is_dataclass(part):
                     object.__setattr__(twin, field.name, self(part))
             return twin
         package = ".".join(str(getattr(value, "__module__", "")).split(".")[:2])

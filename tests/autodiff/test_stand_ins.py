@@ -54,7 +54,7 @@ class Spectrum:
 FUNCTIONS = {
     "mask": by_mask,
     "entries": by_entry,
-    "rows": lambda p: np.array([decay(p), X * p[0]]) + np.asarray(p[1] * X, dtype=float),
+    "rows": lambda p: np.array([decay(p), X * p[0]]) + np.asarray(p[1] * X),
     "r_": lambda p: np.r_[decay(p), 0, p[1], [1, p[2]]],
     "c_": lambda p: np.c_[decay(p), X] * np.full(2, p[0]),
     "piecewise": lambda p: np.piecewise(X, [X < 1], [p[0], p[1] * p[2]]),
