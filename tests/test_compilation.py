@@ -67,6 +67,34 @@ def test_other_peoples_numba_code_still_compiles():
     assert printed == "5 6"
 
 
+def test_other_peoples_numba_code_can_call_kernels_that_share_a_callee():
+    printed = run("""
+        import numba, numpy as np
+        from lsqlearn.kernels import dogleg_step, lm_step
+
+        @numba.njit
+        def both(J, r):
+            return lm_step(J, r, 1.0)[0], dogleg_step(J, r, 9.0)[0]
+
+        print(*np.round(both(np.eye(2), np.array([4.0, 0.0])), 9))
+    """)
+    assert printed == "-2.0 -4.0"
+
+
+def test_the_first_curve_fit_compiles_only_its_own_method(tmp_path):
+    code = """
+        import numpy as np, lsqlearn as lsq
+        from numba.core.event import install_recorder
+
+        x = np.arange(9.0)
+        with install_recorder("numba:compile") as recorder:
+            lsq.curve_fit(lambda x, a, k: a * np.exp(-k * x), x, np.exp(-x) + x % 2 / 99, [1, 2])
+        print(*{event.data["dispatcher"].__name__ for _, event in recorder.buffer})
+    """
+    compiled = run(code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}).split()
+    assert {name for name in compiled if name.endswith("_step")} == {"lm_step", "try_step"}
+
+
 @pytest.fixture
 def two_files(tmp_path):
     """A kernel that calls one in another file, in a package with the real decorator."""
@@ -74,7 +102,7 @@ def two_files(tmp_path):
 
     core = tmp_path / "lsqlearn" / "core"
     core.mkdir(parents=True)
-    for name in ("kernel.py", "progress.py"):
+    for name in ("kernel.py", "linking.py", "progress.py"):
         with open(os.path.join(lsqlearn.core.__path__[0], name), "rb") as source:
             (core / name).write_bytes(source.read())
     (tmp_path / "lsqlearn" / "__init__.py").touch()
@@ -95,6 +123,13 @@ def test_a_change_in_a_callee_reaches_its_cached_caller(two_files):
     callee = two_files / "lsqlearn" / "core" / "callee.py"
     callee.write_text(callee.read_text().replace("x + 1", "x + 100"))
     assert run(CALL, cwd=two_files) == "1010 0"
+
+
+def test_a_kernel_that_was_first_compiled_inside_another_can_return_an_array(two_files):
+    callee = two_files / "lsqlearn" / "core" / "callee.py"
+    callee.write_text("import numpy as np\n" + callee.read_text().replace("x + 1", "np.ones(x)"))
+    both = "from lsqlearn.core.caller import inner, outer; print(outer(1), inner(1))"
+    assert [run(both, cwd=two_files) for _ in range(2)] == ["[10.] [1.]"] * 2
 
 
 @pytest.mark.parametrize(

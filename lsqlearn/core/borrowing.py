@@ -7,18 +7,15 @@ must keep its memory alive for as long as it is used.
 
 from typing import Any
 
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic
 
+from lsqlearn.core.kernel import compilable, compiled_as
 from lsqlearn.core.types import Floats
 
 
+@compiled_as(lambda array: _without_owner(array))  # type: ignore[call-arg]
 def borrowed(array: Any) -> Any:
     return array
-
-
-@overload(borrowed, strict=False)
-def _compiled_borrowed(array: Any) -> Any:
-    return lambda array: _without_owner(array)  # type: ignore[call-arg]
 
 
 @intrinsic
@@ -31,7 +28,7 @@ def _without_owner(context: Any, array: Any) -> Any:
     return array(array), generate
 
 
-@register_jitable
+@compilable()
 def carve(store: Floats, rows: int, columns: int) -> tuple[Floats, Floats]:
     """A matrix from the front of a vector, and the rest of the vector."""
     return store[: rows * columns].reshape((rows, columns)), store[rows * columns :]

@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
-from numba import njit
-from numba.core import event
+from numba.core import config, event
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 
+from lsqlearn.core.linking import Body, Kernel
 from lsqlearn.core.progress import Progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -153,22 +153,48 @@ def kernel(
         counting, which otherwise dominates short loops, and compiles sooner.
     """
 
-    options: dict[str, Any] = {
+    def compile_lazily(function: Function) -> Function:
+        if vars(config)["DISABLE_JIT"]:
+            from lsqlearn.core.uncompiled import uncompiled
+
+            return cast(Function, uncompiled(function))
+        dispatcher = Kernel(function, {}, _options(reorder_sums, allocates))
+        with suppress(RuntimeError, OSError):  # with no source file, the kernel runs uncached
+            dispatcher._cache = _ImportAwareCache(function)
+        return cast(Function, dispatcher)
+
+    return compile_lazily if function is None else compile_lazily(function)
+
+
+def compiled_as(
+    twin: Callable[..., Any], *, allocates: bool = True
+) -> Callable[[Function], Function]:
+    """Leave a function as plain Python, and have kernels call a compiled ``twin`` in its place."""
+
+    def mark(function: Function) -> Function:
+        # The type refers to the body only weakly.
+        body = vars(function)["_body"] = Body(twin, _options(False, allocates))
+        vars(function)["_numba_type_"] = body._numba_type_
+        return function
+
+    return mark
+
+
+def compilable(*, allocates: bool = True) -> Callable[[Function], Function]:
+    """Compiled into any kernel that calls it. Called from Python, it stays plain Python."""
+
+    def mark(function: Function) -> Function:
+        return compiled_as(function, allocates=allocates)(function)
+
+    return mark
+
+
+def _options(reorder_sums: bool, allocates: bool) -> dict[str, Any]:
+    return {
+        "nopython": True,
         "nogil": True,
         "error_model": "numpy",
         "fastmath": {"reassoc", "contract"} if reorder_sums else False,
         "no_cfunc_wrapper": True,
         "_nrt": allocates,
     }
-
-    def compile_lazily(function: Function) -> Function:
-        dispatcher: Any = njit(**options)(function)
-        if dispatcher is function:  # NUMBA_DISABLE_JIT is set
-            from lsqlearn.core.uncompiled import uncompiled
-
-            return cast(Function, uncompiled(function))
-        with suppress(RuntimeError, OSError):  # with no source file, the kernel runs uncached
-            dispatcher._cache = _ImportAwareCache(function)
-        return dispatcher
-
-    return compile_lazily if function is None else compile_lazily(function)

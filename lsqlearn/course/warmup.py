@@ -50,7 +50,7 @@ def small_fits() -> dict[str, Callable[[], object]]:
         "lasso": lambda: [lsq.lasso(X, y, 1.0), lsq.lasso_cv(wide, y[:12])],
         "curves": lambda: [
             lsq.curve_fit(_decay, t, levels, [1.0, 1.0], **options).stderr
-            for options in ({}, {"method": "newton"}, {"bounds": (0, 9), "loss": "huber"})
+            for options in ({}, {"method": "newton"}, {"method": "dogleg"}, {"loss": "huber"})
         ],
         "curves of other kinds": lambda: [
             lsq.curve_fit(_untraceable, t, levels, [1.0, 1.0], sigma=1 + t, loss="tukey"),

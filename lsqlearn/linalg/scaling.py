@@ -7,9 +7,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import all_finite, norm, transpose_into
 from lsqlearn.linalg.design import Design
@@ -125,7 +124,7 @@ def standard_response(design: Design, y: Floats, centred: bool = True) -> Respon
     return Response(design, standard, level, unit)
 
 
-@register_jitable
+@compilable()
 def power_of_two(size: float) -> float:
     """A unit near ``size``, by which any number can be divided without rounding."""
     return math.ldexp(1.0, max(math.frexp(size)[1] - 1, -1000))
@@ -169,7 +168,7 @@ def _moments(
     return first, size, second, total
 
 
-@register_jitable(fastmath=False)
+@compilable()
 def _factors(share: float, w: float, x: float, origin: float, unit: float) -> tuple[float, float]:
     """Apart from the sums, since in another order these products could overflow."""
     return share * w, (x - origin) * unit

@@ -9,9 +9,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from numba.extending import overload
-
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compiled_as, kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,6 +45,5 @@ def _choosing(dense: Function, otherwise: Callable[[Sparse, tuple[Any, ...]], An
     vars(choose)["py_func"] = source
     if hasattr(dense, "_numba_type_"):  # Numba then takes this for the kernel itself
         vars(choose)["_numba_type_"] = dense._numba_type_
-    else:
-        overload(choose, strict=False)(lambda *_: source)
-    return cast(Function, choose)
+        return cast(Function, choose)
+    return cast(Function, compiled_as(source)(choose))

@@ -7,7 +7,7 @@ one is. The methods differ only in the step (see `steps`).
 The loop stops when the *offset*, the share of the residual that a step could still remove, is
 below the tolerance or lost in rounding. That is a measure of the gradient that has no units.
 
-A ``register_jitable`` function is compiled into a kernel that calls it, and is otherwise plain
+A `compilable` function is compiled into a kernel that calls it, and is otherwise plain
 Python. So the same loop also drives a model that cannot be traced, and a sparse one.
 """
 
@@ -16,9 +16,8 @@ from enum import IntEnum, auto
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import copy_into, norm
 from lsqlearn.nonlinear.linearisation import (
@@ -110,7 +109,7 @@ def iterate(
     return status, control.iterations, here.size, here.noise, here.error
 
 
-@register_jitable
+@compilable()
 def begin(
     objective: Any, settings: Settings, theta: Floats, bounds: Floats, log: Floats
 ) -> tuple[Linearisation, Point]:
@@ -125,7 +124,7 @@ def begin(
     return model, here
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def stopping_test(
     settings: Settings, model: Linearisation, here: Point, control: Control
 ) -> Status:
@@ -142,14 +141,14 @@ def stopping_test(
     return Status.LIMIT if control.iterations == settings.max_iterations else Status.RUNNING
 
 
-@register_jitable
+@compilable()
 def try_step(objective: Any, model: Linearisation, here: Point, step: Step) -> Trial:
     """Evaluate the residuals after a step, beside what the linear model predicted."""
     theta, r = np.empty(len(here.theta)), np.empty(len(here.r))
     return Trial(theta, r, step, *_measure(objective, model, here, step, theta, r))
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def _measure(
     objective: Any, model: Linearisation, here: Point, step: Step, theta: Floats, r: Floats
 ) -> tuple[float, float, float, float, float, float, bool]:
@@ -163,17 +162,17 @@ def _measure(
     return size, length, slope, curvature, predicted, gain, hidden
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def is_poor(trial: Trial) -> bool:
     return not trial.hidden and -math.inf < trial.gain < GOOD_GAIN
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def is_promising(trial: Trial) -> bool:
     return trial.hidden or trial.gain > LEAST_GAIN
 
 
-@register_jitable
+@compilable()
 def try_bending(objective: Any, model: Linearisation, here: Point, trial: Trial) -> Trial:
     """Give a poor step a second chance, with its geodesic correction, and keep the better."""
     move, old = np.empty(len(here.theta)), trial.step
@@ -194,7 +193,7 @@ def try_bending(objective: Any, model: Linearisation, here: Point, trial: Trial)
     )  # fmt: skip
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def gain_ratio(here: Point, trial: Trial, there: Point) -> float:
     """The decrease in cost, over the decrease that the linear model predicted."""
     if trial.hidden and trial.predicted > 0:  # the slopes at the two ends still show the decrease
@@ -203,7 +202,7 @@ def gain_ratio(here: Point, trial: Trial, there: Point) -> float:
     return trial.gain
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def is_safe(here: Point, trial: Trial, there: Point) -> bool:
     """False if the Jacobian is not finite there, or if a parameter has abruptly lost its effect.
 
@@ -214,14 +213,14 @@ def is_safe(here: Point, trial: Trial, there: Point) -> bool:
     return there.noise < math.inf and not has_collapsed(here, there.lengths, least)
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def move_to(objective: Any, settings: Settings, model: Linearisation, there: Point) -> None:
     recentre(model, there, settings.scaling)
     if settings.method == NEWTON:
         fill_curvature(objective, there.theta, there.r, model.D, model.S)
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def record(
     objective: Any,
     log: Floats,

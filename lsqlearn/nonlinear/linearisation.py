@@ -12,10 +12,9 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload, register_jitable
 
 from lsqlearn.core.borrowing import borrowed, carve
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compilable, compiled_as, kernel
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.householder import fold_rows, ridge_triangle, solve_triangle
@@ -185,12 +184,6 @@ def gradient_of_the_miss(model: Linearisation, here: Point, step: Floats, r: Flo
     return g
 
 
-def new_linearisation(objective: Any, bounds: Floats) -> Linearisation:
-    function: Any = getattr(objective, "function", None)
-    is_sparse = isinstance(function, Sparse)
-    return function.linearisation(bounds) if is_sparse else _new_dense(objective, bounds)
-
-
 def _new_dense(objective: Any, bounds: Floats) -> Linearisation:
     m, n = len(objective.y), bounds.shape[1]
     store = np.empty((n + 1) * m + (3 * n + 9) * n + 2)
@@ -205,7 +198,11 @@ def _new_dense(objective: Any, bounds: Floats) -> Linearisation:
     )
 
 
-overload(new_linearisation, strict=False)(lambda objective, bounds: _new_dense)
+@compiled_as(_new_dense)
+def new_linearisation(objective: Any, bounds: Floats) -> Linearisation:
+    function: Any = getattr(objective, "function", None)
+    is_sparse = isinstance(function, Sparse)
+    return function.linearisation(bounds) if is_sparse else _new_dense(objective, bounds)
 
 
 @dense_only
@@ -227,7 +224,7 @@ def linearise(objective: Any, model: Linearisation, trial: Any) -> Point:
     return point
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def drop_rounding_errors(objective: Any, model: Linearisation, point: Point) -> None:
     for j in range(len(point.theta)):
         faint = point.lengths[j] * abs(point.theta[j]) < FAR_ABOVE_ROUNDING * point.noise
@@ -236,7 +233,7 @@ def drop_rounding_errors(objective: Any, model: Linearisation, point: Point) -> 
                 point.R[k, j] = 0.0
 
 
-@register_jitable(_nrt=False)
+@compilable(allocates=False)
 def column_is_real(objective: Any, model: Linearisation, point: Point, j: int) -> bool:
     """Whether a move that, by column j, stands clear of rounding, does what the column says."""
     moved, r = model.scratch[0], model.spare

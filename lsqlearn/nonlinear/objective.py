@@ -9,10 +9,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numba.extending import overload
 
 from lsqlearn.autodiff.tape import Tape, tape_jacobian, tape_values
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.noise import Whitening
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats, Ints
@@ -153,44 +152,6 @@ def weigh(rows: Floats, root_weights: Floats) -> None:
             rows[j, i] = rows[j, i] * root_weights[i] if root_weights[i] != 0.0 else 0.0
 
 
-def fill_residuals(objective: Any, theta: Floats, r: Floats) -> float:
-    """Fill r, and return its length."""
-    if type(objective) is Traced:
-        return _traced_residuals(objective, theta, r)
-    objective.function.values(theta, r)
-    r -= objective.y
-    objective.weigh(r[None])
-    return np.float64(norm(r))  # so that dividing by it follows the same rules as in a kernel
-
-
-def fill_jacobian(objective: Any, theta: Floats, J: Floats) -> tuple[float, float]:
-    """Fill J (n, m), and return its relative error and the noise in the residuals."""
-    if type(objective) is Traced:
-        return _traced_jacobian(objective, theta, J)
-    error, noise = objective.function.jacobian(theta, J)
-    if noise > 0:
-        each_row = np.full((1, J.shape[1]), noise / J.shape[1] ** 0.5)
-        objective.weigh(each_row)
-        noise = norm(each_row[0])
-    objective.weigh(J)
-    return error, noise
-
-
-def fill_curvature(objective: Any, theta: Floats, r: Floats, D: Floats, S: Floats) -> None:
-    """Fill S with Σ rᵢ∇²rᵢ, its rows and columns divided by D."""
-    second = np.empty((len(theta), len(r)))
-    for j in range(len(theta)):
-        objective.function.second_derivatives(theta, j, second)
-        objective.weigh(second)
-        S[j] = second @ (r / D[j]) / D
-    S[:] = np.nan_to_num((S + S.T) / 2, posinf=0.0, neginf=0.0)
-
-
-def report(objective: Any, iteration: int) -> None:
-    if type(objective) is Objective and objective.progress is not None:
-        objective.progress.update(iteration)
-
-
 def _traced_residuals(objective: Traced, theta: Floats, r: Floats) -> float:
     tape_values(objective.value_code, objective.memory, theta, r)
     y, root_weights = objective.y, objective.root_weights
@@ -207,9 +168,43 @@ def _traced_jacobian(objective: Traced, theta: Floats, J: Floats) -> tuple[float
     return 0.0, 0.0
 
 
-# What kernels call in their place. Newton's method is never compiled, and compiled runs are short.
-_LEAN: dict[str, Any] = {"jit_options": {"_nrt": False}, "strict": False}
-overload(fill_residuals, **_LEAN)(lambda objective, theta, r: _traced_residuals)
-overload(fill_jacobian, **_LEAN)(lambda objective, theta, J: _traced_jacobian)
-overload(fill_curvature, **_LEAN)(lambda *_: lambda objective, theta, r, D, S: None)
-overload(report, **_LEAN)(lambda *_: lambda objective, iteration: None)
+@compiled_as(_traced_residuals, allocates=False)
+def fill_residuals(objective: Any, theta: Floats, r: Floats) -> float:
+    """Fill r, and return its length."""
+    if type(objective) is Traced:
+        return _traced_residuals(objective, theta, r)
+    objective.function.values(theta, r)
+    r -= objective.y
+    objective.weigh(r[None])
+    return np.float64(norm(r))  # so that dividing by it follows the same rules as in a kernel
+
+
+@compiled_as(_traced_jacobian, allocates=False)
+def fill_jacobian(objective: Any, theta: Floats, J: Floats) -> tuple[float, float]:
+    """Fill J (n, m), and return its relative error and the noise in the residuals."""
+    if type(objective) is Traced:
+        return _traced_jacobian(objective, theta, J)
+    error, noise = objective.function.jacobian(theta, J)
+    if noise > 0:
+        each_row = np.full((1, J.shape[1]), noise / J.shape[1] ** 0.5)
+        objective.weigh(each_row)
+        noise = norm(each_row[0])
+    objective.weigh(J)
+    return error, noise
+
+
+@compiled_as(lambda objective, theta, r, D, S: None, allocates=False)  # it is for Newton's method
+def fill_curvature(objective: Any, theta: Floats, r: Floats, D: Floats, S: Floats) -> None:
+    """Fill S with Σ rᵢ∇²rᵢ, its rows and columns divided by D."""
+    second = np.empty((len(theta), len(r)))
+    for j in range(len(theta)):
+        objective.function.second_derivatives(theta, j, second)
+        objective.weigh(second)
+        S[j] = second @ (r / D[j]) / D
+    S[:] = np.nan_to_num((S + S.T) / 2, posinf=0.0, neginf=0.0)
+
+
+@compiled_as(lambda objective, iteration: None, allocates=False)  # compiled runs are short
+def report(objective: Any, iteration: int) -> None:
+    if type(objective) is Objective and objective.progress is not None:
+        objective.progress.update(iteration)

@@ -4,11 +4,22 @@ from typing import Any, NamedTuple
 
 from lsqlearn.core.inputs.checks import choice, count, number
 from lsqlearn.core.losses import Loss
-from lsqlearn.nonlinear.steps.methods import DOGLEG, GRADIENT_DESCENT, LM, METHODS, Settings
+from lsqlearn.nonlinear.steps.methods import (
+    DOGLEG,
+    GAUSS_NEWTON,
+    GRADIENT_DESCENT,
+    LM,
+    METHODS,
+    NEWTON,
+    Settings,
+)
 
 # For each method: the keyword that sets its first control, and that control's default. Descent
 # stops a little short of the Cauchy point, which breaks up its zigzag.
-CONTROLS = (("eta", 0.9), ("eta", 1.0), ("eta", 1.0), ("mu", 1e-3), ("delta", 0.0))
+CONTROLS = {
+    GRADIENT_DESCENT: ("eta", 0.9), NEWTON: ("eta", 1.0), GAUSS_NEWTON: ("eta", 1.0),
+    LM: ("mu", 1e-3), DOGLEG: ("delta", 0.0),
+}  # fmt: skip
 _DESCENT_KEYWORDS = ("batch_size", "learning_rate", "seed")
 # Allowing fewer iterations than this cuts a run short on purpose.
 SHORT_RUN = 100
@@ -34,18 +45,18 @@ class Options(NamedTuple):
     given: frozenset[str] = frozenset()
 
 
-def _default_options(method: int) -> Options:
+def _default_options(method: int | None) -> Options:
     tolerance, limit = (1e-8, 20_000) if method == GRADIENT_DESCENT else (1e-11, 2000)
-    settings = Settings(method, CONTROLS[method][1], tolerance, limit, True, method == LM)
+    settings = Settings(method, CONTROLS[method][1], tolerance, limit, True, method is LM)
     return Options(settings, retry=method in (LM, DOGLEG))
 
 
-_DEFAULTS = [_default_options(method) for method in range(len(METHODS))]
+_DEFAULTS = {method: _default_options(method) for method in METHODS.values()}
 
 
 def checked_options(method: Any, loss: Any, given: dict[str, Any], unit: Any = None) -> Options:
     """``given`` holds the keywords that tune the iteration, and ``unit`` is that of y."""
-    code = METHODS.index(choice(method, "method", METHODS))
+    code = METHODS[choice(method, "method", METHODS)]
     options = _DEFAULTS[code]
     if loss is None and not given:
         return options
@@ -61,7 +72,7 @@ def checked_options(method: Any, loss: Any, given: dict[str, Any], unit: Any = N
         number(given.pop("tolerance", tolerance), "tolerance", at_least=0, below=1),
         count(given.pop("max_iterations", limit), "max_iterations", at_least=0),
         bool(given.pop("scaling", True)),
-        code == LM and bool(given.pop("acceleration", True)),
+        code is LM and bool(given.pop("acceleration", True)),
     )
     # Whoever sets the iteration up by hand, or cuts it short, wants to see it and no other.
     retry = options.retry and not by_hand and settings.max_iterations >= SHORT_RUN

@@ -17,9 +17,16 @@ from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import CONTROLS, Options
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.run import on_bound
+from lsqlearn.nonlinear.steps.methods import METHODS
 from lsqlearn.nonlinear.verdict import Verdict
 
-TITLES = ("gradient descent", "Newton", "Gauss-Newton", "Levenberg-Marquardt", "dogleg")
+TITLES = dict(
+    zip(
+        METHODS.values(),
+        ("gradient descent", "Newton", "Gauss-Newton", "Levenberg-Marquardt", "dogleg"),
+        strict=True,
+    )
+)
 
 # Only the unhappy ones count iterations: at the level of rounding, the count varies by processor.
 REASONS = {
@@ -154,7 +161,7 @@ def _remark(heading: str, names: tuple[str, ...], which: Any) -> str:
 class _LogHistory(History):
     """The log's columns, cut out when they are first read. That takes a tenth of a small fit."""
 
-    def __init__(self, log: Floats, method: int) -> None:
+    def __init__(self, log: Floats, method: int | None) -> None:
         self._log, self._method = log, method
 
     @cached_property

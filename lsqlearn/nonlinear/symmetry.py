@@ -9,9 +9,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import add_multiple, copy_into, norm
 from lsqlearn.nonlinear.linearisation import FAR_ABOVE_ROUNDING, fill_lengths
@@ -106,7 +105,7 @@ def _wrapped(phase: float, meant: float, turn: float, bounds: Floats, k: int) ->
     return phase - turn * (((phase - centre) / turn + 0.5) // 1.0)
 
 
-@register_jitable
+@compilable()
 def _is_symmetry(known: Any, theta: Floats, other: Floats) -> bool:
     """Whether the other point gives the same curve, although it is far from θ."""
     objective, r, lengths, bounds, noise = known

@@ -25,7 +25,7 @@ from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import CONTROLS
 from lsqlearn.nonlinear.run import Run, on_bound, run_from
 from lsqlearn.nonlinear.search.black_box import guarded
-from lsqlearn.nonlinear.steps.methods import LM, Settings
+from lsqlearn.nonlinear.steps.methods import LM, Settings, has_trust_region
 
 # Residuals this much smaller than the data are too small for their rounding to matter.
 NEGLIGIBLE_RESIDUAL = 1e-9
@@ -234,7 +234,9 @@ def _beyond_a_stall(objective: Objective, settings: Settings, run: Run, bounds: 
     One that cannot go downhill has met a kink in the model, or the edge of where it is finite.
     Every joint step then fails, so it is held while the others go on.
     """
-    is_long = run.status == Status.LIMIT and settings.method >= LM and run.iterations >= LONG_RUN
+    is_long = (
+        run.status == Status.LIMIT and has_trust_region(settings) and run.iterations >= LONG_RUN
+    )
     if is_long and run.jacobian_error > 0 and _probe(objective, run, bounds)[1].any():
         # Finite differences round off a kink, so the run creeps along it and never stalls.
         settings = settings._replace(max_iterations=2 * run.iterations)
@@ -249,7 +251,7 @@ def _beyond_a_stall(objective: Objective, settings: Settings, run: Run, bounds: 
         ):
             return run
         before, (lowest, blocked, at_wall) = run, _probe(objective, run, bounds)
-        if blocked.any() or lowest is not run.theta or settings.method != LM:
+        if blocked.any() or lowest is not run.theta or settings.method is not LM:
             run = _carry_on(objective, settings, run, lowest, blocked, bounds)
         petty = max(1e-8, min(run.jacobian_error**2, 0.05 / objective.rows))
         if run.size > before.size * (1 - petty) - 8 * run.noise:
@@ -302,7 +304,7 @@ def _carry_on(
 
     This is a test of the point and not of the method, so it is made by the surest one.
     """
-    if settings.method != LM:
+    if settings.method is not LM:
         settings = settings._replace(method=LM, control=CONTROLS[LM][1], scaling=True)
     for limits in (np.where(held, theta, bounds), bounds):
         left = min(settings.max_iterations - run.iterations, STEPS_IN_A_ROUND)

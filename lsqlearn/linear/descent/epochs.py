@@ -18,9 +18,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.linalg.random import RandomState, shuffle
 
@@ -133,14 +133,9 @@ def load_rows(X: Floats, centre: Floats, unit: Floats, Z: Floats) -> float:
     return largest
 
 
+@compiled_as(lambda array, index: _hint(array, index), allocates=False)  # type: ignore[call-arg]
 def _prefetch(array: Floats, flat_index: int) -> None:
     """Hint to the processor that an entry will soon be read. Harmless out of bounds."""
-
-
-@overload(_prefetch, strict=False)
-def _compiled_prefetch(array: Any, flat_index: Any) -> Any:
-    hint: Any = _hint
-    return lambda array, flat_index: hint(array, flat_index)
 
 
 @intrinsic

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 from numba import float64
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import add_multiple, dot, norm, transpose_into
 from lsqlearn.linalg.design import Design
@@ -236,17 +236,12 @@ def standard_gradient(terms: Floats, centre: Floats, spread: Floats, gradient: F
         gradient[j] = (high + low) / unit
 
 
+@compiled_as(lambda a, b, c: _fma(a, b, c))  # type: ignore[call-arg]
 def fused_multiply_add(a: float, b: float, c: float) -> float:
     """a·b + c with a single rounding. Compiled, it is one instruction."""
     if not math.isfinite(a * b + c):
         return a * b + c
     return float(Fraction(a) * Fraction(b) + Fraction(c))
-
-
-@overload(fused_multiply_add, strict=False)
-def _compiled_multiply_add(a: Any, b: Any, c: Any) -> Any:
-    instruction: Any = _fma
-    return lambda a, b, c: instruction(a, b, c)
 
 
 @intrinsic

@@ -8,9 +8,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import add_multiple, copy_into, norm
 from lsqlearn.nonlinear.linearisation import compress, damped_solve, pin, rounding
@@ -22,7 +21,7 @@ COLLINEAR = 1e-10
 SETTLED = 1e-7
 
 
-@register_jitable
+@compilable()
 def project(basis: Any, linear: Ints, bounds: Floats, theta: Floats, r: Floats) -> float:
     """Set θ's ``linear`` parameters to their best values, fill r, and return its length.
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import dot
 from lsqlearn.nonlinear.dispatch import dense_or_sparse
@@ -23,8 +23,13 @@ from lsqlearn.nonlinear.steps.levenberg_marquardt import (
 )
 from lsqlearn.nonlinear.steps.newton import newton_step, without_the_held
 
-METHODS = ("gradient-descent", "newton", "gauss-newton", "lm", "dogleg")
-GRADIENT_DESCENT, NEWTON, GAUSS_NEWTON, LM, DOGLEG = range(5)
+# Numba leaves out a branch that an argument of None rules out. So the default method, alone, need
+# not wait for the others to compile.
+GRADIENT_DESCENT, NEWTON, GAUSS_NEWTON, DOGLEG, LM = 0, 1, 2, 3, None
+METHODS = {
+    "gradient-descent": GRADIENT_DESCENT, "newton": NEWTON, "gauss-newton": GAUSS_NEWTON,
+    "lm": LM, "dogleg": DOGLEG,
+}  # fmt: skip
 
 # A model is often degenerate on a bound (no amplitude, no width), and a fit that lands there on a
 # wild step may never leave. So a step goes only this far, until a second presses the same way.
@@ -43,7 +48,7 @@ PETTY, CREEP = 1e-3, 1e-8
 class Settings(NamedTuple):
     """``control`` is the first μ, Δ or η. Zero stands for ‖r‖, which suits Δ."""
 
-    method: int
+    method: int | None
     control: float
     tolerance: float
     max_iterations: int
@@ -96,6 +101,22 @@ class Trial(NamedTuple):
 
 
 @dense_or_sparse
+def direction(
+    method: int | None, model: Linearisation, A: Floats, b: Floats, control: Control, size: float
+) -> tuple[Floats, float]:
+    """The method's step q, and the multiple of it to take."""
+    if method is None:
+        return lm_step(A, b, control.value), control.stretch
+    if method == DOGLEG:
+        return dogleg_step(A, b, control.value / size), 1.0
+    if method == GAUSS_NEWTON:
+        return gauss_newton_step(A, b), control.value
+    if method == NEWTON:
+        return newton_step(A, b, without_the_held(A, model.S)), control.value
+    return cauchy_point(A, b), control.value
+
+
+@dense_or_sparse
 def propose(settings: Settings, model: Linearisation, here: Point, control: Control) -> Step:
     """The method's step.
 
@@ -106,16 +127,7 @@ def propose(settings: Settings, model: Linearisation, here: Point, control: Cont
     move, cut = np.empty(len(units)), False
     pressed[1].fill(0.0)
     while True:
-        if settings.method == LM:
-            q, length = lm_step(A, b, control.value), control.stretch
-        elif settings.method == DOGLEG:
-            q, length = dogleg_step(A, b, control.value / here.size), 1.0
-        elif settings.method == GAUSS_NEWTON:
-            q, length = gauss_newton_step(A, b), control.value
-        elif settings.method == NEWTON:
-            q, length = newton_step(A, b, without_the_held(A, model.S)), control.value
-        else:
-            q, length = cauchy_point(A, b), control.value
+        q, length = direction(settings.method, model, A, b, control, here.size)
         if not _stop_short(q, length, units, room, pressed, move):
             return Step(move, control.value, math.sqrt(dot(model.b, model.b)), cut)
         (A, b), cut = pin(A, b, pressed[1], q), True
@@ -163,6 +175,11 @@ def _corrected(
     return inside
 
 
+@compilable(allocates=False)
+def has_trust_region(settings: Settings) -> bool:
+    return settings.method is LM or settings.method == DOGLEG
+
+
 @dense_or_sparse
 def first_control(settings: Settings, here: Point) -> Control:
     return Control(settings.control if settings.control > 0 else here.size, 1.0, 0, 0, 0, math.inf)
@@ -174,7 +191,7 @@ def next_control(
 ) -> Control:
     """Be bolder after a step that went as predicted, and more timid after one that did not."""
     failures, offset = 0 if accepted else control.failures + 1, trial.step.offset
-    if settings.method == LM:
+    if settings.method is LM:
         value = next_mu(control.value, gain, failures)
         # Damping far below the curvature along a rejected step would only repeat that step.
         least = 0.25 * trial.curvature / (trial.length * trial.length)
@@ -185,7 +202,7 @@ def next_control(
         value = min(settings.control, 4 * control.value) if accepted else control.value / 2
     near = settings.acceleration and accepted and offset < NEAR
     stretch = next_stretch(trial.slope, trial.curvature, gain) if near else 1.0
-    creeping = CREEP * offset * offset if settings.method >= LM else 0.0
+    creeping = CREEP * offset * offset if has_trust_region(settings) else 0.0
     petty = trial.hidden or trial.predicted < max(PETTY * here.error * here.error, creeping)
     in_vain = (petty and offset > 0.99 * control.least_offset) or failures > HOPELESS
     idle, least_offset = control.idle + 1 if in_vain else 0, min(control.least_offset, offset)

@@ -1,0 +1,132 @@
+"""Compiling a kernel, with all that it calls, as one program.
+
+Left alone, Numba optimises each function and turns it into machine code, and then does both again
+inside every caller. Kernels are small and nest deeply, so most of a first fit's wait would be such
+repeats. Here a function's *body* is only translated to LLVM's language. The rest is done once, for
+the kernel that Python calls, when its bodies have been linked together.
+"""
+
+import gc
+from copy import copy
+from functools import cached_property
+from typing import Any
+
+from llvmlite.binding import Linkage
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.environment import Environment
+from numba.core.registry import CPUDispatcher
+
+
+class _Unoptimised(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _Translation(_Unoptimised):
+    """One function in LLVM's language, and a list of the libraries that it calls."""
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        """The function with all that it calls, at any depth."""
+        own, numbas = [self], {}
+        for library in own:
+            for callee in library._linking_libraries:
+                if not isinstance(callee, _Translation):
+                    numbas[callee] = None
+                elif callee not in own:
+                    own.append(callee)
+        module = self._final_module.clone()
+        for library in own[1:]:
+            module.link_in(library._final_module, preserve=True)
+        for library in numbas:  # of these, only what is called by now is taken
+            module.link_in(library._get_module_for_linking(), preserve=True)
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr  # another library may bring it too
+        return module
+
+
+class _Program(_Unoptimised):
+    """Only its ``entry`` is called from outside, so the optimiser may drop or reshape the rest."""
+
+    entry: str
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            is_python = function.name.startswith("_ZN") and not function.is_declaration
+            if is_python and function.name != self.entry:
+                function.linkage = Linkage.internal
+
+        super()._optimize_final_module()
+
+
+class _Translator(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        state = self.state
+        state.flags.no_compile = state.flags.no_cpython_wrapper = True
+        state.library = _Translation(state.targetctx.codegen(), function.__qualname__)
+        body = super().compile_extra(function)._replace(entry_point=object())
+        state.targetctx.insert_user_function(body.entry_point, body.fndesc, [body.library])
+        return body
+
+
+class Body(CPUDispatcher):
+    """A function that only compiled code can call."""
+
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        super().__init__(function, {}, options, _Translator)
+
+    def add_overload(self, body: Any) -> None:
+        self.overloads[tuple(body.signature.args)] = body
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        # A bare 0 or True would otherwise have the function translated once more, for that value.
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+
+class Kernel(CPUDispatcher):
+    """A function that Python can call too. Compiled code that calls it takes its body."""
+
+    def __init__(self, function: Any, variables: dict[str, Any], options: dict[str, Any]) -> None:
+        super().__init__(function, variables, options)
+        self._compiler._compile_core = self._link
+
+    @cached_property
+    def _body(self) -> Body:
+        return Body(self.py_func, self.targetoptions)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._body._numba_type_
+
+    def _link(self, arguments: Any, _: Any) -> Any:
+        was_collecting = gc.isenabled()
+        gc.disable()  # it would keep searching the compiler's millions of live objects
+        try:
+            self._body.compile(tuple(arguments))
+        finally:
+            if was_collecting:
+                gc.enable()
+        body = self._body.overloads[tuple(arguments)]
+        context, described = body.target_context, copy(body.fndesc)
+        # The wrapper keeps Python objects in an environment, which the cache knows by name. The
+        # body's own may have been saved already, empty, with some caller.
+        described.env_name += "_wrapper"
+        environment = Environment.from_fndesc(described)
+        program = _Program(context.codegen(), described.qualname)
+        program.entry = described.llvm_cpython_wrapper_name
+        program.enable_object_caching()
+        program.add_linking_library(body.library)
+        with context.push_code_library(program):
+            context.create_cpython_wrapper(
+                program, described, environment, body.call_helper, release_gil=True
+            )
+        entry = context.get_executable(program, described, environment)
+        return body._replace(
+            entry_point=entry, library=program, fndesc=described, environment=environment,
+            type_annotation="", metadata={},
+        )  # fmt: skip
