@@ -4,10 +4,13 @@ Every entry of every vector in the graph has a gradient, which for most is a han
 Their places follow from the gathers and sums alone, so they are worked out once. That leaves a
 list of scalar steps, ``slots[target] += factors[k] * slots[source]``, where the factors are the
 operations' partial derivatives. A gather or a join only renumbers gradients, and takes no step.
+Nor does a value that is used once: its partials are multiplied into those of its user.
 So the work is in proportion to the nonzeros, however many parameters there are.
 """
 
-from functools import lru_cache
+from collections import Counter
+from functools import lru_cache, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,92 +19,139 @@ import lsqlearn.autodiff.machine as op
 from lsqlearn.autodiff.machine import run
 from lsqlearn.autodiff.program import Program, write_program
 from lsqlearn.autodiff.rules import PARTIALS, Calculus
-from lsqlearn.autodiff.structure import Roles
+from lsqlearn.autodiff.structure import STEPS, Roles, dependencies
 from lsqlearn.autodiff.tape import LoadedProgram
 from lsqlearn.autodiff.tracer import Node, Tracer
+from lsqlearn.autodiff.vocabulary import chain
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.types import Flags, Floats, Ints
+
+_LEAVES = (op.PARAMETER, op.CONSTANT)
+_MOVES = (op.JOIN, op.GATHER, op.SPREAD, op.SCATTER)
 
 
 class TooDense(Exception):
     """The gradients have more nonzeros than were allowed."""
 
 
-class Term(NamedTuple):
-    """An operand, and the node of the partial derivative by it, which may be the same at any θ."""
-
-    operand: int
-    partial: int
-    is_fixed: bool
-
-
 class Plan(NamedTuple):
-    """``terms`` has the nodes with a gradient. ``places`` says where each partial is emitted."""
+    """``terms`` has the nodes with a gradient, and for each the node of its partial by an operand.
+
+    ``places`` says where each partial is emitted. The ``fixed`` ones are the same at any θ.
+    """
 
     program: Program
     nodes: list[Node]
     output: int
-    terms: dict[int, list[Term]]
+    terms: dict[int, dict[int, int]]
     places: dict[int, int]
+    fixed: set[int]
     one: int
 
 
+class _Partials(Calculus):
+    """Each varying node's partial derivatives, by the nearest nodes whose gradients are needed.
+
+    A partial is ``fixed`` if it is the same at any θ. If it is also ``gapped``, it may hold zeros,
+    which are gaps in the pattern. So it is not multiplied into one that varies.
+    """
+
+    def __init__(self, nodes: tuple[Node, ...], with_zeros: frozenset[int]) -> None:
+        self.fixed, self._gapped, self._with_zeros = set[int](), set[int](), with_zeros
+        super().__init__(nodes)
+        self.one, self.of = self.lift(1.0), dict[int, dict[int, Tracer]]()
+        self._uses = Counter(
+            k for node in self.nodes if node[0] not in _LEAVES for k in {*node[1:3]}
+        )
+        for index, (operation, a, b, _) in enumerate(list(self.nodes)):
+            if operation == op.PARAMETER:
+                self.of[index] = {}
+            elif operation == op.CONSTANT or not (operands := {a, b} & self.of.keys()):
+                continue
+            elif operation == op.SCATTER:
+                self.of[index] = self._through(a, self.one)
+            elif operation in _MOVES:
+                self.of[index] = dict.fromkeys(operands, self.one)
+            elif own := self._by_rule(index):
+                self.of[index] = own
+
+    def record(self, operation: int, a: int, b: int, shape: tuple[int, ...]) -> Tracer:
+        result = super().record(operation, a, b, shape)
+        operands = set() if operation in _LEAVES else set(self.nodes[result.index][1:3])
+        if operation != op.PARAMETER and operands <= self.fixed:
+            self.fixed.add(result.index)
+            if operands & self._gapped or (operation == op.CONSTANT and a in self._with_zeros):
+                self._gapped.add(result.index)
+        return result
+
+    def _by_rule(self, index: int) -> dict[int, Tracer]:
+        operation, a, b, _ = self.nodes[index]
+        at, own = (self.at(a), self.at(b), self.at(index)), dict[int, Tracer]()
+        for k, rule in zip((a, b), PARTIALS[operation], strict=False):
+            if k in self.of:
+                for operand, term in self._through(k, self.lift(rule(*at))).items():
+                    own[operand] = own[operand] + term if operand in own else term
+        return own
+
+    def _through(self, k: int, partial: Tracer) -> dict[int, Tracer]:
+        """The partial by node k, or those by k's own operands if that takes no more steps."""
+        inner, one = self.of[k], self.one.index
+        if self.nodes[k][0] in (op.PARAMETER, *_MOVES) or min(self._uses[k], len(inner)) > 1:
+            return {k: partial}
+        if partial.index == one:
+            return inner
+        if self._gapped.intersection(each.index for each in (partial, *inner.values())):
+            return {k: partial}
+        return {j: partial if by.index == one else chain(partial, by) for j, by in inner.items()}
+
+
 @lru_cache(maxsize=16)
-def plan(nodes: tuple[Node, ...], output: int, n: int) -> Plan:
-    graph = Calculus(nodes)
-    value, one = graph.traced[output].index, graph.lift(1.0).index
-    found: dict[int, list[tuple[int, int]]] = {}
-    for index, (operation, a, b, _) in enumerate(graph.nodes[: value + 1]):
-        if operation == op.PARAMETER:
-            found[index] = []
-        elif operation in (op.JOIN, op.GATHER, op.SCATTER):
-            if a in found or b in found:
-                found[index] = [(operand, one) for operand in (a, b) if operand in found]
-        elif operation != op.CONSTANT:
-            at = graph.at(a), graph.at(b), graph.at(index)
-            rules = zip((a, b), PARTIALS[operation], strict=False)
-            if pairs := [(k, graph.lift(rule(*at)).index) for k, rule in rules if k in found]:
-                found[index] = pairs
-    varies: list[bool] = []
-    for operation, a, b, _ in graph.nodes:
-        leaf = operation in (op.PARAMETER, op.CONSTANT)
-        varies.append(operation == op.PARAMETER if leaf else varies[a] or varies[b])
+def plan(nodes: tuple[Node, ...], output: int, n: int, with_zeros: frozenset[int]) -> Plan:
+    graph = _Partials(nodes, with_zeros)
+    value, one = graph.traced[output].index, graph.one.index
     needed, terms = {value}, {}
-    for index in reversed(found):
+    for index in reversed(graph.of):
         if index in needed:
-            terms[index] = [Term(k, partial, not varies[partial]) for k, partial in found[index]]
-            needed.update(k for k, _ in found[index])
-    partials = sorted({one, *(term.partial for each in terms.values() for term in each)})
-    ends = np.cumsum([0] + [graph.nodes[k][3] for k in partials]).tolist()
-    program = write_program(graph, value, partials, n, Roles(*np.zeros((3, 0), bool)))
-    places = dict(zip([*partials, -1], ends, strict=True))
-    return Plan(program, graph.nodes, value, dict(reversed(terms.items())), places, one)
+            terms[index] = {k: partial.index for k, partial in graph.of[index].items()}
+            needed.update(terms[index])
+    emitted = sorted({one, *(partial for each in terms.values() for partial in each.values())})
+    ends = np.cumsum([0] + [graph.nodes[k][3] for k in emitted]).tolist()
+    program = write_program(graph, value, emitted, n, Roles(*np.zeros((3, 0), bool)))
+    places = dict(zip([*emitted, -1], ends, strict=True))
+    terms = dict(reversed(terms.items()))
+    return Plan(program, graph.nodes, value, terms, places, graph.fixed, one)
 
 
 @kernel(allocates=False)
 def merge(
-    bins: Ints, spans: Ints, factors: Ints,
-    columns: Any, used: int, latest: Any, steps: Any, out: Ints,
+    bins: Ints, entries: Ints, terms: Ints, spans: Any, factors: Floats,
+    columns: Any, used: int, latest: Any, steps: Any, out: Any,
 ) -> int:  # fmt: skip
-    """Plan sums of gradients. Sum i is of the terms from bins[i] up to bins[i + 1].
+    """Plan sums of gradients. Sum i has every term's ``entries`` from bins[i] up to bins[i + 1].
 
-    A gradient is a span of slots, and ``columns`` has each slot's parameter. New slots are taken
-    from ``used`` on, and the new ``used`` is returned. ``latest`` is each parameter's newest slot.
+    A gradient is a span of slots, and ``columns`` has each slot's parameter. A term is the place of
+    its spans and of its factors, their stride, and whether a factor of zero will always be zero.
+    New slots are taken from ``used`` on, and ``latest`` is each parameter's newest. Returns the new
+    ``used``.
     """
-    step = 0
+    step, slot, one = np.uint64(0), np.uint64(used), np.uint64(1)
     for i in range(len(out)):
-        first = out[i, 0] = used
-        for term in range(bins[i], bins[i + 1]):
-            for source in range(np.uint64(spans[term, 0]), np.uint64(spans[term, 1])):
-                column = columns[source]
-                if latest[column] < first:
-                    latest[column], columns[np.uint64(used)] = used, column
-                    used += 1
-                row = np.uint64(step)
-                steps[row, 0], steps[row, 1], steps[row, 2] = latest[column], factors[term], source
-                step += 1
-        out[i, 1] = used
-    return used
+        first = out[i, 0] = slot
+        for k in range(np.uint64(bins[i]), np.uint64(bins[i + 1])):
+            for t in range(len(terms)):
+                span = np.uint64(terms[t, 0] + entries[k])
+                factor = np.uint64(terms[t, 1] + terms[t, 2] * entries[k])
+                if terms[t, 3] and factors[factor] == 0.0:
+                    continue
+                for source in range(spans[span, 0], spans[span, 1]):
+                    column = columns[source]
+                    if latest[column] < first:
+                        latest[column], columns[slot] = slot, column
+                        slot += one
+                    steps[step, 0], steps[step, 1], steps[step, 2] = latest[column], factor, source
+                    step += one
+        out[i, 1] = slot
+    return int(slot)
 
 
 @kernel(allocates=False)
@@ -120,8 +170,10 @@ class SparseTape(LoadedProgram):
     def __init__(self, result: Tracer, n: int, most_steps: float) -> None:
         from scipy.sparse import csr_array  # slow to import, and most fits never need it
 
-        self._plan = plan(tuple(result.graph.nodes), result.index, n)
-        super().__init__(self._plan.program, result.graph.constants)
+        self._traced, constants = tuple(result.graph.nodes), result.graph.constants
+        with_zeros = frozenset(k for k, data in enumerate(constants) if not np.all(data))
+        self._plan = plan(self._traced, result.index, n, with_zeros)
+        super().__init__(self._plan.program, constants)
         self.shape, self._steps_left = result.shape, min(most_steps, 2**31 - n)
         self._factors, self._values = np.empty(self._plan.places[-1]), np.empty(result.size)
         self._fill_factors(np.zeros(n))  # only the fixed ones are read
@@ -129,7 +181,7 @@ class SparseTape(LoadedProgram):
         self._latest = np.zeros(n, np.uint32)
         self._steps: list[tuple[Any, slice]] = []
 
-        spans = self._spans(result.graph.constants)
+        spans = self._spans(constants).astype(np.int64)
         lengths = spans[:, 1] - spans[:, 0]
         starts = np.concatenate([[0], lengths.cumsum()])
         self._spend(starts[-1])
@@ -144,6 +196,14 @@ class SparseTape(LoadedProgram):
     def pattern(self) -> Any:
         """A CSR matrix with an entry wherever the Jacobian can have one."""
         return self._layout
+
+    @property
+    def edges(self) -> Flags:
+        """The parameters that go into a comparison, so that the function may jump as they move."""
+        n = self._layout.shape[1]
+        pairs = zip(self._traced, dependencies(self._traced), strict=True)
+        bits = reduce(or_, (bits for node, bits in pairs if node[0] in STEPS), 0)
+        return np.array(list(f"{bits:0{n}b}"))[::-1] == "1"
 
     def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
         """J (m, n) in CSR form. Both its error and the function's noise are zero."""
@@ -160,63 +220,59 @@ class SparseTape(LoadedProgram):
             self.values(theta, self._values)
         run(self.program.jacobian_code, self.memory, self._factors)
 
-    def _spans(self, constants: list[Any]) -> Ints:
+    def _spans(self, constants: list[Any]) -> Any:
         """The first slot and the end of the gradient of each entry of the output."""
         nodes, terms = self._plan.nodes, self._plan.terms
-        spans: dict[int, Ints] = {}
+        spans: dict[int, Any] = {}
 
-        def of(index: int) -> Ints:
-            return spans[index] if index in spans else np.zeros((nodes[index][3], 2), np.int64)
+        def of(index: int) -> Any:
+            return spans[index] if index in spans else np.zeros((nodes[index][3], 2), np.uint32)
 
-        last_read = {term.operand: index for index in terms for term in terms[index]}
-        for index in terms:
+        last_read = {operand: index for index in terms for operand in terms[index]}
+        for index, own in terms.items():
             operation, a, b, size = nodes[index]
+            if operation in (op.GATHER, op.SCATTER):
+                places = np.ravel(constants[nodes[b][1]]).astype(np.int64)
             if operation == op.PARAMETER:
-                spans[index] = np.arange(a, a + size)[:, None] + np.arange(2)
+                spans[index] = (np.arange(a, a + size) + np.c_[:2]).T.astype(np.uint32, order="C")
             elif operation == op.JOIN:
                 spans[index] = np.concatenate([of(a), of(b)])
             elif operation == op.SPREAD:
                 spans[index] = np.repeat(spans[a], size, axis=0)
             elif operation == op.GATHER:
-                spans[index] = spans[a].take(np.ravel(constants[nodes[b][1]]).astype(int), axis=0)
+                spans[index] = spans[a].take(places, axis=0)
             elif operation == op.SCATTER:
-                spans[index] = self._sums(spans[a], np.ravel(constants[nodes[b][1]]), size)
+                bins = np.concatenate([[0], np.bincount(places, minlength=size).cumsum()])
+                spans[index] = self._merged(own, spans, bins, places.argsort(kind="stable"))
+            elif list(own.values()) == [self._plan.one]:
+                spans[index] = spans[next(iter(own))]
             else:
-                spans[index] = self._combination(terms[index], spans, size)
-            for operand in {term.operand for term in terms[index]}:
+                spans[index] = self._merged(own, spans, bins := np.arange(size + 1), bins[:-1])
+            for operand in own:
                 if last_read[operand] == index:
                     del spans[operand]
         return of(self._plan.output)
 
-    def _sums(self, spans: Ints, places: Floats, size: int) -> Ints:
-        bins = np.concatenate([[0], np.bincount(places.astype(int), minlength=size).cumsum()])
-        ones = np.full(len(places), self._plan.places[self._plan.one])
-        return self._merged(bins, spans.take(places.argsort(kind="stable"), axis=0), ones)
-
-    def _combination(self, terms: list[Term], spans: dict[int, Ints], size: int) -> Ints:
-        """The gradients after an operation that works entry by entry."""
-        if len(terms) == 1 and terms[0].partial == self._plan.one:
-            return spans[terms[0].operand]
-        sources = np.stack([spans[term.operand] for term in terms], axis=1)
-        factors = np.empty((size, len(terms)), np.int64)
-        for k, (_, partial, is_fixed) in enumerate(terms):
-            first, length = self._plan.places[partial], self._plan.nodes[partial][3]
-            factors[:, k] = np.arange(first, first + length)
-            fixed = self._factors[first : first + length]
-            if is_fixed and not fixed.all():  # a zero in the data is a zero in the pattern
-                sources[:, k, 1] *= fixed != 0
-                sources[:, k, 0] *= fixed != 0
-        bins = np.arange(0, factors.size + 1, len(terms))
-        return self._merged(bins, sources.reshape(-1, 2), factors.ravel())
-
-    def _merged(self, bins: Ints, spans: Ints, factors: Ints) -> Ints:
-        count, first = int(spans[:, 1].sum() - spans[:, 0].sum()), self._used
-        self._spend(count)
+    def _merged(self, own: dict[int, int], spans: dict[int, Any], bins: Ints, entries: Ints) -> Any:
+        nodes, places, fixed = self._plan.nodes, self._plan.places, self._plan.fixed
+        terms = np.array(
+            [
+                (t * len(entries), places[partial], nodes[partial][3] > 1, partial in fixed)
+                for t, partial in enumerate(own.values())
+            ]
+        )
+        sources, first = np.concatenate([spans[operand] for operand in own]), self._used
+        lengths = (sources[:, 1] - sources[:, 0]).reshape(len(own), -1)
+        for row, (_, place, stride, is_fixed) in zip(lengths, terms, strict=True):
+            if is_fixed:  # a zero in the data is a zero in the pattern
+                row *= self._factors[place : place + (len(row) if stride else 1)] != 0
+        self._spend(count := int(lengths.sum()))
         if first + count > len(self._columns):
             self._columns, kept = np.empty(4 * (first + count), np.uint32), self._columns[:first]
             self._columns[:first] = kept
-        steps, out = np.empty((count, 3), np.uint32), np.empty((len(bins) - 1, 2), np.int64)
-        self._used = merge(bins, spans, factors, self._columns, first, self._latest, steps, out)
+        steps, out = np.empty((count, 3), np.uint32), np.empty((len(bins) - 1, 2), np.uint32)
+        sums = bins, entries, terms, sources, self._factors
+        self._used = merge(*sums, self._columns, first, self._latest, steps, out)
         self._steps.append((steps, slice(first, self._used)))
         return out
 

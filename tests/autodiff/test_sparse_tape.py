@@ -78,6 +78,13 @@ def test_zeros_in_the_data_are_zeros_in_the_pattern():
     assert tape.pattern.nnz == BANDED.nnz
 
 
+def test_they_stay_zeros_inside_a_nonlinear_function():
+    def f(p):
+        return np.exp(BANDED.toarray() * np.sin(p * np.ones((N, 1)))).sum(axis=1)
+
+    assert SparseTape(record(f, N, as_vector=True), N, np.inf).pattern.nnz == BANDED.nnz
+
+
 def test_the_work_is_in_proportion_to_the_nonzeros_even_with_a_dense_row():
     def f(p):
         return np.append(np.diff(p) ** 2 * p[0], p.sum())
