@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.triangular import invert_triangle
+from lsqlearn.nonlinear.dispatch import dense_only
 
 
 @kernel(allocates=False)
@@ -27,6 +28,7 @@ def independence(R: Floats, lengths: Floats, root: Floats) -> float:
     return least
 
 
+@dense_only
 def covariance_root(R: Floats, tolerance: float, free: Flags) -> tuple[Floats, Floats | None]:
     """A square root of (JᵀJ)⁻¹, with a column for each unit of rank, and J's null space.
 
@@ -43,3 +45,10 @@ def covariance_root(R: Floats, tolerance: float, free: Flags) -> tuple[Floats, F
     blur = min(10 * tolerance / singular[rank - 1], 0.01) if rank else 0.0
     null[free] = np.where(np.abs(rows[rank:]) > blur, rows[rank:], 0.0).T / lengths[:, None]
     return root, null if null.size else None
+
+
+@dense_only
+def following(R: Floats, root: Floats, which: Ints) -> Floats:
+    """How θ moves with each of these parameters, if those of ``root`` follow to keep the fit."""
+    J = R[:, : len(R)]
+    return np.eye(len(R))[:, which] - root @ (J @ root).T @ J[:, which]

@@ -6,12 +6,14 @@ and its error are found from the profile of the cost instead, which is a stairca
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
+from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.objective import Objective, fill_jacobian
 from lsqlearn.nonlinear.run import Run
 from lsqlearn.nonlinear.search.black_box import guarded
@@ -43,11 +45,14 @@ class Profile:
 
     def __init__(self, objective: Objective, run: Run, bounds: Floats, j: int) -> None:
         self._run, self._bounds, self._limits, self._j = run, bounds, bounds[:, j], j
-        J = np.empty((len(run.theta), len(objective.y)))
-        fill_jacobian(objective, run.theta, J)
-        others = (np.arange(len(J)) != j) & (run.lengths > 0)
-        _, singular, rows = np.linalg.svd(J[others] / run.lengths[others, None], False)
-        self._basis = rows[singular > 1e-9]
+        if isinstance(run.R, Sparse):
+            self._left = partial(run.R.left_of, held=np.arange(len(run.theta)) == j)  # type: ignore
+        else:
+            J = np.empty((len(run.theta), len(objective.y)))
+            fill_jacobian(objective, run.theta, J)
+            others = (np.arange(len(J)) != j) & (run.lengths > 0)
+            _, singular, rows = np.linalg.svd(J[others] / run.lengths[others, None], False)
+            self._basis = rows[singular > 1e-9]
         self._objective = guarded(objective, run.theta)
         self._r = objective.residuals(run.theta)
 
@@ -136,7 +141,7 @@ class Profile:
         # With no slope at all, any change shows that it matters, though the stairs be tiny.
         is_abrupt = excess - self._excess(direction * near) > 0.1
         run = self._run
-        is_level = not run.R[:, self._j].any() and run.size > 1e3 * run.noise
+        is_level = run.is_level[self._j] and run.size > 1e3 * run.noise
         return far if is_abrupt or (excess > 1 and is_level) else None
 
     def _excess(self, move: float) -> float:

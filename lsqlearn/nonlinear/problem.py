@@ -130,7 +130,7 @@ class Problem:
         """The parameters for each row of Y, by compiled runs. NaN where one ends in any doubt."""
         assert self.found is not None
         parameters, data = self.parameters._replace(values=self.found), self.data
-        if data.target.whiten is not None or self.jac is not None or self._sparse():
+        if data.target.whiten is not None or self.jac is not None or self.sparse():
             return None
         call, names = parameters.of_the_free(self.function), parameters.free_names
         user = UserFunction(call, "model", names, data.shape, data.used)
@@ -155,7 +155,7 @@ class Problem:
 
     def _on_a_tape(self, user: UserFunction, progress: Progress) -> Any:
         """The fit with exact derivatives, or None if there is no tape that can be trusted."""
-        n, sparse = len(user.names), self._sparse()
+        n, sparse = len(user.names), self.sparse()
         try:
             result = record(user.call, n, as_vector=self.takes_vector, for_sparse=bool(sparse))
             if not user.fits(result.shape):
@@ -188,7 +188,7 @@ class Problem:
         usable = is_given and np.isfinite(user.at_start(start, self.options.retry)).all()
         if usable:
             user.require_repeatable(start)
-        sparse, m = self._sparse(), len(self.data.y)
+        sparse, m = self.sparse(), len(self.data.y)
         function = sparse and sparse.sparse_numbers(user, self.jac, m, parameters, self.options)
         is_claimed = bool(function or self.jac)
         if not function:
@@ -210,7 +210,7 @@ class Problem:
             function.verify(run.theta, "the end of the fit")
         return answer, user(run.theta), function.derivatives
 
-    def _sparse(self) -> Any:
+    def sparse(self) -> Any:
         """The module that tries the problem as a sparse one, or None if it is to be dense."""
         options, wish = self.options, self.options.sparse
         if wish is False or len(self.parameters.start) < (1 if wish else FEWEST_SPARSE):
@@ -232,14 +232,14 @@ class Problem:
 
     def _require_memory(self, user: UserFunction) -> None:
         if len(user.names) >= FEWEST_SPARSE:
-            from lsqlearn.nonlinear.sparse.choice import require_memory
+            from lsqlearn.nonlinear.sparse.jacobians import require_memory
 
             require_memory(len(self.data.y), len(user.names), user.obstacle)
 
     def _answer(self, objective: Objective, user: UserFunction) -> Answer:
         options, start, bounds = self.options, self.parameters.start, self.parameters.bounds
         if hasattr(objective.function, "sparse_jacobian"):
-            sparse = self._sparse()
+            sparse = self.sparse()
             return sparse.sparse_answer(objective, options, start, bounds, self.absolute_sigma)
         answer = self._minimised(objective, start, bounds)
         run = answer.verdict.run

@@ -84,14 +84,15 @@ def least_squares_answer(
         edges = 0 if verdict.edges is None else verdict.edges.shape[1]
         dof: float = objective.rows - root.shape[1] - edges
         noise, dof = (1.0, math.inf) if absolute_sigma else (estimated_noise(run.size, dof), dof)
+        jumps = None
         if verdict.edges is not None:
             noise = noise or 1e-150  # even exact data leave an edge free between two rows
-            root = np.c_[root, verdict.edges / noise]
-        fields["uncertainty"] = (
-            partial(Uncertainty, root, noise, dof, verdict.null)
-            if type(root) is np.ndarray
-            else root.uncertainty(noise, dof, verdict.null)
-        )
+            jumps = verdict.edges / noise
+        if type(root) is np.ndarray:
+            root = root if jumps is None else np.c_[root, jumps]
+            fields["uncertainty"] = partial(Uncertainty, root, noise, dof, verdict.null)
+        else:
+            fields["uncertainty"] = root.uncertainty(noise, dof, verdict.null, jumps)
     return Answer(verdict, fields)
 
 
@@ -120,10 +121,12 @@ def reason_for(verdict: Verdict, parameters: Parameters) -> str:
     if verdict.converged and verdict.null is not None:
         reason += _remark("Not determined by the data", names, verdict.null.any(axis=1))
         if verdict.null.any(axis=1).sum() > MOST_NAMED:
-            free = len(names) - verdict.root.shape[1]
+            edges = 0 if verdict.edges is None else verdict.edges.shape[1]
+            free = len(names) - verdict.root.shape[1] - edges
+            about = "" if getattr(verdict.root, "is_anchored", True) else "about "
             reason += (
-                f" The Jacobian leaves {free:,} direction{'s' * (free > 1)} free, as it does for a"
-                " map with no anchor (gauge freedom). Fix as many of these parameters."
+                f" The Jacobian leaves {about}{free:,} direction{'s' * (free > 1)} free, as it does"
+                " for a map with no anchor (gauge freedom). Fix as many of these parameters."
             )
     if verdict.converged and verdict.edges is not None:
         reason += " An edge is known only to lie between rows, and its error allows for that."

@@ -16,7 +16,7 @@ from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.core.vectors import norm
-from lsqlearn.nonlinear.covariance import covariance_root, independence
+from lsqlearn.nonlinear.covariance import covariance_root, following, independence
 from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.edges import Profile
 from lsqlearn.nonlinear.iteration import FREE_RANK, NEGLIGIBLE_OFFSET, OFFSET, PARAMS, Status
@@ -43,6 +43,8 @@ CANCELLED = 300.0
 # A Jacobian with more error than this cannot show that a parameter is undetermined.
 CRUDE = 0.01
 MOST_ROUNDS, STEPS_IN_A_ROUND, LONG_RUN, MOST_EDGES = 50, 100, 1000, 20
+# More edges are looked for while they come to no more rows than this in all.
+EDGE_ROWS = 2_000_000
 # Of a sparse problem's parameters, only so many of the steepest are moved alone.
 MOST_PROBED = 20
 
@@ -141,7 +143,8 @@ def roles_in(objective: Objective, n: int) -> Roles:
     """What a tape shows. Of any other function, a parameter may be a phase or an edge."""
     if type(objective.function) is Tape:
         return objective.function.program.roles
-    return Roles(np.zeros(n, bool), np.full(n, n <= MOST_EDGES), np.ones(n, bool))
+    edges = getattr(objective.function, "edges", np.ones(n, bool))
+    return Roles(np.zeros(n, bool), np.full(n, n <= MOST_EDGES), edges)
 
 
 def judge(
@@ -152,12 +155,12 @@ def judge(
     origin: Callable[[], Origin] | None = None,
 ) -> Verdict:
     n, m = len(run.theta), len(objective.y)
-    if isinstance(run.R, Sparse):
-        return _judge_sparse(objective, settings, run, bounds)
-    root = np.empty((n, n))
-    facts = run.log[-1, OFFSET], run.size, run.jacobian_error, objective.y_size, m
-    if is_clear_minimum(int(run.status), *facts, run.theta, run.R, root):
-        return Verdict(run, root)
+    root: Any = None
+    if not isinstance(run.R, Sparse):
+        root = np.empty((n, n))
+        facts = run.log[-1, OFFSET], run.size, run.jacobian_error, objective.y_size, m
+        if is_clear_minimum(int(run.status), *facts, run.theta, run.R, root):
+            return Verdict(run, root)
 
     is_centred = False
     for _ in range(MOST_ROUNDS):
@@ -168,7 +171,7 @@ def judge(
         root, null = covariance_root(run.R, tolerance, np.ones(n, bool))
         if null is not None and run.jacobian_error > CRUDE:
             return Verdict(run._replace(status=Status.ROUGH), root)
-        places, errors, lower = _find_edges(objective, run, bounds, null)
+        places, errors, lower = _find_edges(objective, run, bounds, null, root.shape[1])
         moved = _to_a_lower_stair(objective, settings, run, places, lower, bounds)
         if moved is None and not is_centred and (np.abs(places - run.theta) > 0.01 * errors).any():
             moved, is_centred = (
@@ -187,33 +190,21 @@ def judge(
         return Verdict(run._replace(status=Status.ROUGH), root)
     if errors.any():
         root, null = covariance_root(run.R, tolerance, errors == 0)
-        followed = np.eye(n) - root @ (run.R[:, :n] @ root).T @ run.R[:, :n]
         which = np.flatnonzero(errors)
-        if len(which) == 1:
-            edges = (followed * errors)[:, which]
-        else:
-            edges = followed @ Profile(objective, run, bounds, int(which[0])).jointly(errors)
-    deviations = np.hypot.reduce(np.abs(root), 1, initial=0)
+        edges = following(run.R, root, which) * errors[which]
+        if 1 < len(which) <= MOST_EDGES:
+            together = Profile(objective, run, bounds, int(which[0])).jointly(errors)
+            edges = edges @ (together[which] / errors[which, None])
     end = Verdict(run, root, null, edges)
-    return _last_tests(objective, end, bounds, deviations, origin() if origin else None)
-
-
-def _judge_sparse(objective: Objective, settings: Settings, run: Run, bounds: Floats) -> Verdict:
-    """The same tests, but for edges, with nothing in them that grows as n²."""
-    run = _beyond_a_stall(objective, settings, run, bounds)
-    if run.status in (Status.FLAT, Status.KINK) and run.offset**2 * objective.rows > 1:
-        run = run._replace(status=Status.ROUGH)  # the few probes cannot speak for all
-    if run.status > Status.NEAR_ENOUGH:
-        return Verdict(run, None)
-    root, null = run.R.covariance_root(rank_tolerance(len(objective.y), run.jacobian_error))
+    if not isinstance(run.R, Sparse):
+        deviations = np.hypot.reduce(np.abs(root), 1, initial=0)
+        return _last_tests(objective, end, bounds, deviations, origin() if origin else None)
     if null is None and run.status <= Status.EXACT:
-        return Verdict(run, root)
+        return end
     # Among so many parameters, some start next to zero by chance.
-    n = len(run.theta)
     early = np.abs(run.log[:2, PARAMS : PARAMS + n]).max(axis=0)
-    origin = Origin(np.maximum(early, early.mean()), n)
-    least_deviations = 1 / run.lengths
-    return _last_tests(objective, Verdict(run, root, null), bounds, least_deviations, origin)
+    sizes = np.maximum(early, early.mean())
+    return _last_tests(objective, end, bounds, 1 / run.lengths, Origin(sizes, n))
 
 
 def _last_tests(
@@ -256,7 +247,10 @@ def _beyond_a_stall(objective: Objective, settings: Settings, run: Run, bounds: 
         petty = max(1e-8, min(run.jacobian_error**2, 0.05 / objective.rows))
         if run.size > before.size * (1 - petty) - 8 * run.noise:
             kind = Status.WALL if at_wall else Status.KINK if blocked.any() else Status.FLAT
-            return run._replace(status=Status.ROUGH if _is_drowned(objective, run) else kind)
+            # A sparse problem's few probes cannot speak for all its parameters.
+            untested = isinstance(run.R, Sparse) and run.offset**2 * objective.rows > 1
+            is_rough = (untested and not at_wall) or _is_drowned(objective, run)
+            return run._replace(status=Status.ROUGH if is_rough else kind)
         if run.status == Status.LIMIT and run.iterations < settings.max_iterations:
             run = run._replace(status=Status.STALLED)
     return run._replace(status=Status.LIMIT)
@@ -313,12 +307,16 @@ def _carry_on(
     return run
 
 
-def _find_edges(objective: Objective, run: Run, bounds: Floats, null: Floats | None) -> Floats:
+def _find_edges(
+    objective: Objective, run: Run, bounds: Floats, null: Floats | None, rank: int
+) -> Floats:
     """Each parameter's `Edge`, as the columns of an array. What is no edge has an error of 0."""
     edges = np.array([run.theta, np.zeros(len(run.theta)), run.theta])
     if null is not None:
         suspects = null.any(axis=1) & roles_in(objective, len(run.theta)).edges
-        for j in np.flatnonzero(suspects)[:MOST_EDGES]:
+        if isinstance(run.R, Sparse) and suspects.sum() > 2 * (len(run.theta) - rank):
+            suspects &= run.is_level  # the others move together, in a gauge
+        for j in np.flatnonzero(suspects)[: max(MOST_EDGES, EDGE_ROWS // len(objective.y))]:
             edges[:, j] = Profile(objective, run, bounds, j).edge() or edges[:, j]
     return edges
 
@@ -331,8 +329,10 @@ def _to_a_lower_stair(
     lower: Floats,
     bounds: Floats,
 ) -> Run | None:
-    for j in np.flatnonzero(lower != places):
-        held = np.arange(len(places)) == j
+    """All the edges that seem to have one are moved at once, and failing that, each alone."""
+    which = np.flatnonzero(lower != places)
+    for some in [which] * (len(which) > 1) + list(which):
+        held = np.isin(np.arange(len(places)), some)
         theta = np.clip(np.where(held, lower, run.theta), *bounds)
         moved = _carry_on(objective, settings, run, theta, held, bounds)
         if moved.size < run.size * (1 - 1e-10):

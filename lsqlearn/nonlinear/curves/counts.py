@@ -106,24 +106,42 @@ class CountsProblem(NoiseProblem):
         fit.residuals, fit.likelihood = mean - self.plain.data.y, Likelihood(True, counts=True)
         variance = np.where(self.used, np.maximum(mean, 0.0) + TRACE, np.inf)
         if (own := fit.uncertainty) is not None and fit.model is not None:
-            J = np.where(self.used[:, None], fit.model.gradient(None, fit.params), 0.0)
-            fisher = self._information(J, variance, fit)
-            if (fisher.stderr_of(J) > STOPPED * variance).any() and fisher.null is None:
+            information = (
+                self._dense_information if type(own) is Uncertainty else self._sparse_information
+            )
+            fit.uncertainty, is_stopped = information(fit, own, variance)
+            if is_stopped and own.null is None:
                 # Empty bins do not show that a mean is zero, only that it adds under one count.
                 variance = np.maximum(variance, 1 / self.used.sum())
-                fisher, fit.reason = self._information(J, variance, fit), f"{fit.reason} {AT_ZERO}"
-            # An edge has no slope, so only the verdict knows its error.
-            fit.uncertainty = fisher if fisher.root.shape == own.root.shape else own
+                fit.uncertainty, _ = information(fit, own, variance)
+                fit.reason = f"{fit.reason} {AT_ZERO}"
         fit.weights = 1 / variance
         return fit
 
-    def _information(self, J: Floats, variance: Floats, fit: Fit) -> Uncertainty:
-        """The covariance (JᵀWJ)⁻¹ with W = 1/μ, which is the inverse of Fisher's information."""
+    def _dense_information(self, fit: Fit, own: Any, variance: Floats) -> tuple[Uncertainty, bool]:
+        """(JᵀWJ)⁻¹ with W = 1/μ, the inverse of Fisher's information, and if zero stops a mean."""
+        model: Any = fit.model
+        J = np.where(self.used[:, None], model.gradient(None, fit.params), 0.0)
         parameters = self.plain.parameters
         R: Any = np.linalg.qr(J[:, parameters.free] / np.sqrt(variance)[:, None], mode="r")
         tolerance = rank_tolerance(len(J), 0.0 if fit.derivatives == "traced" else 1e-8)
         root, null = covariance_root(R, tolerance, np.ones(len(R), bool))
-        return parameters.widen(Uncertainty(root, 1.0, np.inf, null))
+        fisher = parameters.widen(Uncertainty(root, 1.0, np.inf, null))
+        is_stopped = null is None and (fisher.stderr_of(J) > STOPPED * variance).any()
+        # An edge has no slope, so only the verdict knows its error.
+        return fisher if fisher.root.shape == own.root.shape else own, bool(is_stopped)
+
+    def _sparse_information(self, fit: Fit, own: Any, variance: Floats) -> tuple[Uncertainty, bool]:
+        """The same, from the fit's own Jacobian, whose rows have the residuals' slopes in μ."""
+        y = np.where(self.used, self.plain.data.target.y, 0.0)
+        mean = np.maximum(fit.residuals + y, 0.0) + TRACE * (y == 0)
+        y = y + TRACE * (y == 0)
+        slopes = (1 - y / mean) / deviance_residuals(mean, y)
+        slopes = np.where(abs(mean / y - 1) > 1e-7, slopes, y**-0.5)
+        fisher = own.reweighted(np.where(self.used, variance**-0.5 / slopes, 0.0))
+        least = STOPPED**2 * variance  # the leverage of a mean that has been stopped
+        rows, leverages = fisher.leverages((least < 1) / least)
+        return fisher, bool((leverages > least[rows]).any())
 
 
 def _stabilised(

@@ -12,7 +12,7 @@ import numpy as np
 from lsqlearn.autodiff.tracer import Tracer
 from lsqlearn.core.inputs.alignment import same_index
 from lsqlearn.core.inputs.bounds import by_name, limits_of
-from lsqlearn.core.inputs.categories import labels_in
+from lsqlearn.core.inputs.categories import coded, labels_in
 from lsqlearn.core.inputs.checks import number, same_length
 from lsqlearn.core.inputs.containers import entries_of, levels_of
 from lsqlearn.core.types import Flags, Floats, Ints
@@ -53,7 +53,9 @@ def joint_curve(
     labels = read_labels(by, data.shape, data.used)
     parameters, places = joint_parameters(given, shared, labels)
     curve = data.model, data.inputs, data.shape, parameters.limits
-    return parameters, data, JointModel(*curve, labels=labels, places=places)
+    joint = JointModel(*curve, labels=labels, places=places)
+    joint.try_broadcasting(parameters.some_values)
+    return parameters, data, joint
 
 
 def read_labels(by: Any, shape: tuple[int, ...], used: Flags | None) -> Labels:
@@ -65,12 +67,13 @@ def read_labels(by: Any, shape: tuple[int, ...], used: Flags | None) -> Labels:
             f"y has shape {shape}, but with by it must be one column, with x and by as long. Use "
             "y.ravel(), np.tile for x and np.repeat for by."
         )
-    labels, used = labels_in(by).ravel().tolist(), np.ones(m, bool) if used is None else used
-    same_length("by", len(labels), "y", m)
-    seen = dict.fromkeys(label for label, counts in zip(labels, used, strict=True) if counts)
-    if None in seen:
-        row = next(i for i in range(m) if labels[i] is None and used[i])
-        raise ValueError(f"by[{row}] is missing. Give that row its label, or leave it out.")
+    (codes, distinct), used = coded(by), np.ones(m, bool) if used is None else used
+    same_length("by", len(codes := codes.ravel()), "y", m)
+    if (missing := used & (codes < 0)).any():
+        raise ValueError(
+            f"by[{missing.argmax()}] is missing. Give that row its label, or leave it out."
+        )
+    seen = dict.fromkeys(distinct[code] for code in np.flatnonzero(np.bincount(codes[used])))
     levels = [level for level in levels_of(by) or seen if level in seen]
     if levels_of(by) is None:
         with suppress(TypeError):
@@ -79,7 +82,7 @@ def read_labels(by: Any, shape: tuple[int, ...], used: Flags | None) -> Labels:
     levels = [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
     if len(set(map(str, levels))) < len(levels):
         raise ValueError("by has labels that differ but are spelled alike, as 1 and '1' are.")
-    return Labels(levels, np.array([position.get(label, -1) for label in labels]))
+    return Labels(levels, np.array([*(position.get(label, -1) for label in distinct), -1])[codes])
 
 
 class Given(NamedTuple):
@@ -157,26 +160,39 @@ class JointModel(CurveModel):
         if self.broadcasts and type(params) is Tracer:
             return self._all_at_once(x, params)
         m, values = len(self.labels.codes), []
-        for label, rows, places in zip(self.labels.levels, self.rows, self.places, strict=True):
+        is_a_column = type(x) is np.ndarray and x.shape == (m,)
+        for label, rows, places in zip(
+            self.labels.levels, self.rows, self.places.tolist(), strict=True
+        ):
             if len(rows):
-                own_x = some_rows(x, self.inputs, rows, m)
+                own_x = x[rows] if is_a_column else some_rows(x, self.inputs, rows, m)
                 own = np.ravel(self.function(own_x, *(params[j] for j in places)))
                 if own.size not in (1, len(rows)):
                     raise ValueError(
                         f"it gave {own.size} values for the {len(rows)} rows of data set {label!r}"
                     )
-                values.append(np.broadcast_to(own, len(rows)))
+                values.append(own if own.size > 1 else np.broadcast_to(own, len(rows)))
         order = np.zeros(m, np.int64)
         order[np.concatenate(self.rows)] = np.arange(sum(map(len, self.rows)))
         return np.concatenate(values)[order]
 
     def try_broadcasting(self, params: Floats) -> None:
         """A fit checks its tape against `at` on numbers, so a false yes costs only time."""
-        self.broadcasts, counted = False, self.labels.codes >= 0
+        params = np.clip(
+            params + (abs(params) + 1e-3) * np.sin(np.arange(len(params))) / 100, *self.limits
+        )
         with suppress(Exception), np.errstate(all="ignore"):
-            together = np.ravel(self._all_at_once(self.inputs.x, params))[counted]
-            apart = self.call(params)[counted]
-            self.broadcasts = np.allclose(together, apart, 1e-12, 0, equal_nan=True)
+            together = np.ravel(self._all_at_once(self.inputs.x, params))
+            self.broadcasts = all(
+                np.allclose(
+                    together[self.rows[k]],
+                    np.ravel(self.alone(k).call(params[self.places[k]])),
+                    1e-12,
+                    0,
+                    True,
+                )
+                for k in {0, len(self.places) // 2, len(self.places) - 1}
+            )
 
     def predict(self, x: Any, params: Floats) -> Floats:
         if not self.is_for_new_rows:

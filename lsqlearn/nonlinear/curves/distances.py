@@ -14,7 +14,8 @@ import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
 from lsqlearn.autodiff.machine import ACROSS_ROWS
-from lsqlearn.autodiff.tape import Tape, trace
+from lsqlearn.autodiff.tape import Tape, record, tape_of
+from lsqlearn.autodiff.tracer import Untraceable
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import norm
@@ -111,14 +112,18 @@ def _measure(state: Floats, precision: Floats, out: Floats) -> None:
 
 
 class NumericCurve:
-    """``function(θ, X)`` gives h at the k columns of X. Its derivatives are finite differences."""
+    """``function(θ, X)`` gives h at the k columns of X. Its derivatives are finite differences.
+
+    ``sparse`` may turn a function of θ into something that has a sparse Jacobian.
+    """
 
     derivatives, is_by_row = "finite differences", False
 
     def __init__(
-        self, function: Callable[[Floats, Floats], Floats], points: Points, bounds: Floats
+        self, function: Callable[..., Floats], points: Points, bounds: Floats, sparse: Any
     ) -> None:
         self._function, self._X = function, points.x
+        self.sparse = sparse and sparse(lambda theta: function(theta, self._X))
         self._differences = Differences(lambda theta: function(theta, self._X), *bounds)
         span = np.ptp(points.x, axis=1, keepdims=True)
         reach = np.minimum(points.sigma_x, np.where(span > 0, span, np.inf) / 10)
@@ -137,38 +142,56 @@ class NumericCurve:
         self._X = X
         return self._differences.jacobian(theta, out)
 
+    def sparse_gradient(self, theta: Floats, X: Floats) -> tuple[Any, float, float]:
+        self._X = X
+        return self.sparse.sparse_jacobian(theta)
+
 
 class TracedCurve:
     """The same on a tape, with a further parameter added to each column to give the slopes."""
 
     derivatives = "traced"
 
-    def __init__(self, tape: Tape, n: int, constants: list[int]) -> None:
-        self._in_theta = tape.for_columns(np.arange(n))
-        self._in_x = tape.for_columns(np.arange(n, tape.n))
-        self._constants, self._theta = constants, np.zeros(tape.n)
+    def __init__(self, tape: Any, n: int, constants: list[int]) -> None:
+        self._constants, self._theta = constants, np.zeros(n + len(constants))
+        self.sparse = None if type(tape) is Tape else tape
+        if not self.sparse:
+            self._in_theta = tape.for_columns(np.arange(n))
+            self._in_x = tape.for_columns(np.arange(n, tape.n))
         # Unless entries are moved about, each row is computed from its own x alone.
-        self.is_by_row = not any(node[0] in ACROSS_ROWS for node in tape.nodes)
+        self.is_by_row = not (self.sparse or any(node[0] in ACROSS_ROWS for node in tape.nodes))
 
     def evaluate(self, theta: Floats, X: Floats, h: Floats, slopes: Floats) -> None:
-        self._run(self._in_x, theta, X, h, slopes)
+        if not self.sparse:
+            self._in_x.jacobian(self._load(self._in_x, theta, X, h), slopes)
+            return
+        J = self.sparse.sparse_jacobian(self._load(self.sparse, theta, X, h))[0]
+        for k, slope in enumerate(slopes):
+            slope[:] = J @ (np.arange(J.shape[1]) == len(theta) + k)
 
     def gradient(self, theta: Floats, X: Floats, out: Floats) -> tuple[float, float]:
         if len(theta):
-            self._run(self._in_theta, theta, X, out[0], out)
+            self._in_theta.jacobian(self._load(self._in_theta, theta, X, out[0]), out)
         return 0.0, 0.0
 
-    def _run(self, tape: Tape, theta: Floats, X: Floats, h: Floats, out: Floats) -> None:
+    def sparse_gradient(self, theta: Floats, X: Floats) -> tuple[Any, float, float]:
+        tape: Any = self.sparse
+        J = tape.sparse_jacobian(self._load(tape, theta, X, np.empty(X.shape[1])))[0]
+        return J[:, : len(theta)], 0.0, 0.0
+
+    def _load(self, tape: Any, theta: Floats, X: Floats, h: Floats) -> Floats:
+        """Fill h, and return the tape's own parameters."""
         self._theta[: len(theta)] = theta
         for constant, column in zip(self._constants, X, strict=True):
             tape.memory[tape.program.places[constant]] = column
         tape.values(self._theta, h)
-        tape.jacobian(self._theta, out)
+        return self._theta
 
 
 def traced_curve(
-    function: Callable[[Any, Any], Any], n: int, X: Floats, as_vector: bool
+    function: Callable[[Any, Any], Any], n: int, X: Floats, as_vector: bool, sparse: Any
 ) -> TracedCurve | None:
+    """``sparse`` may make a sparse tape of what was recorded."""
     constants = []
 
     def shifted(theta: Any) -> Any:
@@ -179,9 +202,12 @@ def traced_curve(
             columns.append(graph.lift(column) + theta[n + k])
         return function(theta[:n], columns)
 
-    tape = trace(shifted, n + len(X), as_vector=as_vector)
-    fits = tape is not None and math.prod(tape.shape) == X.shape[1]
-    return TracedCurve(tape, n, constants) if tape and fits else None
+    try:
+        result = record(shifted, n + len(X), as_vector=as_vector, for_sparse=bool(sparse))
+        tape = (sparse and sparse(result, n + len(X))) or tape_of(result, n + len(X))
+    except Untraceable:
+        return None
+    return TracedCurve(tape, n, constants) if result.size == X.shape[1] else None
 
 
 class Distances:
@@ -225,10 +251,16 @@ class Distances:
 
     def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
         """∂d/∂θ is ∂h/∂θ at the foot, over √(σy² + Σ h′²σx²)."""
-        x, _, precision, rounding = self.feet(theta)
-        error, noise = self.curve.gradient(theta, x, out)
-        out *= precision
-        return error, norm(rounding) + (noise and noise * norm(precision) / len(precision) ** 0.5)
+        feet = self.feet(theta)
+        error, noise = self.curve.gradient(theta, feet.x, out)
+        out *= feet.precision
+        return error, _noise_at(feet, noise)
+
+    def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
+        feet = self.feet(theta)
+        J, error, noise = self.curve.sparse_gradient(theta, feet.x)
+        J.data *= np.repeat(feet.precision, np.diff(J.indptr))
+        return J, error, _noise_at(feet, noise)
 
     def second_derivatives(self, theta: Floats, j: int, out: Floats) -> None:
         raise NotImplementedError("Newton's method is refused before it gets here.")
@@ -248,3 +280,8 @@ class Distances:
         _place(x, sigma_x, u[BEST], X)
         _measure(state, precision, out)
         return Feet(X, *out)
+
+
+def _noise_at(feet: Feet, noise_in_h: float) -> float:
+    scaled = noise_in_h and noise_in_h * norm(feet.precision) / len(feet.precision) ** 0.5
+    return norm(feet.rounding) + scaled

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -157,7 +158,7 @@ class DistanceProblem(NoiseProblem):
         parameters, user = plain.parameters, plain.user()
         parameters.require_rows(int(np.count_nonzero(points.precision)), "y has")
         user.at_start(parameters.start)
-        for curve in self._curves(points):
+        for curve in self._curves(plain, points):
             if not curve.is_by_row and self.weights is None:
                 self._require_separate_rows(parameters.start)
             answer, feet = _nearest(Distances(curve, points), plain)
@@ -210,11 +211,18 @@ class DistanceProblem(NoiseProblem):
         data, names = self.plain.data, self.plain.parameters.free_names
         return UserFunction(lambda t: self._at(t, X), "model", names, data.shape, data.used)(theta)
 
-    def _curves(self, points: Points) -> Iterator[TracedCurve | NumericCurve]:
-        n = len(self.plain.parameters.free_names)
-        if traced := traced_curve(self._at, n, points.x, self.plain.takes_vector):
+    def _curves(self, plain: Problem, points: Points) -> Iterator[TracedCurve | NumericCurve]:
+        parameters, options, sparse = plain.parameters, plain.options, plain.sparse()
+        taped = sparse and partial(sparse.sparse_tape, options=options)
+        n, m = len(parameters.start), len(points.y)
+        if traced := traced_curve(self._at, n, points.x, plain.takes_vector, taped):
             yield traced
-        yield NumericCurve(self._values, points, self.plain.parameters.bounds)
+
+        def coloured(function: Any) -> Any:
+            user = UserFunction(function, "model", parameters.free_names, (m,), plain.data.used)
+            return sparse.sparse_numbers(user, None, m, parameters, options)
+
+        yield NumericCurve(self._values, points, parameters.bounds, sparse and coloured)
 
     def _is_true(self, curve: TracedCurve | NumericCurve, theta: Floats, X: Floats) -> bool:
         """Whether a tape gives what the model itself does."""
@@ -253,6 +261,8 @@ def _nearest(distances: Distances, plain: Problem) -> tuple[Answer, Feet]:
         objective = objective_of(distances, target, lambda: x, progress)
         # Distances are compared with zero, but a fit is good or poor beside the spread of y.
         objective = objective._replace(spread=sizes_of(y, distances.feet(theta).precision)[1])
+        if distances.curve.sparse:
+            objective, options = plain.sparse().as_sparse(objective, options, len(theta))
         verdict = minimise(objective, options, theta, bounds)
         for _ in range(MOST_LOOKS):
             if not distances.look_further(verdict.run.theta):

@@ -6,7 +6,7 @@ shared ones are then held at a value that the sets suggest, while each set adjus
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from lsqlearn.nonlinear.curves.starts import Start, best_fit, is_determined
 from lsqlearn.nonlinear.objective import Target
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.problem import Problem
-from lsqlearn.nonlinear.verdict import SIGNIFICANT
+from lsqlearn.nonlinear.verdict import SIGNIFICANT, WELL_EXPLAINED, explains_the_data, row_orders
 
 # So many sets are searched. The others start at what is usual, and are searched if that fails.
 MOST_SEARCHED = 8
@@ -29,6 +29,8 @@ MOST_SEARCHED = 8
 MOST_SUGGESTIONS = 4
 # As a last resort, a problem of up to this many parameters is searched as a whole.
 MOST_SEARCHED_TOGETHER = 16
+# With more sets than are searched, p0 is first followed for so many iterations.
+STRAIGHT_STEPS = 40
 FROM_THE_SETS = "It began at fits of each data set alone."
 
 
@@ -41,10 +43,10 @@ class JointProblem(Problem):
         if self.has_start and not self.options.retry:
             return checked(self._descend(self.parameters.values), strict)
         with np.errstate(all="ignore"):
-            apart = self._each_alone(self.parameters.values, self.limits)
-            fit = best_fit(self._starts(apart), self._descend, lambda fit: _rivals(fit, apart))
+            if (fit := self._straight_from_p0()) is None:
+                apart = self._each_alone(self.parameters.values, self.limits)
+                fit = best_fit(self._starts(apart), self._descend, lambda fit: _rivals(fit, apart))
         self.found, fit.problem = fit.params.copy(), self
-        self.model.try_broadcasting(fit.params)
         return checked(fit, strict)
 
     @property
@@ -56,8 +58,37 @@ class JointProblem(Problem):
         problem = self.from_start(start)
         if np.isnan(start).any():
             problem.options = self.options
-        self.model.try_broadcasting(problem.parameters.some_values)
         return Problem.solve(problem, strict=False)
+
+    def _straight_from_p0(self) -> Fit | None:
+        """Of many sets, only those that this leaves in doubt are fitted alone, to test it."""
+        model, options, (y, root_weights, whiten) = self.model, self.options, self.data.target
+        if not self.has_start or len(model.places) <= MOST_SEARCHED or options.loss or whiten:
+            return None
+        most = min(options.settings.max_iterations, STRAIGHT_STEPS)
+        brief = options._replace(settings=options.settings._replace(max_iterations=most))
+        try:
+            fit = replace(self, options=brief)._descend(self.parameters.values)
+        except ValueError:
+            return None
+        if not is_determined(fit):
+            return None
+        w = root_weights if len(root_weights) else np.ones(len(y))
+        r, codes = np.where(w > 0, w * fit.residuals, 0.0), model.labels.codes + 1
+        means = np.bincount(codes, w * w * y) / np.bincount(codes, w * w)
+        left, spread = (np.bincount(codes, v * v)[1:] for v in (r, w * (y - means[codes])))
+        for k in np.flatnonzero(left > WELL_EXPLAINED**2 * spread):
+            rows, places = model.rows[k], model.places[k]
+            orders, dof = row_orders(model.alone(k).columns()), len(rows) - len(places)
+            if not explains_the_data(r[rows], np.inf, spread[k] ** 0.5, dof, orders):
+                with suppress(ValueError):
+                    alone = self._alone(
+                        k, self.parameters.values[places], self.limits[:, places].copy()
+                    )
+                    least = 2 * alone.solve(strict=False).cost
+                    if dof * (left[k] - least) > SIGNIFICANT * least:
+                        return None
+        return fit
 
     def _starts(self, apart: list[Fit | None]) -> Iterator[Start]:
         given, places, shared = self.parameters.values, self.model.places, self._is_shared

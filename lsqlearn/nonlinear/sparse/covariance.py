@@ -1,46 +1,50 @@
 """Standard errors of a sparse fit. (JᵀJ)⁻¹ is dense, so only what is asked of it is computed."""
 
-from dataclasses import dataclass
+from copy import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.sparse import csr_array
 
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT
-from lsqlearn.nonlinear.sparse.matrix import Damped
+from lsqlearn.nonlinear.sparse.gauge import Gauge
+from lsqlearn.nonlinear.sparse.matrix import Damped, reciprocal
 from lsqlearn.nonlinear.sparse.solver import Solver
 
 # Up to so many parameters, the whole covariance matrix is given to whoever asks for it.
 MOST_DENSE = 2000
-# Below this eigenvalue the factor is imprecise, and so many of the weakest modes are measured on J.
-WEAK, WEAK_MODES = 1e5 * SHIFT, 40
+# With an eigenvalue below this, a Cholesky factor gives the variances to under four digits.
+WEAK = 1e4 * SHIFT
 
 
-@dataclass(eq=False)
 class Inverse:
-    """(JᵀJ)⁻¹, with a spring at each of the gauge's anchors. ``A`` has them as its damping."""
+    """(JᵀJ)⁻¹, with a spring at each of the gauge's anchors. ``A`` has them as its damping.
 
-    A: Damped
+    ``shape`` is that of its square root: n, and the rank of J.
+    """
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """That of its square root: n, and the rank of J."""
-        return len(self.A.d), int((self.A.d == 0).sum())
+    def __init__(self, A: Damped, gauge: Gauge, solver: Solver) -> None:
+        self.A, self.shape = A.undamped, (len(A.d), len(A.d) - gauge.dimensions)
+        self.is_anchored, self._solver = gauge.anchors is not None, solver
+        self.A.d[A.scales == 0 if gauge.anchors is None else gauge.anchors] = 1.0
 
-    def uncertainty(self, noise: float, dof: float, null: Floats | None) -> "SparseUncertainty":
-        return SparseUncertainty(self, noise, dof, null, np.ones(len(self.A.d), bool))
+    def uncertainty(
+        self, noise: float, dof: float, null: Floats | None, edges: Floats | None = None
+    ) -> "SparseUncertainty":
+        n = self.shape[0]
+        edges = np.empty((n, 0)) if edges is None else edges
+        return SparseUncertainty(self, edges, noise, dof, null, np.ones(n, bool))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_solver"}
 
     @cached_property
     def _solver(self) -> Solver:
-        return Solver(self.A.J, len(self.A.d))
+        return Solver(self.A.J, self.shape[0])
 
     def times(self, g: Floats) -> Floats:
         A = self.A._replace(d=np.maximum(self.A.d, 1e-30))
@@ -49,28 +53,19 @@ class Inverse:
     @cached_property
     def deviations(self) -> Floats | None:
         """The square roots of the diagonal. None if a factor is out of reach."""
-        solver, n = self._solver, len(self.A.d)
-        if not (solver.is_direct or solver.can_factor()):
+        solver, A = self._solver, self.A
+        if not (solver.can_factor and self.is_anchored):
             return None
         solver.insist_on_a_factor()
-        inverse = solver.prepared(self.A)
-        diagonal = solver.cholesky.inverse_diagonal()
-        V = np.random.default_rng(0).normal(size=(min(WEAK_MODES, n), n))
-        v = inverse(inverse(V[0]))
-        if norm(inverse(v)) * WEAK > norm(v):
-            for _ in range(4):
-                V = np.linalg.qr(np.array([inverse(v) for v in V]).T)[0].T.copy()
-            R = np.linalg.qr(np.array([self.A.times(v) for v in V]).T, mode="r")
-            measured = solve_triangular(R, V, trans="T")
-            assumed = (np.array([inverse(v) for v in V]) @ V.T) @ V
-            diagonal += (measured * measured - V * assumed).sum(axis=0)
-        return self.A.scales * np.sqrt(np.abs(diagonal))
+        inverse, triangle = solver.prepared(A), solver.cholesky.triangle()
+        v = inverse(inverse(np.random.default_rng(0).normal(size=len(A.d))))
+        if not norm(inverse(v)) * WEAK < norm(v):
+            solver.cholesky.rotate(A, triangle)
+        return A.scales * np.sqrt(np.abs(solver.cholesky.inverse_diagonal(triangle)))
 
     def dense_root(self) -> Floats:
-        (starts, columns, values), scales, springs = self.A
-        layout = columns.view(np.int32), starts.view(np.int32)
-        J = csr_array((values * scales[columns], *layout), shape=(len(starts) - 1, len(scales)))
-        J, root = J[:, np.flatnonzero(springs == 0)], np.zeros(self.shape)
+        (J, scales, springs), root = self.A, np.zeros(self.shape)
+        J = J._replace(values=J.values * scales[J.columns]).matrix(len(scales))[:, springs == 0]
         # A second pass, on columns that are nearly orthonormal, mends what squaring J has cost.
         first = _inverse_factor((J.T @ J).toarray() + SHIFT * np.eye(J.shape[1]))
         root[springs == 0] = first @ _inverse_factor(_products(J, first))
@@ -88,22 +83,27 @@ def _products(J: Any, X: Floats) -> Floats:
 
 
 class SparseUncertainty(Uncertainty):
-    """The same questions, answered by sparse solves. ``free`` marks the parameters of J."""
+    """The same questions, answered by sparse solves. ``free`` marks the parameters of J.
+
+    ``edges`` are further columns of the covariance's root, for the parameters that place a jump.
+    """
 
     _inverse: Inverse
+    _edges: Floats
     _free: Flags
 
     def __init__(
-        self, inverse: Inverse, noise: float, dof: float, null: Floats | None, free: Flags
+        self, inverse: Inverse, edges: Floats, noise: float, dof: float, null: Any, free: Flags
     ) -> None:
-        vars(self).update(_inverse=inverse, noise=noise, dof=dof, null=null, _free=free)
+        vars(self).update(_inverse=inverse, _edges=edges, _free=free)
+        vars(self).update(noise=noise, dof=dof, null=null)
 
     def __repr__(self) -> str:
         return f"SparseUncertainty(noise={self.noise}, dof={self.dof})"
 
     @property
     def rank(self) -> int:
-        return self._inverse.shape[1]
+        return self._inverse.shape[1] + self._edges.shape[1]
 
     @property
     def held(self) -> Flags:
@@ -116,32 +116,58 @@ class SparseUncertainty(Uncertainty):
                 f"That needs the whole covariance matrix, which for {n:,} parameters is not "
                 "formed. Read fit.stderr, or a block such as fit.cov[:3, :3]."
             )
-        return self._placed(self._inverse.dense_root())
+        return self._placed(np.c_[self._inverse.dense_root(), self._edges])
 
     def among(self, free: Ints, n: int) -> "SparseUncertainty":
         flags = np.isin(np.arange(n), free)
-        wide = SparseUncertainty(self._inverse, self.noise, self.dof, None, flags)
+        wide = SparseUncertainty(self._inverse, self._edges, self.noise, self.dof, None, flags)
         vars(wide)["null"] = None if self.null is None else wide._placed(self.null)
         return wide
 
+    def reweighted(self, factors: Floats) -> "SparseUncertainty":
+        """The same, with each row of J multiplied by a factor that leaves its rank as it was."""
+        (J, scales, springs), inverse = self._inverse.A, copy(self._inverse)
+        J = J._replace(values=J.values.copy())
+        J.weigh(factors)
+        inverse.A = Damped(J, reciprocal(J.column_lengths(len(scales))) * (scales != 0), springs)
+        vars(inverse).pop("deviations", None)
+        return SparseUncertainty(inverse, self._edges, self.noise, self.dof, self.null, self._free)
+
+    def leverages(self, weights: Floats) -> tuple[Ints, Floats]:
+        """The few rows whose leverage times their weight may be highest, with their leverages."""
+        J, scales, _ = self._inverse.A
+        J = J.matrix(len(scales))
+        rows = np.argsort(-weights * ((J * scales) ** 2).sum(axis=1))[
+            : min(np.count_nonzero(weights), 20)
+        ]
+        return rows, np.array([g @ self._inverse.times(g) for g in J[rows].toarray()])
+
     def _deviations(self) -> Any:
-        found = self._inverse.deviations
-        return None if found is None else self._placed(found)
+        if self.null is not None and self.null.any(axis=1)[self._free].all():
+            return np.zeros(len(self._free))  # no need to find what would be made infinite
+        if (found := self._inverse.deviations) is None:
+            return None
+        return self._placed(np.hypot.reduce(np.c_[found, self._edges], axis=1))
 
     def _deviations_of(self, gradients: Floats) -> Floats:
-        return np.sqrt([abs(g @ self._inverse.times(g)) for g in gradients[:, self._free]])
+        return np.sqrt([abs(g @ self._times(g)) for g in gradients[:, self._free]])
+
+    def _times(self, g: Floats) -> Floats:
+        return self._inverse.times(g) + self._edges @ (g @ self._edges)
 
     def cov(self) -> Any:
         return super().cov() if len(self._free) <= MOST_DENSE else Covariance(self)
 
     def column(self, j: int) -> Floats:
         """The covariances of every parameter with one."""
-        unit = 1.0 * (np.arange(len(self._free)) == j)
-        with np.errstate(invalid="ignore"):
-            column = self.noise**2 * self._placed(self._inverse.times(unit[self._free]))
         unknown = np.isinf(self.noise) | (self.null is not None and self.null.any(axis=1))
-        unknown = np.broadcast_to(unknown, column.shape)
-        return np.where(unknown | unknown[j], np.inf, column)
+        unknown = np.broadcast_to(unknown, len(self._free))
+        if unknown[j]:
+            return np.full(len(unknown), np.inf)
+        unit = 1.0 * (np.arange(len(unknown)) == j)
+        return np.where(
+            unknown, np.inf, self.noise**2 * self._placed(self._times(unit[self._free]))
+        )
 
     def _placed(self, rows: Floats) -> Floats:
         whole = np.zeros((len(self._free), *rows.shape[1:]))

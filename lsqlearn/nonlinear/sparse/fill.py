@@ -17,20 +17,25 @@ HUB = 8
 
 
 class Fill(NamedTuple):
-    """The entries of the factor, and the multiplications that it takes."""
+    """Bounds on the entries of the factor and on the multiplications that it takes.
+
+    A good order splits the graph at about one front, which ends as a dense triangle. So the work
+    that is ``likely`` is the cube of a front's width.
+    """
 
     entries: float
     work: float
+    likely: float
 
 
 def foreseen_fill(normal: NormalMatrix) -> Fill:
-    n, (tops, rows, _) = normal.n, normal.by_column
+    n, (starts, columns, _), (tops, rows, _) = normal.n, normal.pattern, normal.by_column
     counts = np.diff(tops)
-    is_hub = counts > HUB * max(np.median(counts), 1)
-    seen = np.full(len(normal.starts), -1), np.full(n, -1), np.empty(n, np.int64)
-    entries, work = _sweep(normal.starts, normal.columns, tops, rows, is_hub, *seen)
-    hubs = float(is_hub.sum())
-    return Fill(entries + hubs**2 / 2, work + hubs**3 / 3)
+    is_hub = counts > HUB * max(np.partition(counts, n // 2)[n // 2], 1)
+    seen = np.full(len(starts), -1), np.full(n, -1), np.empty(n, np.int64)
+    entries, work = _sweep(starts, columns, tops, rows, is_hub, *seen)
+    hubs, front = float(is_hub.sum()), work / max(entries, 1.0)
+    return Fill(entries + hubs**2 / 2, work + hubs**3 / 3, front**3 + hubs**3 / 3)
 
 
 @kernel(allocates=False)

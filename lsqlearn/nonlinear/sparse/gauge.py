@@ -11,9 +11,9 @@ from scipy.linalg import qr
 
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
-from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
-from lsqlearn.nonlinear.sparse.matrix import Damped
-from lsqlearn.nonlinear.sparse.solver import Solver
+from lsqlearn.nonlinear.sparse.cholesky import SHIFT
+from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
+from lsqlearn.nonlinear.sparse.solver import CHANGE_A_STEP, Solver
 
 MOST_PROBES, MOST_ROUNDS = 12, 8
 # What is left of a probe, whose entries began at about 1, is nothing if it is this short.
@@ -22,70 +22,102 @@ VANISHED = 1e-7
 BLUR = 1e-7
 # A shift far above the rounding of any pivot.
 CLEAR_SHIFT = 1e-11
+# The damping of a free gauge, as a share of the least curvature in any other direction.
+GAUGE_DAMPING = 1e-5
 
 
 class Gauge(NamedTuple):
     """``null`` (n, k) spans the null space, or is a random sample of one that is large.
 
-    Holding the ``anchors`` leaves no freedom. There is one for each of its dimensions.
+    Holding the ``anchors`` leaves no freedom, and there is one for each of its ``dimensions``.
+    If it would take too long to find them, they are None, and the count is an estimate.
     """
 
     null: Floats
-    anchors: Ints
+    dimensions: int
+    anchors: Ints | None
+
+
+def gauge_damping(A: Damped, solver: Solver, tolerance: float) -> float:
+    """A d that keeps rounding from pushing the steps along a free gauge, and hinders nothing else.
+
+    For a random w, ‖A(AᵀA)⁻¹w‖² is about the sum of 1/λ over the eigenvalues that are not zero.
+    The result is 0 unless there are others too, which A shrinks to the ``tolerance``.
+    """
+    inverse, A = solver.cholesky, A.undamped
+    v = inverse(_random(A, np.random.default_rng(0)))
+    Av = A.times(v)
+    if norm(v) > 1e3 * norm(Av) ** 2:
+        rest = A.times(v - inverse(A.transposed_times(Av)))
+        if norm(rest) <= tolerance * norm(v):
+            return GAUGE_DAMPING**0.5 / max(norm(Av - rest), 1.0)
+    return 0.0
 
 
 def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
-    """A direction is null if A shrinks it to the ``tolerance``."""
-    n, rng, live = len(A.d), np.random.default_rng(0), A.scales != 0
-    found = np.empty((0, n))
-    is_clear = solver.is_direct and _is_far_from_singular(solver, rng.normal(size=n) * live, A)
+    """A direction is null if A shrinks it to the ``tolerance``. So is any column of zeros."""
+    n, rng, dead = len(A.d), np.random.default_rng(0), np.flatnonzero(A.scales == 0)
+    found, squares = np.empty((0, n)), []
+    is_clear = solver.is_direct and _is_far_from_singular(A, solver, _random(A, rng))
     while not is_clear and len(found) < MOST_PROBES:
-        v = _null_part(A, solver, rng.normal(size=n) * live, found, tolerance)
-        if v is None:
+        if (v := _null_part(A, solver, _random(A, rng), found, tolerance)) is None:
             break
-        found = np.vstack([found, v])
-    if len(found) < MOST_PROBES:
-        anchors = qr(found, mode="r", pivoting=True)[1][: len(found)] if len(found) else []
-    else:
-        anchors = _many_anchors(A, solver, found)
+        squares.append(len(found) + v @ v)  # on average, the null space's dimension
+        found = np.vstack([found, v / norm(v)])
     blur = max(BLUR, 100 * tolerance) * np.abs(found).max(axis=1, keepdims=True, initial=0.0)
     null = np.where(np.abs(found) > blur, found, 0.0) * A.scales
-    if not live.all():
-        null = np.vstack([null, rng.uniform(1, 2, n) * ~live])
-    return Gauge(null.T, np.union1d(anchors, np.flatnonzero(~live)).astype(np.int64))
+    if len(found) == MOST_PROBES:
+        anchors = _many_anchors(A, np.flatnonzero(null.any(axis=0)))
+    else:
+        anchors = qr(found, mode="r", pivoting=True)[1][: len(found)] if len(found) else dead[:0]
+    if len(dead):
+        null = np.vstack([null, rng.uniform(1, 2, n) * (A.scales == 0)])
+    if anchors is None:
+        return Gauge(null.T, len(dead) + max(round(np.mean(squares)), MOST_PROBES), None)
+    return Gauge(null.T, len(dead) + len(anchors), np.union1d(anchors, dead))
 
 
-def _is_far_from_singular(solver: Solver, v: Floats, A: Damped) -> bool:
-    """Inverse iteration, with the factor at hand if it has every column, and no damping."""
-    inverse = solver.prepared(A, is_near=True)
+def _random(A: Damped, rng: np.random.Generator) -> Floats:
+    """Entries of variance 1, but for the columns of zeros."""
+    return rng.uniform(-(3**0.5), 3**0.5, len(A.d)) * (A.scales != 0)
+
+
+def _is_far_from_singular(A: Damped, solver: Solver, v: Floats) -> bool:
+    """Inverse iteration. The factor at hand serves, if the run was no longer changing it."""
+    inverse = solver.prepared(A, 10 * CHANGE_A_STEP)
     for _ in range(4):
         v = max(SHIFT, A.d.max() ** 2) * inverse(v)
         if norm(v) < VANISHED:
             return True
+    solver.prepared(A)
     return False
 
 
 def _null_part(
     A: Damped, solver: Solver, v: Floats, found: Floats, tolerance: float
 ) -> Floats | None:
-    """A unit null vector at right angles to those found, if v has such a part."""
-    undamped = A._replace(d=np.zeros(len(v)))
+    """The part of v that is null, and at right angles to those found, if it has one."""
+    Av = A.undamped.times(v)
     for _ in range(MOST_ROUNDS):
-        v = v - solver.solve(A, undamped.times(v), 1e-8)[0]
+        v = v - solver.solve(A, Av, 1e-8)[0]
         v -= (found @ v) @ found
         if not norm(v) > VANISHED:
             break
-        if norm(undamped.times(v)) <= tolerance * norm(v):
-            return v / norm(v)
+        if norm(Av := A.undamped.times(v)) <= tolerance * norm(v):
+            return v
     return None
 
 
-def _many_anchors(A: Damped, solver: Solver, found: Floats) -> Ints:
-    """The pivots that are nothing but the shift, as they show by doubling when it does."""
-    if not (solver.is_direct or solver.can_factor()):
-        return qr(found, mode="r", pivoting=True)[1][: len(found)]
-    cholesky, pivots = Cholesky(solver.normal), []
-    for shift in (CLEAR_SHIFT, 2 * CLEAR_SHIFT):
-        cholesky.factor(A._replace(d=0 * A.d), max(shift, shift * A.d.max() ** 2 / CLEAR_SHIFT))
-        pivots.append(cholesky.pivots())
-    return np.flatnonzero(pivots[1] > 1.5 * pivots[0])
+def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
+    """The pivots that are nothing but the shift, as they show by doubling when it does.
+
+    Only the ``loose`` columns are factored, which is often quick when the whole is not.
+    """
+    part = Damped(Rows.of(A.J.matrix(len(A.d))[:, loose]), A.scales[loose], 0 * A.d[loose])
+    solver, pivots = Solver(part.J, len(loose)), []
+    if not solver.is_quick:
+        return None
+    for multiple in (1, 2):
+        solver.cholesky.factor(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
+        pivots.append(solver.cholesky.pivots())
+    return loose[pivots[1] > 1.5 * pivots[0]]

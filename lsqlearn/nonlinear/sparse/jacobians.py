@@ -1,25 +1,24 @@
-"""Sparse Jacobians of functions that are not traced: the user's own, or by finite differences.
-
-Columns that share no row can be measured by one difference. Giving them the same colour is a
-graph colouring, and a greedy one does well (Curtis, Powell and Reid, 1974).
-"""
+"""Sparse Jacobians of functions that are not traced: the user's own, or by finite differences."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from psutil import virtual_memory
 from scipy.sparse import csr_array
 
 from lsqlearn.autodiff.differences import Differences, Probe
-from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.parameters import Parameters
-from lsqlearn.nonlinear.sparse.matrix import Rows, column_lengths, reciprocal, unsigned
+from lsqlearn.nonlinear.sparse.colouring import colours_of, find_pattern
+from lsqlearn.nonlinear.sparse.matrix import Rows, reciprocal
 from lsqlearn.nonlinear.user import UserFunction
 
 # Strides are chosen anew when a column's length has changed by this factor.
 OUTGROWN = 30.0
+# To find a pattern, parameters are moved by about this share of their size.
+PROBE = 1e-3
 
 
 def as_rows(matrix: Any, name: str, m: int, parameters: Parameters) -> Any:
@@ -36,26 +35,6 @@ def as_rows(matrix: Any, name: str, m: int, parameters: Parameters) -> Any:
     return rows
 
 
-def colours_of(pattern: Any) -> Ints:
-    n, by_column = pattern.shape[1], pattern.tocsc()
-    starts, columns = unsigned(pattern.indptr), unsigned(pattern.indices)
-    tops, rows = unsigned(by_column.indptr), unsigned(by_column.indices)
-    colours = np.full(n, n)
-    _colour(starts, columns, tops, rows, np.full(n + 1, -1), colours)
-    return colours
-
-
-@kernel(allocates=False)
-def _colour(starts: Any, columns: Any, tops: Any, rows: Any, taken: Ints, colours: Ints) -> None:
-    for j in range(len(colours)):
-        for k in range(tops[j], tops[j + 1]):
-            for entry in range(starts[rows[k]], starts[rows[k] + 1]):
-                taken[colours[columns[entry]]] = j
-        colours[j] = 0
-        while taken[colours[j]] == j:
-            colours[j] += 1
-
-
 class OnNumbers:
     """A function that can only be called. ``fault`` is what a wrong Jacobian would mean."""
 
@@ -69,26 +48,30 @@ class OnNumbers:
         out[:] = self._user(theta)
 
     def verify(self, theta: Floats, where: str) -> None:
-        """Refuse a Jacobian that a difference along a random direction contradicts."""
         J, error, _ = self.sparse_jacobian(theta)
         if not np.isfinite(J.data).all():
             raise ValueError(f"The Jacobian is NaN or infinite at {where}.")
-        strides = _strides(theta, _lengths(J)) * np.random.default_rng(0).uniform(
-            0.5, 1, len(theta)
-        )
+        if wrong := self._contradiction(theta, J, error):
+            raise ValueError(f"{self.fault} At {where}, along a test direction, {wrong}.")
+
+    def _contradiction(self, theta: Floats, J: Any, error: float) -> str:
+        """What a difference along a random direction has against this Jacobian, if anything."""
+        shares = np.random.default_rng(0).uniform(0.5, 1, len(theta))
+        strides = shares * _strides(theta, _lengths(J))
         differences, strides = self._along(theta, strides, np.zeros(len(theta), np.int64))
         measured = np.empty((1, J.shape[0]))
         differences.jacobian(np.zeros(1), measured)
         probe, given = differences.probes[0], J @ strides
         if probe is None or max(probe.error, error) > 1e-3:
-            return  # a kink, or an effect too slight to measure
+            return ""  # a kink, or an effect too slight to measure
         gap = np.abs(given - measured[0]) * (True if self._user.used is None else self._user.used)
-        if norm(gap) > (1e-5 + 100 * (probe.error + error)) * norm(measured[0]):
-            row = int(np.argmax(gap))
-            raise ValueError(
-                f"{self.fault} At {where}, along a test direction, it gives row {row} a slope of "
-                f"{given[row]:.6g}, where the function's own is {measured[0, row]:.6g}."
-            )
+        if not norm(gap) > (1e-5 + 100 * (probe.error + error)) * norm(measured[0]):
+            return ""
+        row = int(np.argmax(gap))
+        return (
+            f"it gives row {row} a slope of {given[row]:.6g}, where the function's own is "
+            f"{measured[0, row]:.6g}"
+        )
 
     def _along(self, theta: Floats, strides: Floats, colours: Ints) -> tuple[Differences, Floats]:
         """Differences in t, where θⱼ moves by t[colours[j]] strides, away from its nearer bound."""
@@ -110,9 +93,12 @@ class ColouredDifferences(OnNumbers):
 
     def __init__(self, user: UserFunction, pattern: Any, parameters: Parameters) -> None:
         super().__init__(user, parameters)
+        self._lengths = np.zeros(pattern.shape[1])
+        self._follow(pattern)
+
+    def _follow(self, pattern: Any) -> None:
         self._pattern, self._colours = pattern, colours_of(pattern)
         self._rows = np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
-        self._lengths = np.zeros(pattern.shape[1])
         self._strides: Floats | None = None
         self._probes: list[Probe | None] = []
 
@@ -137,6 +123,50 @@ class ColouredDifferences(OnNumbers):
         return csr_array((values, pattern.indices, pattern.indptr), pattern.shape), error, noise
 
 
+class FoundDifferences(ColouredDifferences):
+    """With a pattern that was found by trial, and so may not hold everywhere.
+
+    Each Jacobian is tested, and if it fails, the pattern there is added.
+    """
+
+    def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
+        J, error, noise = super().sparse_jacobian(theta)
+        if not self._contradiction(theta, J, error):
+            return J, error, noise
+        pattern = pattern_near(self._user, theta, self._bounds, 0.0)
+        if pattern is None:
+            require_memory(*J.shape, self._user.obstacle)
+        self._follow(
+            self._pattern + csr_array(np.ones(J.shape, bool) if pattern is None else pattern)
+        )
+        return super().sparse_jacobian(theta)
+
+    def verify(self, theta: Floats, where: str) -> None:
+        """That has been done."""
+
+
+def pattern_near(user: UserFunction, theta: Floats, bounds: Floats, jitter: float) -> Any:
+    """Tried at a ``jitter`` from θ, whose zeros and ties may hide entries. None if it is dense."""
+    rng, room = np.random.default_rng(0), np.array([bounds[0] - theta, bounds[1] - theta])
+    side = np.where(room[1] >= -room[0], room[1], room[0])
+    most = PROBE * _strides(theta, np.zeros(len(theta)))
+    moves = np.clip(side / 2, -most, most) * rng.uniform(0.5, 1, (2, len(theta)))
+    base = theta + jitter * moves[0]
+    return find_pattern(user, base, base + moves[1])
+
+
+def require_memory(m: int, n: int, obstacle: str) -> None:
+    """Refuse a dense problem that is too large, before any of it is allocated."""
+    needed, available = 8 * (2 * m * n + 8 * n * n), virtual_memory().available
+    if needed > available:
+        traced = f" Tracing stopped at {obstacle}." if obstacle else ""
+        raise ValueError(
+            f"A dense Jacobian of {m:,} residuals by {n:,} parameters needs {needed / 1e9:,.1f} GB "
+            f"of memory to solve, and {available / 1e9:,.1f} GB is free. Make each residual depend "
+            f"on few parameters, and any jac a sparse matrix.{traced}"
+        )
+
+
 class UserSparseJacobian(OnNumbers):
     derivatives = "user"
     fault = "jac is not the Jacobian of the function."
@@ -153,7 +183,7 @@ class UserSparseJacobian(OnNumbers):
 
 
 def _lengths(J: Any) -> Floats:
-    return column_lengths(Rows(unsigned(J.indptr), unsigned(J.indices), J.data), J.shape[1])
+    return Rows.of(J).column_lengths(J.shape[1])
 
 
 def _strides(theta: Floats, lengths: Floats) -> Floats:

@@ -10,42 +10,47 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.types import EPS, Floats
+from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.core.vectors import dot, norm
 from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import try_step
-from lsqlearn.nonlinear.linearisation import CURRENT, LONGEST_MEMORY, rounding
-from lsqlearn.nonlinear.sparse.covariance import Inverse
-from lsqlearn.nonlinear.sparse.gauge import find_gauge
-from lsqlearn.nonlinear.sparse.matrix import (
-    Damped,
-    Rows,
-    column_lengths,
-    reciprocal,
-    times,
-    transposed_times,
-    unsigned,
-    weigh_rows,
+from lsqlearn.nonlinear.linearisation import (
+    CURRENT,
+    FAR_ABOVE_ROUNDING,
+    LONGEST_MEMORY,
+    TEST_CHANGES,
+    rank_tolerance,
 )
+from lsqlearn.nonlinear.sparse.colouring import colours_of
+from lsqlearn.nonlinear.sparse.covariance import Inverse
+from lsqlearn.nonlinear.sparse.gauge import find_gauge, gauge_damping
+from lsqlearn.nonlinear.sparse.matrix import Damped, Rows, reciprocal
 from lsqlearn.nonlinear.sparse.solver import STEP_TOLERANCE, Solver
 from lsqlearn.nonlinear.steps.methods import LM, Control, Settings, propose
 
-# After a step from an offset below this, J has changed too little to need a new factor.
-NEAR = 0.05
 # Errors in J must be damped by this many times their size, or they would steer a free gauge.
 ERROR_DAMPING = 1e3
 MOST_AHEAD = 3
 
 
 class SparseFunction(Sparse):
-    """A function that has a ``sparse_jacobian``, with the solver that all its runs share."""
+    """A function that has a ``sparse_jacobian``, with what all its runs share.
+
+    ``damping`` is that of a free gauge. It is None until one has been looked for.
+    """
 
     def __init__(self, source: Any) -> None:
         self.source, self.values, self.derivatives = source, source.values, source.derivatives
+        self.damping: float | None = None
         self._solver: Solver | None = None
 
+    @property
+    def edges(self) -> Flags:
+        """The parameters that may place a jump. Only a tape has these, as only it can tell."""
+        return self.source.edges
+
     def linearisation(self, bounds: Floats) -> "SparseLinearisation":
-        return SparseLinearisation(bounds)
+        return SparseLinearisation(self, bounds)
 
     def solver_for(self, J: Rows, n: int) -> Solver:
         if self._solver is None or not self._solver.normal.suits(J):
@@ -55,45 +60,54 @@ class SparseFunction(Sparse):
 
 @dataclass(eq=False)
 class SparsePoint(Sparse):
-    """As a dense `Point`, with J itself in place of R."""
+    """As a dense `Point`, with J itself in place of R. ``U`` is J with columns of length 1 or 0."""
 
     theta: Floats
     r: Floats
     size: float
-    J: Rows
+    U: Damped
     lengths: Floats
     error: float
     noise: float
     solver: Solver
 
     @property
-    def unit_columns(self) -> Damped:
-        least = max(4 * EPS, ERROR_DAMPING * self.error)
-        return Damped(self.J, reciprocal(self.lengths), np.full(len(self.theta), least))
-
-    @property
     def cosines(self) -> Floats:
-        g = transposed_times(self.J, self.r / self.size, len(self.theta))
-        return g * reciprocal(self.lengths)
+        return self.U.scales * self.U.J.transposed_times(self.r / self.size, len(self.theta))
 
     def slope_and_curvature(self, step: Floats, size: float) -> tuple[float, float]:
-        change = times(self.J, step) / size
+        change = self.U.J.times(step / size)
         return np.float64(dot(self.r, change)) / size, np.float64(dot(change, change))
 
     def has_collapsed(self, lengths: Floats, share: float) -> bool:
-        return bool((lengths < share * self.lengths).any())
+        return bool(((lengths < share * self.lengths) & (self.U.scales != 0)).any())
 
     def hand_back(self, theta: Floats, R: list[Any]) -> None:
         theta[:] = self.theta
         R.append(self)
 
-    def covariance_root(self, tolerance: float) -> tuple[Inverse, Floats | None]:
+    def covariance_root(self, tolerance: float, free: Flags) -> tuple[Inverse, Floats | None]:
         """What stands for the root of (JᵀJ)⁻¹, and vectors in J's null space."""
-        A = self.unit_columns
-        null, anchors = find_gauge(A, self.solver, tolerance)
-        springs = np.zeros(len(self.theta))
-        springs[anchors] = 1.0
-        return Inverse(A._replace(d=springs)), null if null.size else None
+        A = self.U.holding(~free)._replace(d=np.full(len(free), _least_damping(self.error)))
+        gauge = find_gauge(A, self.solver, tolerance)
+        null = gauge.null * free[:, None]
+        return Inverse(A, gauge, self.solver), null if null.any() else None
+
+    def left_of(self, change: Floats, held: Flags) -> Floats:
+        """What the parameters that are not held cannot undo of a change in r."""
+        if not 0 < norm(change) < math.inf:
+            return change
+        return change - self.solver.solve(self.U.holding(held), change, 1e-16)[1][: len(change)]
+
+    def following(self, root: Inverse, which: Ints) -> Floats:
+        moves = 1.0 * (which[:, None] == np.arange(len(self.theta)))
+        A = self.U.holding(moves.any(axis=0))
+        follow = [self.solver.solve(A, self.U.J.times(move), 1e-16)[0] for move in moves]
+        return (moves - A.scales * follow).T
+
+
+def _least_damping(error: float) -> float:
+    return max(4 * EPS, ERROR_DAMPING * error)
 
 
 @dataclass(eq=False)
@@ -111,10 +125,10 @@ class ScaledJacobian(Sparse):
         return len(self.U.J.starts) - 1, len(self.stretch)
 
     def product(self, p: Floats) -> Floats:
-        return times(self.U.J, self.U.scales * self.stretch * p)
+        return self.U.J.times(self.U.scales * self.stretch * p)
 
     def gradient(self, r: Floats) -> Floats:
-        return self.U.scales * self.stretch * transposed_times(self.U.J, r, len(self.stretch))
+        return self.U.scales * self.stretch * self.U.J.transposed_times(r, len(self.stretch))
 
     def least_damping(self) -> Floats:
         return np.zeros(len(self.stretch))  # U has its own
@@ -123,7 +137,7 @@ class ScaledJacobian(Sparse):
         known = self.newton if r is self.b else None
         if known is not None and norm(d * known) <= STEP_TOLERANCE**0.5 * norm(r):
             return known.copy()  # so little damping changes nothing
-        x, _ = self.solver.solve(self._damped(d), np.concatenate([-r, np.zeros(len(d))]))
+        x, _ = self.solver.solve(self._damped(d), -r)
         return x * reciprocal(self.stretch)
 
     def damped_solve_again(self, r: Floats, d: Floats, g: Floats) -> None:
@@ -131,7 +145,7 @@ class ScaledJacobian(Sparse):
         g[:] = -shrink * self.solver.solve_normal(self._damped(d), shrink * g, STEP_TOLERANCE)
 
     def pin(self, r: Floats, pinned: Floats, q: Floats) -> tuple["ScaledJacobian", Floats]:
-        rest = self.U._replace(scales=np.where(pinned, 0.0, self.U.scales))
+        rest = self.U.holding(pinned)
         return replace(self, U=rest, b=None), r + self.product(np.where(pinned, q, 0.0))
 
     def _damped(self, d: Floats) -> Damped:
@@ -143,40 +157,77 @@ class SparseLinearisation(Sparse):
 
     A: ScaledJacobian
 
-    def __init__(self, bounds: Floats) -> None:
-        n = bounds.shape[1]
+    def __init__(self, function: SparseFunction, bounds: Floats) -> None:
+        self.function, n = function, bounds.shape[1]
         self.bounds, self.D, self.state = bounds, np.zeros(n), np.zeros(2)
-        self.room, self.pressed, self.b = np.empty((2, n)), np.zeros((2, n)), np.ones(1)
+        self.room, self.pressed = np.empty((2, n)), np.zeros((2, n))
 
     def linearise(self, objective: Any, trial: Any) -> SparsePoint:
-        theta, n, function = trial.theta, len(trial.theta), objective.function
+        theta, n, function = trial.theta, len(trial.theta), self.function
         matrix, error, noise = function.source.sparse_jacobian(theta)
-        J = Rows(unsigned(matrix.indptr), unsigned(matrix.indices), matrix.data)
-        weigh_rows(J.starts, J.values, objective.root_weights)
+        J = Rows.of(matrix)
+        J.weigh(objective.root_weights)
         if len(objective.root_weights):
             noise *= norm(objective.root_weights) / len(objective.y) ** 0.5
-        lengths = column_lengths(J, n)
-        noise += rounding(objective.y_size + trial.size, theta, lengths)
-        solver = function.solver_for(J, n)
-        return SparsePoint(theta, trial.r, trial.size, J, lengths, error, noise, solver)
+        lengths, solver = J.column_lengths(n), function.solver_for(J, n)
+        # Parameters' rounding errors add up only within a row.
+        in_theta = 2 * solver.normal.longest_row**0.5 * norm(lengths * theta)
+        noise += EPS * (objective.y_size + trial.size + in_theta)
+        d = np.full(n, max(_least_damping(error), function.damping or 0.0))
+        U = Damped(J, reciprocal(lengths), d)
+        point = SparsePoint(theta, trial.r, trial.size, U, lengths, error, noise, solver)
+        if error == 0 and noise < math.inf:  # finite differences have measured their columns
+            U.scales[self._only_rounding(objective, point)] = 0.0
+        return point
+
+    def _only_rounding(self, objective: Any, point: SparsePoint) -> Flags:
+        """The faint columns that no move bears out, as `column_is_real` tests a dense one.
+
+        All are moved at once. One may spoil another's rows, so those that fail go on by colours.
+        """
+        (J, scales, _), theta, noise = point.U, point.theta, point.noise
+        doubtful = (point.lengths * np.abs(theta) < FAR_ABOVE_ROUNDING * noise) & (scales != 0)
+
+        def test(group: Flags, factor: float) -> None:
+            moved = np.clip(theta + group * (factor * noise) * scales, *self.bounds)
+            said = (moved - theta) * point.lengths / noise
+            missed = (objective.residuals(moved) - point.r - J.times(moved - theta)) / noise
+            misses = J._replace(values=np.ones(len(J.values))).transposed_times(
+                missed**2, len(theta)
+            )
+            doubtful[group & (misses < said**2 / 4)] = False
+
+        if doubtful.any():
+            test(doubtful.copy(), FAR_ABOVE_ROUNDING)
+        if len(which := np.flatnonzero(doubtful)):
+            colours = np.full(len(theta), -1)
+            colours[which] = colours_of(J.matrix(len(theta))[:, which])
+            for factor in TEST_CHANGES:
+                for colour in np.unique(colours[doubtful]):
+                    test(doubtful & (colours == colour), factor)
+        return doubtful
 
     def recentre(self, here: SparsePoint, scaling: bool) -> None:
         """A parameter that the gradient presses against a bound is held, with a zero column."""
-        lengths, room, U = here.lengths, self.room, here.unit_columns
+        lengths, room, U, solver = here.lengths, self.room, here.U, here.solver
         self.D = np.clip(self.D, lengths, LONGEST_MEMORY * lengths) if scaling else 0 * lengths + 1
         self.units = np.where(self.D > 0, here.size / self.D, 1.0)
         room[0], room[1] = here.theta - self.bounds[0], self.bounds[1] - here.theta
         self.pressed[0], self.state[CURRENT] = self.pressed[1], True
         if not room.all():
             slopes = here.cosines
-            U.scales[((room[0] == 0) & (slopes >= 0)) | ((room[1] == 0) & (slopes <= 0))] = 0.0
-        self.A = A = ScaledJacobian(U, lengths * reciprocal(self.D), here.solver)
-        is_near, self.b = norm(self.b) < NEAR, np.zeros(len(here.r))
+            U = U.holding(((room[0] == 0) & (slopes >= 0)) | ((room[1] == 0) & (slopes <= 0)))
+        self.A = A = ScaledJacobian(U, lengths * reciprocal(self.D), solver)
+        self.b, function = np.zeros(len(here.r)), self.function
         if here.size > 0 and here.noise < math.inf:
-            y = np.concatenate([here.r / -here.size, np.zeros(len(lengths))])
-            x, fitted = here.solver.solve(U, y, is_near=is_near)
+            x, fitted = solver.solve(U, here.r / -here.size)
             A.b = self.b = -fitted[: len(here.r)]
             A.newton = x * reciprocal(A.stretch)
+            if function.damping != 0 and solver.is_direct and solver.change_to(U) == 0:
+                # Once there is damping, it blurs the test of the null space, but not the measure.
+                tolerance = 1.0 if function.damping else rank_tolerance(len(here.r), here.error)
+                damping, old = gauge_damping(U, solver, tolerance), function.damping
+                function.damping = old if old and old / 3 < damping < 3 * old else damping
 
     def look_ahead(self, objective: Any, here: SparsePoint, trial: Any, move: Floats) -> bool:
         """Whether a few more steps, from a trial that went uphill, come out lower than here.
@@ -184,7 +235,8 @@ class SparseLinearisation(Sparse):
         Turning a long map about one end stretches it, and the next step repairs that. Damping
         would instead creep round the bend. This is the watchdog technique.
         """
-        ahead, settings = SparseLinearisation(self.bounds), Settings(LM, 0.0, 0.0, 0, True, False)
+        ahead = SparseLinearisation(self.function, self.bounds)
+        settings = Settings(LM, 0.0, 0.0, 0, True, False)
         ahead.D, control = self.D, Control(trial.step.control, 1.0, 0, 0, 0, math.inf)
         for _ in range(MOST_AHEAD if here.size < trial.size < math.inf else 0):
             there = ahead.linearise(objective, trial)
@@ -202,5 +254,5 @@ class SparseLinearisation(Sparse):
         return False
 
     def gradient_of_the_miss(self, here: SparsePoint, step: Floats, r: Floats) -> Floats:
-        missed = (r - here.r - times(here.J, step)) / here.size
+        missed = (r - here.r - here.U.J.times(step)) / here.size
         return np.where(step != 0, self.A.gradient(missed), 0.0)

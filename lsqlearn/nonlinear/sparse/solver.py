@@ -1,100 +1,126 @@
 """Sparse linear least squares: conjugate gradients, under the best preconditioner that is cheap.
 
 With a Cholesky factor, the first iteration is the direct solution. Any further ones win back what
-forming AᵀA lost, since they multiply by A itself. Near the minimum the factor of an earlier A will
-do. Where a factor would fill in too much, an incomplete one serves, or only the diagonal.
+forming AᵀA lost, since they multiply by A itself. If A has changed little, an earlier factor will
+do. Where a factor would fill in, the diagonal is tried first, and then an incomplete factor.
 """
 
 from collections import deque
-from functools import cached_property
+from enum import Enum, auto
 
 import numpy as np
 from psutil import virtual_memory
 
-from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import dot
+from lsqlearn.core.types import EPS, Floats
+from lsqlearn.core.vectors import dot, norm
 from lsqlearn.linear.cg.cgls import Preconditioner, cgls
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
-from lsqlearn.nonlinear.sparse.fill import Fill, foreseen_fill
+from lsqlearn.nonlinear.sparse.fill import foreseen_fill
 from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
 from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
 
-# Foreseen multiplications: of a factor that is made at once, and of one made as a last resort.
+# Bounds on the multiplications: of a factor that is quick, and of one made as a last resort.
 QUICK_WORK, MOST_WORK = 3e10, 2e12
 # The foreseen entries are several times too many, so each is reckoned at only this many bytes.
 BYTES_AN_ENTRY = 8
 # An incomplete factor is worth having if AᵀA takes this few products for each entry of A.
 FEW_PRODUCTS = 20
-# Iterations allowed with the factor of an earlier A, with A's own, and with neither.
-STALE_STEPS, FRESH_STEPS, MANY_STEPS = 3, 100, 3000
+# Iterations allowed with A's own factor, and with no factor at all.
+FRESH_STEPS, MANY_STEPS = 100, 3000
+# An iteration takes as long as so many of a factor's multiplications, for each entry of A.
+WORK_AN_ENTRY = 20
+# An earlier factor needs about one more iteration for each change in A of this much.
+CHANGE_A_STEP = 1e-3
 # A step is solved for until no more than this share of its decrease is still to be had.
 STEP_TOLERANCE = 1e-4
 
 
+class Kind(Enum):
+    DIAGONAL = auto()
+    INCOMPLETE = auto()
+    COMPLETE = auto()
+
+
 class Solver:
-    """For matrices of one pattern. Its columns have length 1, so the diagonal needs no work."""
+    """For matrices of one pattern.
+
+    ``ladder`` has the preconditioners to try, with the iterations allowed to each. One that has
+    failed is not tried again.
+    """
 
     def __init__(self, J: Rows, n: int) -> None:
         self.normal = NormalMatrix(J, n)
-        self.is_direct = n**3 / 3 < QUICK_WORK / 100 or self.can_factor(QUICK_WORK)
-        self.cholesky, self._factored = Cholesky(self.normal), Damped(J, np.empty(0), np.empty(0))
-        self._precondition: Preconditioner = np.copy
-
-    @cached_property
-    def fill(self) -> Fill:
-        return foreseen_fill(self.normal)
-
-    def can_factor(self, work: float = MOST_WORK) -> bool:
+        self.cholesky, self.fill = Cholesky(self.normal), foreseen_fill(self.normal)
         needed = BYTES_AN_ENTRY * self.fill.entries
-        return self.fill.work <= work and (needed < 1e8 or needed < virtual_memory().available)
+        fits = needed < 1e8 or needed < virtual_memory().available
+        self.can_factor = fits and self.fill.work <= MOST_WORK
+        self.is_quick = fits and self.fill.work <= QUICK_WORK
+        worth = int(self.fill.likely / WORK_AN_ENTRY / (len(J.values) + n))
+        self.ladder = [(Kind.COMPLETE, FRESH_STEPS)] * self.can_factor
+        if not self.is_quick and self.normal.products <= FEW_PRODUCTS * len(J.values):
+            self.ladder[:0] = [(Kind.DIAGONAL, 2 * FRESH_STEPS), (Kind.INCOMPLETE, MANY_STEPS)]
+        elif not self.is_quick or worth >= FRESH_STEPS:
+            self.ladder[:0] = [
+                (Kind.DIAGONAL, min(worth, MANY_STEPS) if self.is_quick else MANY_STEPS)
+            ]
+        self._stale_steps = min(3 + worth // 8, 10)
+        self._prepared: tuple[Damped, Preconditioner] | None = None
+
+    @property
+    def is_direct(self) -> bool:
+        return self.ladder[0][0] is Kind.COMPLETE
 
     def insist_on_a_factor(self) -> None:
-        self.is_direct, self._factored = True, self._factored._replace(d=np.empty(0))
+        self.ladder, self._prepared = self.ladder[-1:], None
 
-    def prepared(self, A: Damped, is_near: bool = False) -> Preconditioner:
-        """An approximation to (AᵀA)⁻¹."""
-        if not (self._is_like(A) and (is_near or A.J is self._factored.J)):
-            self._factored = A
-            if self.is_direct:
-                self.cholesky.factor(A)
-                self._precondition = self.cholesky
-            else:
-                self._precondition = self._incomplete(A)
-        return self._precondition
+    def prepared(self, A: Damped, change: float = 0.0) -> Preconditioner:
+        """An approximation to (AᵀA)⁻¹, or to that of an A which differs by the ``change``."""
+        if self._prepared is None or not self.change_to(A) <= change:
+            self._prepared = A, self._preconditioner(A)
+        return self._prepared[1]
 
     def solve(
-        self, A: Damped, y: Floats, tolerance: float = STEP_TOLERANCE, is_near: bool = False
+        self, A: Damped, y: Floats, tolerance: float = STEP_TOLERANCE
     ) -> tuple[Floats, Floats]:
-        """The x that minimises ‖Ax − y‖, and Ax. ``is_near`` says that A has changed little."""
-        x = np.zeros(len(A.d))
-        if self.is_direct and is_near and self._is_like(A):
-            x, r, done = _descend(A, y, x, self.cholesky, tolerance, STALE_STEPS, False)
+        """The x that minimises ‖Ax − y‖, and Ax. Zeros are added to a y that is short."""
+        y = np.concatenate([y, np.zeros(len(A.J.starts) - 1 + len(A.d) - len(y))])
+        if self.is_direct and 0 < self.change_to(A) < CHANGE_A_STEP * self._stale_steps:
+            x, Ax, done = _descend(A, y, self.cholesky, tolerance, self._stale_steps)
             if done:
-                return x, r + y
-        if not self.is_direct:
-            x, r, done = _descend(A, y, x, self.prepared(A), tolerance**2, MANY_STEPS, False)
-            if done or not self.can_factor():
-                return x, r + y
-            self.insist_on_a_factor()
-        x, r, _ = _descend(A, y, x, self.prepared(A), tolerance, FRESH_STEPS, True)
-        return x, r + y
+                return x, Ax
+        while True:
+            x, Ax, done = _descend(A, y, self.prepared(A), tolerance, self.ladder[0][1])
+            if done or len(self.ladder) == 1:
+                return x, Ax
+            self.ladder, self._prepared = self.ladder[1:], None
 
     def solve_normal(self, A: Damped, g: Floats, tolerance: float) -> Floats:
         """(AᵀA)⁻¹g. It is least squares for any y with Aᵀy = g, as the rows of diag(d) can give."""
         y = np.concatenate([np.zeros(len(A.J.starts) - 1), g / A.d])
         return self.solve(A, y, tolerance)[0]
 
-    def _is_like(self, A: Damped) -> bool:
-        """Whether what was factored had the same damping, and the same parameters held."""
-        _, scales, d = self._factored
-        if len(d) == 0 or not np.array_equal(scales == 0, A.scales == 0):
-            return False
-        return bool((np.abs(d * d - A.d * A.d) <= SHIFT + 0.1 * A.d * A.d).all())
+    def change_to(self, A: Damped) -> float:
+        """About how far a column has moved since the preconditioner was made, by a sample.
 
-    def _incomplete(self, A: Damped) -> Preconditioner:
+        It is infinite if the damping has changed, or the parameters that are held.
+        """
+        if self._prepared is None or (old := self._prepared[0]) is A:
+            return 0.0 if self._prepared else np.inf
+        is_damped_alike = np.abs(old.d * old.d - A.d * A.d) <= SHIFT + 0.1 * A.d * A.d
+        if not (is_damped_alike & ((old.scales == 0) == (A.scales == 0))).all():
+            return np.inf
+        if A.J is old.J:
+            return 0.0
+        now, then = (B.J.values[::17] * B.scales.take(B.J.columns[::17]) for B in (A, old))
+        return max(norm(now - then) * (17 / len(A.d)) ** 0.5, EPS)
+
+    def _preconditioner(self, A: Damped) -> Preconditioner:
+        if self.is_direct:
+            self.cholesky.factor(A)
+            return self.cholesky
         squares = 1 + A.d * A.d
-        if self.normal.products > FEW_PRODUCTS * len(A.J.values):
+        if self.ladder[0][0] is Kind.DIAGONAL:
             return lambda g: g / squares
         unit = squares**-0.5
         factor = IncompleteCholesky(self.normal.upper(A._replace(scales=A.scales * unit), 0 * unit))
@@ -102,24 +128,26 @@ class Solver:
 
 
 def _descend(
-    A: Damped, y: Floats, x: Floats, M: Preconditioner, tolerance: float, most: int, is_own: bool
+    A: Damped, y: Floats, M: Preconditioner, tolerance: float, most: int
 ) -> tuple[Floats, Floats, bool]:
-    """Improve x. Returns it, with Ax − y and whether the tolerance was met.
-
-    gᵀM⁻¹g estimates the decrease that is left. If M ``is_own`` factor, and a step has brought just
-    what that foresaw, there is no need to ask again.
-    """
+    """x and Ax, and whether the tolerance was met. gᵀM⁻¹g estimates the decrease that is left."""
+    m = len(y) - len(A.d)
+    x, floor = np.zeros(len(A.d)), 1e-24 * dot(y[:m], y[:m])
+    if type(M) is Cholesky:
+        # Below this floor, what is left may be rounding error that the shift has magnified.
+        g, floor = A.transposed_times(y), EPS**2 / SHIFT * dot(y[:m], y[:m])
+        x = M(g)
+        Ax, left = A.times(x), dot(g, x)
+        if abs(dot(Ax, Ax) - left) <= max(tolerance * left, floor):  # it did as M foresaw
+            return x, Ax, True
+        x *= min(left / dot(Ax, Ax), 1.0)
+    else:
+        tolerance **= 2  # as the estimate may be far too low
     waiting: deque[Floats] = deque()
-    m, left = len(y) - len(x), np.inf
-    floor, before = 1e-24 * dot(y[:m], y[:m]), -y[:m]
     for k, (x, r, g) in enumerate(cgls(A, y, x, lambda _: waiting.pop())):  # noqa: B020
-        change, before = r[:m] - before, r[:m]
-        if is_own and k and abs(dot(change, change) - left) <= tolerance * left:
-            return x, r, True
         waiting.append(M(g))
-        left, fitted, damped = dot(g, waiting[0]), r[:m] + y[:m], A.d * x
-        if abs(left) <= max(tolerance * (dot(fitted, fitted) + dot(damped, damped)), floor):
-            return x, r, True
-        if k == most:
+        left, Ax, damped = dot(g, waiting[0]), r + y, A.d * x
+        done = abs(left) <= max(tolerance * (dot(Ax[:m], Ax[:m]) + dot(damped, damped)), floor)
+        if done or k == most:
             break
-    return x, r, False
+    return x, Ax, done

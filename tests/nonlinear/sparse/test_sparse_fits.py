@@ -7,6 +7,7 @@ from scipy import optimize, sparse
 import lsqlearn as lsq
 from lsqlearn.datasets.maps import camera_scene, city_drive
 from lsqlearn.nonlinear.sparse import solver
+from lsqlearn.nonlinear.sparse.colouring import find_pattern
 from lsqlearn.nonlinear.sparse.covariance import SparseUncertainty
 from lsqlearn.nonlinear.steps.dogleg import dogleg_step
 from lsqlearn.nonlinear.steps.levenberg_marquardt import lm_step
@@ -105,11 +106,11 @@ def test_a_random_graph_is_solved_without_a_factor(monkeypatch):
 
 def test_the_steps_are_the_same_lines_on_either_matrix():
     from lsqlearn.nonlinear.sparse.linearisation import ScaledJacobian
-    from lsqlearn.nonlinear.sparse.matrix import Damped, Rows, unsigned
+    from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
 
     S = sparse.random_array((60, 20), density=0.3, rng=0, format="csr")
     J, r = S.toarray(), np.sin(np.arange(60.0))
-    rows, lengths = Rows(unsigned(S.indptr), unsigned(S.indices), S.data), np.hypot.reduce(J)
+    rows, lengths = Rows.of(S), np.hypot.reduce(J)
     A = ScaledJacobian(Damped(rows, 1 / lengths, np.zeros(20)), lengths, solver.Solver(rows, 20))
     for control in (0.01, 1.0, 100.0):
         for step in (lm_step, dogleg_step):
@@ -151,9 +152,9 @@ def test_a_wrong_jac_or_pattern_is_refused():
 
 def test_a_problem_too_large_for_memory_is_refused_with_its_size_and_the_cause():
     with pytest.raises(
-        ValueError, match=r"599,999 residuals by 300,000 .* GB .*np.array\(p, float"
+        ValueError, match=r"200,000 residuals by 200,000 .* GB .*np.array\(p, float"
     ):
-        lsq.least_squares(chain(300_000)[0], np.ones(300_000))
+        lsq.least_squares(lambda p: np.array(p, float) * p.sum() - 1, np.ones(200_000))
 
 
 def test_thousands_of_active_bounds_meet_the_kkt_conditions():
@@ -274,17 +275,171 @@ def test_parameters_that_run_away_are_not_called_converged():
         lsq.least_squares(lambda p: np.append(1 + 1 / p, 1 + 2 / p), np.ones(200))
 
 
-def test_many_data_sets_are_fitted_as_a_sparse_problem():
-    rng, sets = np.random.default_rng(0), 150
-    x, by = np.tile(T, sets), np.repeat(np.arange(sets), len(T))
-    y = rng.uniform(1, 2, sets)[by] * np.exp(-0.8 * x) + rng.normal(0, 0.02, len(x))
-    fit, dense = (
-        lsq.curve_fit(
-            lambda x, height, rate: height * np.exp(-rate * x), x, y, [1, 1],
-            by=by, shared=["rate"], sigma=1 + x, sparse=choice,
+def test_a_free_gauge_takes_no_more_steps_than_an_anchored_one():
+    rng, n = np.random.default_rng(0), 200
+    i = np.arange(4 * n) % n
+    j = i // 10 * 10 + (i + rng.integers(1, 10, 4 * n)) % 10  # twenty islands
+    heights = rng.uniform(100, 900, n)
+    rises = heights[j] - heights[i] + rng.normal(0, 0.003, 4 * n)
+    fit, dense = both(lambda p: p[j] - p[i] - rises, np.zeros(n))
+    assert len(fit.history) <= 4
+    assert fit.reason.startswith("Converged: the gradient has vanished")
+    assert fit.dof == dense.dof == 3 * n + 20
+
+
+@pytest.mark.parametrize("islands", [False, True])
+def test_many_free_directions_are_counted_without_a_factor(islands, monkeypatch):
+    """If few parameters are loose the count is exact. If all are, it is near enough."""
+    monkeypatch.setattr(solver, "QUICK_WORK", 1e3)
+    monkeypatch.setattr(solver, "MOST_WORK", 1e3)
+    rng, n = np.random.default_rng(0), 4000
+    i = np.arange(3 * n) % n
+    if islands:
+        j, free = i // 10 * 10 + (i + 1 + np.arange(3 * n) // n) % 10, 400
+        errors = rng.normal(0, 0.1, 3 * n)
+        fit = lsq.least_squares(lambda p: p[j] - p[i] - errors, np.zeros(n))
+    else:
+        j, free = (i + rng.integers(1, n, 3 * n)) % n, 30
+        errors, first = rng.normal(0, 0.1, 3 * n + 30), np.arange(n, n + 60, 2)
+        fit = lsq.least_squares(
+            lambda p: np.append(2 * p[j] - p[i], p[first] + p[first + 1]) - errors, np.zeros(n + 60)
         )
-        for choice in (None, False)
-    )  # fmt: skip
-    assert isinstance(fit.uncertainty, SparseUncertainty)
+    expected = len(errors) - len(fit.params) + free
+    assert fit.dof == pytest.approx(expected, abs=25 * islands)
+    assert ("leaves about" in fit.reason) == islands
+
+
+def test_a_column_that_is_only_rounding_error_does_not_steer():
+    rng, (x, y) = np.random.default_rng(0), np.mgrid[-2:2:5j, -2:2:5j].reshape(2, -1)
+    data = rng.uniform(1, 2, (30, 1)) * np.exp(-(x * x + y * y) / 2) + rng.normal(0, 0.01, (30, 25))
+
+    def round_spots(p):
+        height, width, angle = p.reshape(3, -1, 1)
+        u, v = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+        return height * np.exp(-(u * u + v * v) / (2 * width**2)) - data
+
+    fit, dense = both(round_spots, np.repeat([1, 1.2, 0.3], 30), retry=False)
     assert_agree(fit, dense)
-    np.testing.assert_allclose(fit.confidence_band(T, by=3), dense.confidence_band(T, by=3), 1e-6)
+    assert (fit.params[60:] == 0.3).all()
+
+
+def test_errors_survive_hundreds_of_nearly_dependent_columns():
+    rng, t = np.random.default_rng(0), np.linspace(0, 100, 8)
+    y = rng.normal(size=(300, 1)) * t / 100 + rng.normal(0, 0.1, (300, 8))
+    fit = lsq.least_squares(
+        lambda p: p[::2, None] * (1.7e9 + t) + p[1::2, None] - y, np.zeros(600), absolute_sigma=True
+    )
+    np.testing.assert_allclose(fit.params[::2], np.polyfit(t, y.T, 1)[0], atol=1e-7)
+    np.testing.assert_allclose(fit.stderr[::2], 1 / np.linalg.norm(t - 50), rtol=1e-5)
+    assert fit.cov[0, 0] == pytest.approx(fit.stderr[0] ** 2, rel=1e-4)
+
+
+def untraced(function):
+    return lambda p: function(np.array(p, float))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_pattern_that_is_found_by_trial_is_the_true_one(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(200, 900)
+    S = sparse.random_array((2 * n, n), density=2 / n, rng=rng, format="csr")
+    found = find_pattern(lambda p: np.tanh(S @ p), np.zeros(n), np.ones(n))
+    assert ((S != 0) != found).nnz == 0
+    assert find_pattern(np.cumsum, np.zeros(n), np.ones(n)) is None
+
+
+def test_a_function_that_cannot_be_traced_needs_no_pattern():
+    graph, calls = city_drive(700), []
+    exact = lsq.least_squares(graph.residuals, graph.p0)
+    fit = lsq.least_squares(untraced(lambda p: calls.append(0) or graph.residuals(p)), graph.p0)
+    assert fit.derivatives == "finite differences"
+    assert len(calls) < len(graph.p0)
+    np.testing.assert_allclose(fit.params, exact.params, atol=1e-5)
+    np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=1e-4)
+
+
+def test_a_pattern_that_changes_on_the_way_is_followed():
+    y = 3 + np.sin(np.arange(n := 300))
+
+    def hinges(p):  # at the start, no hinge is felt
+        return np.append(p - y, 2 * np.maximum(p[1:] + p[:-1] - 5, 0))
+
+    exact = lsq.least_squares(hinges, np.zeros(n))
+    fit = lsq.least_squares(untraced(hinges), np.zeros(n), bounds=(0, np.inf))
+    assert isinstance(fit.uncertainty, SparseUncertainty)
+    np.testing.assert_allclose(fit.params, exact.params, atol=1e-5)
+
+
+def decay(x, height, rate):
+    return height * np.exp(-rate * x)
+
+
+def untraced_decay(x, height, rate):
+    return decay(x, height, float(rate))
+
+
+def step(x, height, onset):
+    return np.where(x > onset, height, 0.0)
+
+
+def fading_step(x, height, onset):
+    return step(x, height, onset) * np.exp(onset - x)
+
+
+def data_sets(model, sets, shared, counted=False):
+    rng, x = np.random.default_rng(0), np.tile(np.linspace(0, 4, 16), sets)
+    by = np.repeat(np.arange(sets), 16)
+    y = model(x, rng.uniform(10, 20, sets)[by], shared)
+    return x, rng.poisson(y) if counted else rng.normal(y, 0.2), by
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (decay, {"sigma": np.linspace(1, 2, 192)}),
+        (decay, {"noise": "poisson"}),
+        (decay, {"sigma": 0.2, "sigma_x": 0.02}),
+        (untraced_decay, {}),
+        (untraced_decay, {"noise": "poisson"}),
+        (untraced_decay, {"sigma": 0.2, "sigma_x": 0.02}),
+        (step, {"shared": ["onset"]}),
+        (step, {"shared": []}),
+        (fading_step, {"shared": ["onset"]}),
+    ],
+)
+def test_data_sets_are_fitted_alike_by_either_path(model, options):
+    x, y, by = data_sets(model, 12, 0.9, "noise" in options)
+    fit, dense = (
+        lsq.curve_fit(model, x, y, [10, 1], by=by, sparse=choice, **{"shared": ["rate"], **options})
+        for choice in (True, False)
+    )
+    assert isinstance(fit.uncertainty, SparseUncertainty)
+    assert np.isfinite(fit.stderr).all()
+    assert_agree(fit, dense, rtol=1e-5)
+    np.testing.assert_allclose(fit.confidence_band(T, by=3), dense.confidence_band(T, by=3), 1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"noise": "poisson"}, {"sigma": 0.2, "sigma_x": 0.02}])
+def test_many_data_sets_are_a_sparse_problem(options):
+    x, y, by = data_sets(decay, 500, 0.9, "noise" in options)
+    fit = lsq.curve_fit(decay, x, y, [10, 1], by=by, shared=["rate"], **options)
+    assert isinstance(fit.uncertainty, SparseUncertainty)
+    assert abs(fit["rate"] - 0.9) < 4 * fit.stderr[-1] < 0.04
+
+
+def test_each_of_many_steps_is_placed():
+    onsets = np.random.default_rng(1).uniform(1, 3, 60)
+    x, y, by = data_sets(step, 60, np.repeat(onsets, 16))
+    fit = lsq.curve_fit(step, x, y, [10, 2], by=by)
+    assert (np.abs(fit.params[60:] - onsets) < 2 * fit.stderr[60:]).all()
+    np.testing.assert_allclose(fit.stderr[60:], 4 / 15 / 12**0.5, rtol=1e-3)
+
+
+def test_a_set_that_p0_misses_is_not_left_behind():
+    def peak(x, height, centre):
+        return height * np.exp(-8 * (x - centre) ** 2)
+
+    centres = np.append(np.full(59, 1.0), 3.2)
+    x, y, by = data_sets(peak, 60, np.repeat(centres, 16))
+    fit = lsq.curve_fit(peak, x, y, [10, 1.1], by=by)
+    np.testing.assert_allclose(fit.params[60:], centres, atol=0.03)
