@@ -16,7 +16,7 @@ from benchmarks.speed.measure import REST_SECONDS
 from benchmarks.sweep.job import Call, Job
 from benchmarks.tables import figures, print_row, start_table
 
-FAMILIES = ("linear", "robust", "curves", "models", "large", "analysis")
+FAMILIES = ("linear", "robust", "curves", "losses", "noise", "models", "large", "analysis")
 ROUNDS, ROUND_SECONDS = 3, 0.04
 # A peer this many times slower than the quickest in its first round is not timed again.
 OUT_OF_THE_RUNNING = 3.0
