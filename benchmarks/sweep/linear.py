@@ -285,6 +285,11 @@ def lasso() -> Iterator[Job]:
         folds = PredefinedSplit(np.random.default_rng(0).permutation(m) % 5)
         peers = {"LassoCV": learned(linear_model.LassoCV(alphas=lams / m, cv=folds), X, y)}
         yield Job("lasso_cv", label, partial(our_params, lsq.lasso_cv, X, y, lams), peers, 0.05)
+        if m <= 1000:  # each side with its own grid and its own folds
+            peers = {"LassoCV": learned(linear_model.LassoCV(), X, y)}
+            yield Job(
+                "lasso_cv, defaults", label, partial(our_params, lsq.lasso_cv, X, y), peers, 0.2
+            )
 
 
 def _lasso_path(X: Any, y: Any, lams: Any) -> Any:

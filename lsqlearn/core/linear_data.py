@@ -17,8 +17,8 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import dot
 
 _UNLABELLED = {np.ndarray, float, type(None)}
-# The entries of an X that is worth leaving in the order of its columns.
-LARGE = 2**18
+# With more columns than this, X is worth leaving in their order.
+WIDE = 100
 
 
 @dataclass(eq=False)
@@ -190,7 +190,7 @@ def linear_data(
 ) -> LinearData:
     """Check the arguments of a linear fit. With ``sparse``, a scipy.sparse X stays so, as CSR.
 
-    With ``drop``, a row in which anything is missing is masked. With ``by_columns``, a large X that
+    With ``drop``, a row in which anything is missing is masked. With ``by_columns``, a wide X that
     is stored that way stays so.
     """
     if intercept not in (True, False):
@@ -287,7 +287,7 @@ def _dense_matrix(
     X = given if names is None else given.to_numpy()
     plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 1 and X.ndim <= 2
     if plain and X.flags.forc and math.isfinite(checksum := _checksum(X)):  # so is every entry
-        matrix = X if by_columns and X.flags.fnc and X.size > LARGE else floats(X, "X")
+        matrix = X if by_columns and X.flags.fnc and X.shape[1] > WIDE else floats(X, "X")
         columns = UNNAMED if names is None else Columns(tuple(map(str, names)))
         watched = checksum if matrix is X else None
         return matrix if X.ndim == 2 else matrix.reshape(-1, 1), None, columns, watched

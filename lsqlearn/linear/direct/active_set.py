@@ -16,8 +16,9 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
+from lsqlearn.core.vectors import add_multiple, dot, norm
 from lsqlearn.linalg.triangular import back_substitute
+from lsqlearn.linalg.updating import append_column, remove_column, split
 
 # A parameter that has just been held is barred until the cost falls, so rounding cannot cycle.
 HELD, FREE, BARRED = 0, 1, 2
@@ -155,55 +156,26 @@ def move_free(basis: Basis, limits: Floats, theta: Floats, r: Floats, memory: Me
     return blocker
 
 
-@kernel(allocates=False)
+@kernel
 def free_column(basis: Basis, column: Floats, j: int) -> None:
-    """Add a column by Gram-Schmidt, unless it is a combination of those already there."""
-    Q, R, count = basis.Q, basis.R, basis.size[0]
-    basis.roles[j] = BARRED
-    if count == len(Q):
+    """Add a column, unless it is a combination of those already there."""
+    count, basis.roles[j] = basis.size[0], BARRED
+    if count == len(basis.Q):
         return
-    q, whole = Q[count], norm(column)
-    copy_into(q, column)
-    for p in range(count):
-        R[p, count] = 0.0
-    length = whole
-    for _ in range(2):  # a second pass removes what cancellation left of the first
-        before = length
-        for p in range(count):
-            along = dot(Q[p], q)
-            add_multiple(q, -along, Q[p])
-            R[p, count] += along
-        length = norm(q)
-        if length > 0.5 * before:
-            break
-    if length <= 100 * EPS * whole:
-        return
-    for i in range(len(q)):
-        q[i] /= length
-    R[count, count], basis.members[count] = length, j
-    basis.roles[j], basis.size[0] = FREE, count + 1
+    inside, outside = np.zeros(count), basis.Q[count]
+    length = split(basis.Q, column, inside, outside)
+    if length > 100 * EPS * norm(column):
+        append_column(basis.Q, basis.R, inside, outside, length)
+        basis.members[count], basis.roles[j], basis.size[0] = j, FREE, count + 1
 
 
 @kernel(allocates=False)
 def hold_column(basis: Basis, place: int) -> None:
-    """Take a column out. Each later one moves left, and a rotation restores the triangle."""
-    Q, R, count = basis.Q, basis.R, basis.size[0] - 1
-    basis.roles[basis.members[place]], basis.size[0] = BARRED, count
-    for i in range(count + 1):
-        for p in range(max(place, i - 1), count):
-            R[i, p] = R[i, p + 1]
-    for p in range(place, count):
+    remove_column(basis.Q, basis.R, place, basis.size[0])
+    basis.roles[basis.members[place]] = BARRED
+    basis.size[0] -= 1
+    for p in range(place, basis.size[0]):
         basis.members[p] = basis.members[p + 1]
-        length = math.hypot(R[p, p], R[p + 1, p])
-        cosine, sine = R[p, p] / length, R[p + 1, p] / length
-        _rotate(R[p, p:count], R[p + 1, p:count], cosine, sine)
-        _rotate(Q[p], Q[p + 1], cosine, sine)
-
-
-@kernel(allocates=False)
-def _rotate(u: Floats, v: Floats, cosine: float, sine: float) -> None:
-    for i in range(len(u)):
-        u[i], v[i] = cosine * u[i] + sine * v[i], cosine * v[i] - sine * u[i]
 
 
 @kernel(allocates=False)

@@ -24,8 +24,8 @@ from lsqlearn.linalg.scaling import MOST_SPREAD, power_of_two
 
 MOST_CORRECTIONS = 12
 
-# Rows that are worked on together.
-LANES = 128
+# The entries of X that are worked on together, with two sums for each, and the fewest rows.
+BLOCK_ENTRIES, FEWEST_LANES = 2048, 32
 
 # A parameter that has shrunk to this share of what it was may be on its way to zero.
 VANISHING = 1e-6
@@ -158,13 +158,14 @@ def precise_pass(
 
     Row i of every block adds to a running sum of its own, so that the loops over rows vectorise.
     """
-    width, lanes = X.shape[1], min(len(X), LANES)
+    width = X.shape[1]
+    lanes = min(len(X), FEWEST_LANES * max(BLOCK_ENTRIES // FEWEST_LANES // (width + 4), 1))
     work = np.zeros((3 * width + 5, lanes))
     columns, sums, sums_low = work[: width + 1], work[width + 1 :], work[2 * width + 2 :]
     pull, pull_low = work[-1], work[-2]
     columns[width].fill(1.0)
-    for first in range(0, len(X), LANES):
-        rows = slice(first, first + LANES)
+    for first in range(0, len(X), lanes):
+        rows = slice(first, first + lanes)
         y_here, w_here, r_here = y[rows], w[rows], r[rows]
         transpose_into(columns, X[rows])
         for i in range(len(y_here)):

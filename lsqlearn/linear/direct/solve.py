@@ -19,6 +19,7 @@ from lsqlearn.linalg.scaling import (
     restore_response,
     standard_design,
     standard_response,
+    unscaled_design,
 )
 from lsqlearn.linear.direct.at_once import (
     CENTRE,
@@ -37,6 +38,9 @@ from lsqlearn.linear.direct.svd import by_svd, full_rank_by_svd
 
 # The normal equations are chosen while they leave the standard errors some eleven digits.
 WELL_CONDITIONED = 300.0
+
+# Where no refinement follows, they are chosen while they lose no more than about three digits.
+AS_GOOD_AS_QR = 60.0
 
 _MORE_ROWS = f"Add rows, drop columns, {MEND}"
 
@@ -177,6 +181,13 @@ def triangulate(
             return factors, True
     factors = by_qr(triangle_of(design, y))
     return factors, clearly_full_rank(design, factors)
+
+
+def triangle_for(A: Floats, weights: Floats | None = None) -> Floats:
+    """An upper triangular R with RᵀR = AᵀWA, and a column of zeros after it."""
+    design = unscaled_design(np.ascontiguousarray(A), weights, False)
+    triangle = triangulate(design, np.zeros(len(A)), limit=AS_GOOD_AS_QR)[0].triangle
+    return triangle * design.weight_unit**0.5
 
 
 def _factorise(design: Design, y: Floats, method: str, limit: float) -> Factorisation:

@@ -18,6 +18,7 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
+from lsqlearn.linalg.updating import append_column, remove_column, split
 
 # The relative error of an inner product with a column, whose length is 1.
 ROUNDING = 8 * EPS
@@ -99,7 +100,7 @@ def solve_on_members(active: ActiveSet, lam: Floats) -> None:
         pull[i] = lam[active.members[i]] * active.signs[i]
         size += abs(active.values[i])
     forward_substitute(active.R, pull)
-    exact = _split(active.Qt, active.y, best, u) <= ROUNDING * size
+    exact = split(active.Qt, active.y, best, u) <= ROUNDING * size
     for i in range(len(u)):
         u[i] = 0.0 if exact else -u[i]
     for i in range(k):
@@ -138,7 +139,7 @@ def _enter(active: ActiveSet, j: int, sign: float, violation: float, r: Floats) 
         # Column j is a blend of the members, plus a part outside that they cannot match.
         k = active.size[0]
         values, inside, direction = active.values[:k], active.inside[:k], active.direction[:k]
-        new = _split(active.Qt, active.columns[j], inside, active.outside)
+        new = split(active.Qt, active.columns[j], inside, active.outside)
         for i in range(k):
             direction[i] = -sign * inside[i]
         back_substitute(active.R, direction)  # the members give way by that blend
@@ -175,29 +176,10 @@ def _first_to_vanish(values: Floats, signs: Floats, direction: Floats) -> tuple[
     return position, reach
 
 
-# The QR factorisation follows the members as they come and go, at O(mk) a change.
-
-
-@kernel(allocates=False)
-def _split(Qt: Floats, v: Floats, inside: Floats, outside: Floats) -> float:
-    """Write v = Q·inside + outside, by Gram and Schmidt's method. Returns ‖outside‖."""
-    copy_into(outside, v)
-    for i in range(len(inside)):
-        inside[i] = 0.0
-    for _ in range(2):
-        for i in range(len(inside)):
-            along = dot(Qt[i], outside)
-            add_multiple(outside, -along, Qt[i])
-            inside[i] += along
-        if norm(outside) >= norm(v) / 4:  # what cancellation leaves is no longer orthogonal
-            break
-    return norm(outside)
-
-
 @kernel(allocates=False)
 def _join_if_new(active: ActiveSet, j: int) -> None:
     k = active.size[0]
-    new = _split(active.Qt, active.columns[j], active.inside[:k], active.outside)
+    new = split(active.Qt, active.columns[j], active.inside[:k], active.outside)
     if new > CLEARLY_NEW and k < len(active.members):
         _append(active, j, new)
 
@@ -206,31 +188,14 @@ def _join_if_new(active: ActiveSet, j: int) -> None:
 def _append(active: ActiveSet, j: int, new: float) -> None:
     """Make column j the last member. It has just been split, with an outside of length ``new``."""
     k = active.size[0]
-    for i in range(k):
-        active.R[i, k] = active.inside[i]
-    for i in range(len(active.outside)):
-        active.Qt[k, i] = active.outside[i] / new
-    active.R[k, k], active.members[k], active.size[0] = new, j, k + 1
+    append_column(active.Qt, active.R, active.inside[:k], active.outside, new)
+    active.members[k], active.size[0] = j, k + 1
 
 
 @kernel(allocates=False)
 def _leave(active: ActiveSet, position: int) -> None:
-    """Close the gap in R, and rotate away the entries that this leaves below its diagonal."""
-    R, Qt, last = active.R, active.Qt, active.size[0] - 1
-    for i in range(last + 1):
-        for j in range(max(position, i - 1), last):
-            R[i, j] = R[i, j + 1]
-    for j in range(position, last):
-        length = math.hypot(R[j, j], R[j + 1, j])
-        cos, sin = R[j, j] / length, R[j + 1, j] / length
-        _rotate(R[j, j:last], R[j + 1, j:last], cos, sin)
-        _rotate(Qt[j], Qt[j + 1], cos, sin)
+    remove_column(active.Qt, active.R, position, active.size[0])
+    active.size[0] -= 1
+    for j in range(position, active.size[0]):
         active.members[j], active.values[j] = active.members[j + 1], active.values[j + 1]
         active.signs[j] = active.signs[j + 1]
-    active.size[0] = last
-
-
-@kernel(allocates=False)
-def _rotate(a: Floats, b: Floats, cos: float, sin: float) -> None:
-    for i in range(len(a)):
-        a[i], b[i] = cos * a[i] + sin * b[i], cos * b[i] - sin * a[i]

@@ -16,7 +16,7 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import add_multiple, dot, norm
+from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 from lsqlearn.linear.lasso.active_set import (
     ROUNDING,
     ActiveSet,
@@ -41,6 +41,9 @@ FEWEST_CANDIDATES, SWEEPS_PER_ROUND = 100, 10
 
 # Descent hands over to the active set after a round that changes only a few signs.
 DESCENT_ROUNDS, FEW_CHANGES, FEW_CHANGES_SHARE = 15, 3, 0.05
+
+# Along a path, a penalty that takes more rounds than this is given the full treatment.
+QUICK_ROUNDS = 8
 
 # A gap of ε leaves θ about √ε from the minimiser. This many times that is still near.
 NEAR = 10
@@ -96,7 +99,7 @@ def duality_gap(theta: Floats, r: Floats, lam: Floats, u: Floats, g: Floats, sla
 
 def most_violated(violations: Floats, count: int) -> Ints:
     """Up to ``count`` of the columns whose |gⱼ| − λⱼ is positive, choosing the largest."""
-    wanting = np.flatnonzero(violations > 0)
+    wanting = (violations > 0).nonzero()[0]
     if len(wanting) > count:
         wanting = wanting[np.argpartition(violations[wanting], -count)[-count:]]
     return wanting
@@ -117,7 +120,7 @@ class LassoSolver:
 
     def __init__(self, problem: Penalised) -> None:
         self.columns, self.y, self.floor = problem.columns, problem.target, problem.floor
-        self.y_length = float(self.y @ self.y + 2 * self.floor) ** 0.5
+        self.y_length = (dot(self.y, self.y) + 2 * self.floor) ** 0.5
         self.theta, self.r = np.zeros(len(self.columns)), -self.y
         self.g, self._violations = self.columns @ self.r, np.empty(len(self.columns))
         self.active = empty_set(self.columns, self.y)
@@ -153,6 +156,12 @@ class LassoSolver:
         cost += self.floor
         converged = gap <= tolerance * cost + rounding
         yield Iterate("finish", theta.copy(), cost, gap / cost if cost else 0.0, converged)
+
+    def follow(self, lams: Floats, solutions: Floats) -> int:
+        """`finish` for each of these penalties while that is quick. Returns how many it solved."""
+        some = lams[: WORK_PER_CALL // (10 * self.columns.size) + 1]
+        work = self.theta, self.r, self.g, self._violations, np.empty(FEWEST_CANDIDATES, np.int64)
+        return _follow(self.active, some, *work, self.y_length, self.floor, solutions)
 
     def sweep_only(self, lam: Floats, tolerance: float) -> Iterator[Iterate]:
         """Yield the start and each plain sweep over all the columns, until the gap has closed.
@@ -195,7 +204,7 @@ class LassoSolver:
     def _descend(self, lam: Floats) -> int:
         """Sweep the columns in use and those keenest to join. Returns how many signs changed."""
         signs = np.sign(self.theta)
-        support = np.flatnonzero(signs)
+        support = signs.nonzero()[0]
         violations = np.where(signs == 0, np.abs(self.g) - lam, 0.0)
         keenest = most_violated(violations, max(2 * len(support), FEWEST_CANDIDATES))
         working = np.sort(np.concatenate([support, keenest]))
@@ -217,6 +226,40 @@ def _cost(theta: Floats, r: Floats, lam: Floats) -> float:
     for j in range(len(theta)):
         cost += lam[j] * abs(theta[j])
     return cost
+
+
+@kernel(allocates=False)
+def _follow(
+    active: ActiveSet,
+    lams: Floats,
+    theta: Floats,
+    r: Floats,
+    g: Floats,
+    violations: Floats,
+    candidates: Ints,
+    y_length: float,
+    floor: float,
+    solutions: Floats,
+) -> int:
+    for k in range(len(lams)):
+        lam, rounds = lams[k], 0
+        while not settle(active, lam):
+            pass
+        while _look_around(active, lam, theta, r, g, violations):
+            count, rounds = 0, rounds + 1
+            for j in range(len(theta)):
+                if violations[j] > 0:
+                    if count == len(candidates) or rounds > QUICK_ROUNDS:
+                        return k
+                    candidates[count], count = j, count + 1
+            if not admit(active, candidates[:count], lam, r):
+                break
+            solve_on_members(active, lam)
+        cost, gap, rounding = _conclude(active, lam, theta, r, g, y_length)
+        if not gap <= TOLERANCE * (cost + floor) + rounding:
+            return k
+        copy_into(solutions[k], theta)
+    return len(lams)
 
 
 @kernel(allocates=False)

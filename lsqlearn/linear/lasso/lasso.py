@@ -5,8 +5,7 @@ the lasso selects columns. The method is in coordinate_descent.py and active_set
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,6 @@ from lsqlearn.linear.lasso.coordinate_descent import (
     Iterate,
     LassoSolver,
 )
-from lsqlearn.linear.ols import ols
 from lsqlearn.linear.paths.cross_validation import (
     RULES,
     CrossValidation,
@@ -36,7 +34,7 @@ from lsqlearn.linear.paths.cross_validation import (
     k_fold,
 )
 from lsqlearn.linear.paths.path import Path, checked_lams, grid
-from lsqlearn.linear.paths.penalised import Penalised, penalised
+from lsqlearn.linear.paths.penalised import Penalised, penalised, unpenalised
 
 MOST_RECORDED_COLUMNS = 100
 
@@ -76,9 +74,8 @@ def lasso(
     tolerance = number(tolerance, "tolerance", above=0)
     max_iterations = count(max_iterations, "max_iterations")
     if lam == 0:
-        plain = ols(X, y, weights=weights, intercept=intercept)
-        return replace(plain, method="lasso", settings={"lam": lam})
-    data = linear_data(X, y, weights, intercept)
+        return unpenalised("lasso", X, y, weights, intercept)
+    data = linear_data(X, y, weights, intercept, by_columns=True)
     # A sparse solution to a problem with many columns costs less than a factorisation of them all.
     problem = penalised(data.X, data.y, data.weights, data.intercept, compress=data.n <= NARROW)
     solver = LassoSolver(problem)
@@ -96,7 +93,7 @@ def lasso_path(
     intercept: bool = True,
 ) -> Path:
     """The lasso at each of ``lams``: by default 100 penalties, falling from ``lam_max``."""
-    data = linear_data(X, y, weights, intercept)
+    data = linear_data(X, y, weights, intercept, by_columns=True)
     problem = penalised(data.X, data.y, data.weights, data.intercept)
     lams = _default_lams(problem) if lams is None else checked_lams(lams)
     slopes = _solve_path(problem, lams, data)
@@ -142,7 +139,7 @@ def _penalties(problem: Penalised, lams: float | Floats) -> Floats:
     with np.errstate(over="ignore"):
         # Far below rounding only the penalties' ratios matter.
         standard = np.maximum(lams / root / root / problem.unit, 1e-100 * spread.min())
-        return np.clip(standard[..., None] / spread, 1e-280, NEVER)
+        return np.minimum(np.maximum(standard[..., None] / spread, 1e-280), NEVER)
 
 
 def _record(run: Iterator[Iterate], limit: int) -> tuple[list[Iterate], list[int]]:
@@ -191,17 +188,25 @@ def _fit(
 
 def _solve_path(problem: Penalised, lams: Floats, data: LinearData) -> Floats:
     """Standard slopes for each penalty. The largest goes first, and each starts the next."""
+    order = np.argsort(-lams)
     solver, slopes = LassoSolver(problem), np.empty((len(lams), data.X.shape[1]))
-    penalties, previous = _penalties(problem, lams), np.inf
+    falling, done = lams[order], 0
+    penalties = _penalties(problem, falling)
+    leaps = np.append(np.flatnonzero(falling[1:] < SMALL_STEP * falling[:-1]) + 1, len(lams))
     with Progress("lasso path", len(lams)) as progress:
-        for done, k in enumerate(np.argsort(-lams).tolist()):
-            progress.update(done, "penalties")
-            solve = solver.finish if lams[k] >= SMALL_STEP * previous else solver.solve
-            run = list(islice(solve(penalties[k], TOLERANCE), MAX_ITERATIONS))
-            if not run[-1].converged:
-                raise ConvergenceError(_fit(data, problem, lams[k], *_record(iter(run), len(run))))
-            slopes[k], previous = run[-1].theta, lams[k]
-    return slopes
+        for start, end in pairwise([0, *leaps.tolist()]):
+            while done < end:
+                progress.update(done, "penalties")
+                followed = 0 if done == start else solver.follow(penalties[done:end], slopes[done:])
+                if not followed:
+                    solve = solver.solve if done == start else solver.finish
+                    run = list(islice(solve(penalties[done], TOLERANCE), MAX_ITERATIONS))
+                    if not run[-1].converged:
+                        record = _record(iter(run), len(run))
+                        raise ConvergenceError(_fit(data, problem, falling[done], *record))
+                    slopes[done] = run[-1].theta
+                done += followed or 1
+    return slopes[np.argsort(order)]
 
 
 def _pulls(problem: Penalised) -> Floats:

@@ -93,14 +93,17 @@ def held_out_error(
     data: LinearData, whole: Penalised, test: Flags, lams: Floats, solve_path: PathSolver
 ) -> Floats:
     """The mean squared error on the ``test`` rows, of fits that are centred on the others alone."""
-    weights = None if data.weights is None else data.weights[~test]
-    part = penalised(data.X[~test], data.y[~test], weights, data.intercept)
+    rest = ~test
+    weights = None if data.weights is None else data.weights[rest]
+    part = penalised(data.X.compress(rest, axis=0), data.y[rest], weights, data.intercept)
     slopes = solve_path(part, lams) * (part.unit / whole.unit)
-    shares, total = whole.shares, np.zeros(len(lams))
-    for rows in np.array_split(np.flatnonzero(test), 1 + test.sum() // ROWS_AT_ONCE):
+    shares, total, held_out = whole.shares, np.zeros(len(lams)), test.nonzero()[0]
+    for first in range(0, len(held_out), ROWS_AT_ONCE):
+        rows = held_out[first : first + ROWS_AT_ONCE]
         Z = (data.X[rows] - part.design.centre) / part.design.spread
-        r = Z @ slopes.T - ((data.y[rows] - part.response.level) / whole.unit)[:, None]
-        total += shares[rows] @ r**2
+        r = slopes @ Z.T
+        r -= (data.y[rows] - part.response.level) / whole.unit
+        total += np.square(r, out=r) @ shares[rows]
     return total / shares[test].sum()
 
 
@@ -117,7 +120,7 @@ def k_fold(
             for fold in range(folds):
                 progress.update(fold, "folds")
                 # F is a sum over rows, so with fewer the same balance takes a smaller penalty.
-                scaled = lams * np.delete(shares, fold).sum()
+                scaled = lams * shares[np.arange(folds) != fold].sum()
                 errors[fold] = held_out_error(data, whole, fold_of == fold, scaled, solve_path)
         mean = shares @ errors
         return mean, np.sqrt(shares @ (errors - mean) ** 2 / (folds - 1))

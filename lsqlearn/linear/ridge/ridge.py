@@ -4,12 +4,11 @@ The penalty shrinks the fit most in the directions that the data determine least
 little bias for a lot of variance.
 
 That cost is the plain least-squares cost of X with the rows √λ·I added, and zeros added to y.
-Those rows are a triangle already, so `ridge_triangle` reflects X into them, and XᵀX is never
-formed. With more columns than rows, θ = Xᵀα where (XXᵀ + λI)α = y, and the same is done with Xᵀ,
-so that the work follows the smaller side. Many penalties at once go through spectrum.py.
+Those rows are a triangle already, so `ridge_triangle` reflects X's own triangle into them. With
+more columns than rows, θ = Xᵀα where (XXᵀ + λI)α = y, and the same is done with Xᵀ, so that the
+work follows the smaller side. Many penalties at once go through spectrum.py.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,20 @@ from numpy.typing import ArrayLike
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
-from lsqlearn.core.inputs.checks import choice, number
-from lsqlearn.core.linear_data import linear_data
-from lsqlearn.core.types import EPS, Floats
+from lsqlearn.core.inputs.checks import choice, floats, number
+from lsqlearn.core.linear_data import LinearData, linear_data
+from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.householder import ridge_triangle, solve_triangle
+from lsqlearn.linalg.design import Design
+from lsqlearn.linalg.householder import ridge_triangle
 from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
 from lsqlearn.linalg.rank import clearly_full_rank, echelon
+from lsqlearn.linalg.scaling import refuse_overflow, standard_design, standard_response
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute, inverse_of_triangle
+from lsqlearn.linear.direct.normal_equations import by_normal_equations, normal_equations
 from lsqlearn.linear.direct.qr import by_qr
-from lsqlearn.linear.direct.refinement import MOST_CORRECTIONS, residuals_and_gradient
-from lsqlearn.linear.ols import ols
+from lsqlearn.linear.direct.refinement import refined
+from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, WELL_CONDITIONED, triangle_for
 from lsqlearn.linear.paths.cross_validation import (
     RULES,
     CrossValidation,
@@ -36,14 +38,11 @@ from lsqlearn.linear.paths.cross_validation import (
     k_fold,
 )
 from lsqlearn.linear.paths.path import Path, checked_lams, grid
-from lsqlearn.linear.paths.penalised import Penalised, penalised
+from lsqlearn.linear.paths.penalised import Penalised, penalised, unpenalised
 from lsqlearn.linear.ridge.spectrum import Spectrum, leave_one_out, ridge_slopes, spectrum
 
 # Up to this condition number, a wide X needs no search for dependent rows.
 CLEARLY_INDEPENDENT = 100.0
-
-# A correction below this share of every parameter is the last.
-SETTLED = 1e3 * EPS
 
 # The default path reaches this factor beyond the squares of the extreme singular values.
 MARGIN = 1e3
@@ -59,24 +58,21 @@ def ridge(
     """
     lam = number(lam, "lam", at_least=0)
     if lam == 0:
-        plain = ols(X, y, weights=weights, intercept=intercept)
-        return replace(plain, method="ridge", settings={"lam": lam})
-    data = linear_data(X, y, weights, intercept)
-    problem = penalised(data.X, data.y, data.weights, data.intercept)
-    params = _solve(problem, data.y, lam)
+        return unpenalised("ridge", X, y, weights, intercept)
+    data = linear_data(X, y, weights, intercept, by_columns=True)
+    design, params, residuals, how = _solve(data, lam)
     slopes = params[: data.X.shape[1]]
-    residuals = problem.residuals(slopes / problem.unit * problem.design.spread)
     root_penalty = lam**0.5 * norm(slopes)
-    cost = problem.design.cost(residuals) + root_penalty * root_penalty / 2
+    cost = design.cost(residuals) + root_penalty * root_penalty / 2
     return data.fit(
         params,
         residuals,
         cost=cost,
         converged=True,
-        reason="Solved by QR factorisation.",
+        reason=f"Solved by {how}.",
         method="ridge",
         settings={"lam": lam},
-        history=History(params=[params], cost=[cost]),
+        history=History(params=params[None].copy(), cost=[cost]),
     )
 
 
@@ -140,39 +136,46 @@ def _default_lams(svd: Spectrum) -> Floats:
     return grid(MARGIN * svd.lam_at(svd.s.max()), svd.lam_at(svd.s.min()) / MARGIN)
 
 
-def _solve(problem: Penalised, y: Floats, lam: float) -> Floats:
-    """The parameters in the user's units, given their y and a positive penalty."""
-    triangle = problem.triangle
-    if triangle is not None and clearly_full_rank(problem.design, by_qr(triangle)):
-        return _by_columns(problem, triangle, y, lam)
-    return problem.params(_by_rows(problem, lam))
+def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
+    """The design, the user's parameters and residuals, and the method, for a positive penalty."""
+    if NARROW < data.n <= data.m and (found := _by_normal_equations(data, lam)):
+        return *found, "the normal equations"
+    problem = penalised(data.X, data.y, data.weights, data.intercept)
+    design = problem.design
+    if problem.triangle is None or not problem.full_rank:
+        slopes = _by_rows(problem, lam)
+        return design, problem.params(slopes), problem.residuals(slopes), "QR factorisation"
+    root_lam = _root_lam(design, lam)
+    factors = by_qr(_triangle(problem.triangle.T, root_lam))
+    params = problem.params(factors.theta[: len(design.spread)])
+    # R may have come from the normal equations, so refinement allows for their rounding.
+    factors = factors._replace(condition=max(factors.condition, AS_GOOD_AS_QR**2))
+    return design, *refined(design, data.y, params, factors, None, root_lam), "QR factorisation"
 
 
-def _by_columns(problem: Penalised, triangle: Floats, y: Floats, lam: float) -> Floats:
-    """From the triangle of a design of full rank, refined with residuals in doubled precision."""
-    design, width = problem.design, len(problem.design.spread)
+def _by_normal_equations(data: LinearData, lam: float) -> tuple[Design, Floats, Floats] | None:
+    """With many columns it is much quicker to add λ to their products. None if that is unsound."""
+    design = standard_design(floats(data.X, "X"), data.weights, data.intercept)
+    response, root_lam = standard_response(design, data.y), _root_lam(design, lam)
+    products = normal_equations(design, response.y)
+    with np.errstate(all="ignore"):
+        products[np.diag_indices(data.n)] += root_lam**2
+        factors = by_normal_equations(products)
+        if not (
+            factors and factors.condition <= WELL_CONDITIONED and clearly_full_rank(design, factors)
+        ):
+            return None
+        refuse_overflow(params := response.to_user(factors.theta))
+    return design, *refined(design, data.y, params, factors, None, root_lam)
+
+
+def _root_lam(design: Design, lam: float) -> Floats:
+    """√λ as each standard parameter feels it."""
     root_lam = np.zeros(design.n)
     with np.errstate(over="ignore"):
-        root_lam[:width] = np.minimum(lam**0.5 / design.weight_unit**0.5 / design.spread, 1e300)
-    R = _triangle(triangle.T, root_lam)
-    theta = np.empty(design.n)
-    solve_triangle(R, theta)
-    params, previous = problem.params(theta[:width]), np.inf
-    for _ in range(MOST_CORRECTIONS):
-        with np.errstate(all="ignore"):
-            _, step = residuals_and_gradient(design, y, params, None, 1 / problem.unit)
-            step += root_lam * (root_lam * (params / problem.unit * design.units))
-            forward_substitute(R, step)
-            size = norm(step)
-            back_substitute(R, step)
-            correction = design.to_user(step * problem.unit)
-        if not size < previous:
-            break
-        params = params - correction
-        if size > previous / 2 or (np.abs(correction) <= SETTLED * np.abs(params)).all():
-            break
-        previous = size
-    return params
+        root = lam**0.5 / design.weight_unit**0.5
+        np.minimum(root / design.spread, 1e300, out=root_lam[: len(design.spread)])
+    return root_lam
 
 
 def _by_rows(problem: Penalised, lam: float) -> Floats:
@@ -197,8 +200,9 @@ def _by_rows(problem: Penalised, lam: float) -> Floats:
 
 def _dual_triangle(columns: Floats, root_lam: float) -> Floats:
     """The R with RᵀR = XXᵀ + λI, in its first m columns."""
-    rows = np.vstack([columns.T, np.zeros(len(columns))])
-    return _triangle(rows, np.full(columns.shape[1], root_lam))
+    if columns.size == 0:
+        return np.empty((0, 1))
+    return _triangle(triangle_for(columns).T, np.full(columns.shape[1], root_lam))
 
 
 def _well_conditioned(R: Floats) -> bool:

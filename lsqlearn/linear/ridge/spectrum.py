@@ -14,8 +14,10 @@ import numpy as np
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
-from lsqlearn.linalg.lapack import graded_svd, thin_qr, thin_svd
+from lsqlearn.linalg.lapack import graded_svd, thin_svd
 from lsqlearn.linalg.rank import echelon
+from lsqlearn.linalg.triangular import inverse_of_triangle
+from lsqlearn.linear.direct.solve import triangle_for
 from lsqlearn.linear.paths.cross_validation import ROWS_AT_ONCE, ErrorCurve, held_out_error
 from lsqlearn.linear.paths.penalised import Penalised
 
@@ -66,7 +68,7 @@ class Spectrum:
 
 def spectrum(problem: Penalised) -> Spectrum:
     columns, y, rounding, unit = problem.in_proportion()
-    _, s, Ut = thin_svd(thin_qr(columns, mode="r"))
+    _, s, Ut = thin_svd(triangle_for(columns)[:, :-1] if len(columns) > 2 * len(y) > 0 else columns)
     if not s.min(initial=np.inf) > max(s.max(initial=0.0) / GRADED, 10 * rounding.max()):
         columns, y = echelon(columns, y, rounding)
         s, Ut = graded_svd(columns)
@@ -115,9 +117,9 @@ def leave_one_out(data: LinearData, svd: Spectrum) -> ErrorCurve:
 
 
 def _orthonormal_columns(svd: Spectrum) -> Floats:
-    """U = XVS⁻¹, after the intercept's column. QR only squares up their rounding."""
+    """U = XVS⁻¹, after the intercept's column. Their triangle only squares up their rounding."""
     design = svd.problem.design
     U = design.matrix()[:, : len(svd.V)] @ (svd.V / svd.s)
     U = np.column_stack([np.ones((design.m, int(design.intercept))), U])
     U *= np.sqrt(svd.problem.shares)[:, None]
-    return thin_qr(U)[0]
+    return U @ inverse_of_triangle(triangle_for(U)) if U.size else U
