@@ -75,7 +75,10 @@ class LinearModel:
 
     def gradient(self, x: Any, params: Floats) -> Floats:
         X = self.fitted_rows() if x is None else self._rows(x)
-        X = X.toarray() if hasattr(X, "tocsr") else X
+        return self.with_ones(X.toarray() if hasattr(X, "tocsr") else X)
+
+    def with_ones(self, X: Floats) -> Floats:
+        """These rows, with the intercept's column if there is one."""
         if not self.intercept:
             return X
         J = np.empty((len(X), X.shape[1] + 1), order="F" if X.flags.fnc else "C")

@@ -1,7 +1,7 @@
 """Standard errors, and the half-widths of intervals and bands."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -56,12 +56,13 @@ class Uncertainty:
         def placed(rows: Any, fill: float) -> Any:
             if rows is None:
                 return None
-            whole = np.full((n, *rows.shape[1:]), float(fill))
+            whole = np.empty((n, *rows.shape[1:]))
+            whole.fill(fill)
             whole[free] = rows
             return whole
 
         root, null = placed(self.root, 0), placed(self.null, 0)
-        return replace(self, root=root, null=null, param_dof=placed(self.param_dof, self.dof))
+        return Uncertainty(root, self.noise, self.dof, null, placed(self.param_dof, self.dof))
 
     def _deviations(self) -> Any:
         return row_lengths(self.root)
@@ -98,7 +99,8 @@ class Uncertainty:
 
     def quantile(self, level: float) -> float:
         """How many standard errors a two-sided interval reaches to each side, for any quantity."""
-        return float(self.quantiles(level).max())
+        quantiles = self.quantiles(level)
+        return float(quantiles if self.param_dof is None else quantiles.max())
 
     def quantiles(self, level: float) -> Any:
         """The same for the parameters alone: one number for all, or one for each."""

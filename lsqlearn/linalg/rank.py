@@ -102,12 +102,12 @@ def collinearity_error(null: Floats, names: Sequence[str], intercept: bool) -> V
         with_intercept = bool(direction[slopes:].any())
         if len(involved) > 1:
             findings.append(
-                f"{_listed(involved + ['the intercept'] * with_intercept)} are collinear"
+                f"{_joined(involved + ['the intercept'] * with_intercept)} are collinear"
             )
         elif with_intercept:
-            findings.append(f"{_listed(involved)} is constant, which repeats the intercept")
+            findings.append(f"{_joined(involved)} is constant, which repeats the intercept")
         else:
-            findings.append(f"{_listed(involved)} is all zeros")
+            findings.append(f"{_joined(involved)} is all zeros")
     findings = sorted(set(findings))
     if len(findings) > MOST_NAMES:
         findings[MOST_NAMES:] = ["and there is more of the kind"]
@@ -117,7 +117,12 @@ def collinearity_error(null: Floats, names: Sequence[str], intercept: bool) -> V
     )
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(names[:MOST_NAMES]) + more
+
+
+def _joined(names: list[str]) -> str:
     if len(names) > MOST_NAMES + 1:
         names = [*names[: MOST_NAMES - 1], f"{len(names) - MOST_NAMES} more", names[-1]]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)

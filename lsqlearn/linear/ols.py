@@ -5,6 +5,7 @@ conditioned, or else by QR. Refinement in doubled precision makes good what roun
 `_direct` is that sequence, and the methods are in direct/. A large sparse X goes to cg/ instead.
 """
 
+import operator
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -25,12 +26,8 @@ from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.scaling import standard_design, unscaled_design
 from lsqlearn.linear.cg.cgls import products_stay_sparse
 from lsqlearn.linear.cg.conjugate_gradients import iterative_fit
-from lsqlearn.linear.direct.constrained import (
-    Equations,
-    checked_equations,
-    constrained_fit,
-    involves_last,
-)
+from lsqlearn.linear.direct.constrained import constrained_fit, involves_last
+from lsqlearn.linear.direct.equations import Equations, checked_equations
 from lsqlearn.linear.direct.generalised import generalised_fit
 from lsqlearn.linear.direct.hc3 import hc3
 from lsqlearn.linear.direct.solve import (
@@ -113,12 +110,15 @@ def ols(
             'cov="sandwich" takes the noise of each row from its residual, so it cannot go with '
             "absolute_sigma or a covariance matrix."
         )
-    problem = LinearProblem(
-        data, method, standardise, refine, strict, bool(absolute_sigma), sandwich
-    )
+    limits = equations = None
     if not (bounds is None and equals is None and fixed is None):
-        problem = _constrained(problem, bounds, equals, fixed)
-    return _fit(problem)
+        limits, equations = _constraints(data.names, method, bounds, equals, fixed)
+    absolute = bool(absolute_sigma)
+    return _fit(
+        LinearProblem(
+            data, method, standardise, refine, strict, absolute, sandwich, limits, equations
+        )
+    )
 
 
 class LinearProblem(NamedTuple):
@@ -144,34 +144,45 @@ class LinearProblem(NamedTuple):
         weights: ArrayLike | None = None,
         fixed: Mapping[str, float] | None = None,
     ) -> Fit:
-        return _fit(self._replace(data=self.data.changed(y, weights)).fixing(fixed))
+        data = self.data.changed(y, weights)
+        limits = self.limits if fixed is None else _fixing(self.limits, fixed, data.names)
+        return _fit(self._replace(data=data, limits=limits))
 
-    def fixing(self, fixed: Mapping[str, float] | None) -> "LinearProblem":
-        if fixed is None:
-            return self
-        names = self.data.names
-        limits = (unbounded(len(names)) if self.limits is None else self.limits).copy()
-        for name, value in by_name(fixed, "fixed", names).items():
-            limits[:, names.index(name)] = number(value, f"fixed[{name!r}]")
-        return self._replace(limits=limits)
+    def refit_many(self, Y: Floats) -> Floats | None:
+        """The parameters for each row of Y. Unless there are bounds, they are linear in y."""
+        data, (lower, upper) = self.data, unbounded(1) if self.limits is None else self.limits
+        if (np.isfinite([lower, upper]) & (lower != upper)).any() or data.whiten is not None:
+            return None
+        if (found := (fit := _solved(self)).uncertainty) is None:
+            return None
+        kept = slice(None) if data.kept is None else data.kept
+        pulls = data.model.apply(data.X, found.root)
+        if data.weights is not None:
+            pulls *= data.weights[:, None]
+        return fit.params + (Y[:, kept] - fit.predict()[kept]) @ (pulls @ found.root.T)
 
 
-def _constrained(problem: LinearProblem, bounds: Any, equals: Any, fixed: Any) -> LinearProblem:
-    names = problem.data.names
-    if problem.method != "auto" and not (bounds is None and equals is None):
-        raise ValueError(
-            f"method is {problem.method!r}, but constraints have a method of their own."
-        )
+def _constraints(
+    names: tuple[str, ...], method: str, bounds: Any, equals: Any, fixed: Any
+) -> tuple[Floats, Equations | None]:
+    if method != "auto" and not (bounds is None and equals is None):
+        raise ValueError(f"method is {method!r}, but constraints have a method of their own.")
     limits = limits_of(bounds, names)
-    if not (limits[0] <= limits[1]).all():
-        require_ordered(limits, names)
+    require_ordered(limits, names)
     equations = None if equals is None else checked_equations(equals, names)
-    problem = problem._replace(limits=limits, equations=equations).fixing(fixed)
-    if fixed is not None and problem.limits is not None:
-        outside = np.clip(problem.limits[0], *limits) != problem.limits[0]
+    held = limits if fixed is None else _fixing(limits, fixed, names)
+    if fixed is not None and bounds is not None:
+        outside = (held[0] < limits[0]) | (held[0] > limits[1])
         if outside.any():
             raise ValueError(f"{names[outside.argmax()]} is fixed at a value outside its bounds.")
-    return problem
+    return held, equations
+
+
+def _fixing(limits: Floats | None, fixed: Mapping[str, float], names: tuple[str, ...]) -> Floats:
+    limits = (unbounded(len(names)) if limits is None else limits).copy()
+    for name, value in by_name(fixed, "fixed", names).items():
+        limits[:, names.index(name)] = number(value, f"fixed[{name!r}]")
+    return limits
 
 
 def _fit(problem: LinearProblem) -> Fit:
@@ -191,19 +202,16 @@ def _fit(problem: LinearProblem) -> Fit:
 
 
 def _solved(problem: LinearProblem) -> Fit:
-    data, method, limits, equations = (
-        problem.data,
-        problem.method,
-        problem.limits,
-        problem.equations,
-    )
+    data, method = problem.data, problem.method
+    limits, equations = problem.limits, problem.equations
     if data.whiten is not None:
         centred = limits is None or not involves_last(limits, equations)
         return generalised_fit(data, centred, lambda rows: _solved(problem._replace(data=rows)))
     if limits is not None:
-        if (limits[0] == limits[1]).any():
+        lower, upper = limits.tolist()
+        if any(map(operator.eq, lower, upper)):
             return _with_fixed(problem, limits)
-        if equations is not None or np.isfinite(limits).any():
+        if equations is not None or max(lower) > -np.inf or min(upper) < np.inf:
             return constrained_fit(data, limits, equations)
     sparse = not isinstance(data.X, np.ndarray)
     if method == "cg" or (method == "auto" and sparse and not _cheap_to_factorise(data)):
@@ -213,21 +221,20 @@ def _solved(problem: LinearProblem) -> Fit:
 
 def _with_fixed(problem: LinearProblem, limits: Floats) -> Fit:
     held, names, equations = limits[0] == limits[1], problem.data.names, problem.equations
-    values = np.where(held, limits[0], 0.0)
+    fixed = {names[j]: float(limits[0, j]) for j in held.nonzero()[0].tolist()}
     if equations is not None:
-        C, d = equations
+        (C, d), values = equations, np.where(held, limits[0], 0.0)
         settled = ~C[:, ~held].any(axis=1)
         if not Equations(C[settled], d[settled]).hold_at(values):
             raise ValueError("The equations in equals contradict the fixed values.")
         equations = (
             None if settled.all() else Equations(C[~settled][:, ~held], (d - C @ values)[~settled])
         )
-    rest = problem._replace(limits=limits[:, ~held].copy(), equations=equations)
-    fixed = {names[j]: float(values[j]) for j in np.flatnonzero(held)}
+    rest: Any = {"limits": limits.compress(~held, axis=1), "equations": equations}
     return with_fixed(
         problem.data,
         fixed,
-        lambda rows, _: _solved(rest._replace(data=rows)),
+        lambda rows, _: _solved(problem._replace(data=rows, **rest)),
         "ols",
         {"method": problem.method},
     )

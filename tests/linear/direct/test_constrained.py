@@ -1,10 +1,11 @@
 from itertools import product
 
+import mpmath
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy.optimize import lsq_linear, nnls
+from scipy.optimize import linprog, lsq_linear, nnls
 
 import lsqlearn as lsq
 
@@ -95,6 +96,45 @@ def test_bounds_with_equations_find_the_best_of_all_faces(seed):
     assert fit.params.min() >= 0
     assert_allclose(C @ fit.params, d, atol=1e-9)
     assert fit.chi2 <= best * (1 + 1e-7) + 1e-12
+
+
+def least_on_any_face(X, y, C, d):
+    """χ² over θ ≥ 0 with Cθ = d, from every choice of the parameters that are not zero."""
+    found = []
+    with mpmath.workdps(120):
+        for free in map(np.array, product([False, True], repeat=X.shape[1])):
+            if np.linalg.matrix_rank(C[:, free]) < len(d):
+                continue
+            A, B, k = mpmath.matrix(X[:, free]), mpmath.matrix(C[:, free]), int(free.sum())
+            kkt, b = mpmath.zeros(k + len(d)), mpmath.matrix(y)
+            kkt[:k, :k], kkt[:k, k:], kkt[k:, :k] = A.T * A, B.T, B
+            theta = mpmath.lu_solve(kkt, [*(A.T * b), *d])[:k, 0]
+            found += [float(mpmath.norm(A * theta - b) ** 2)] * (min(theta) >= 0)
+    return min(found)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_equations_may_link_columns_of_any_sizes(seed):
+    rng, (X, y) = np.random.default_rng(seed), problem(8, 4, seed)
+    X, C = X * 10 ** rng.permutation([-8, -3.0, 2, 8]), rng.normal(size=(1 + seed % 2, 4))
+    d = C @ rng.dirichlet(np.ones(4))
+    options = {"bounds": (0, np.inf), "intercept": False}
+    fit, units = lsq.ols(X, y, equals=(C, d), **options), 10 ** rng.uniform(-8, 8, 4)
+    assert_allclose(C @ fit.params, d, atol=1e-12 * np.abs(fit.params).max())
+    assert fit.chi2 == pytest.approx(least_on_any_face(X, y, C, d), rel=1e-9)
+    other = lsq.ols(X * units, y, equals=(C * units, d), **options)
+    assert_allclose(other.params * units, fit.params, rtol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_redundant_equations_and_ties_at_a_vertex(seed):
+    """The nearest doubly stochastic matrix. No direction within the constraints is downhill."""
+    y = np.random.default_rng(seed).integers(-5, 6, 25)
+    C = np.vstack([np.kron(np.eye(5), np.ones(5)), np.kron(np.ones(5), np.eye(5))])
+    fit = lsq.ols(np.eye(25), y, bounds=(0, 1), equals=(C, 1), intercept=False)
+    assert_allclose(C @ fit.params, 1)
+    lowest = linprog(fit.residuals, A_eq=C, b_eq=np.ones(10), bounds=(0, 1)).fun
+    assert fit.residuals @ fit.params == pytest.approx(lowest)
 
 
 @pytest.mark.parametrize(
