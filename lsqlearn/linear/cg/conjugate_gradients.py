@@ -19,7 +19,7 @@ from lsqlearn.linalg.scaling import (
     refuse_overflow,
     standard_response,
 )
-from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, cgls, scaled_matrix
+from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, cgls
 from lsqlearn.linear.cg.convergence import corrected, least_stretch
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
 from lsqlearn.linear.direct.refinement import residuals_and_gradient
@@ -88,11 +88,11 @@ def iterative_fit(
     """`conjugate_gradients`, on checked arguments."""
     if check_rank:
         require_enough_rows(data)
-    A, usual_limit = scaled_matrix(data), 5000 + 20 * data.n
+    A, usual_limit = ScaledMatrix(data), 5000 + 20 * data.n
     limit = usual_limit if max_iterations is None else max_iterations
     settings: dict[str, Any] = {"preconditioner": preconditioner}
     # A has columns of length 1, so the diagonal preconditioner is built into it.
-    best: Preconditioner = np.copy
+    best: Preconditioner = np.ndarray.copy
     if preconditioner == "incomplete-cholesky":
         best = factor = IncompleteCholesky(A.inner_products())
         settings["shift"] = factor.shift
@@ -172,7 +172,7 @@ def _iterate(
     with Progress("conjugate gradients") as progress, np.errstate(all="ignore"):
         for k, now in enumerate(cgls(A, b, np.zeros(n), precondition)):
             progress.update(k)
-            length, slope = norm(now.r), float(np.abs(now.gradient).max())
+            length, slope = norm(now.r), largest(now.gradient)
             if rows and rows[-1].iteration % every:
                 rows.pop()
             rows.append(_Row(k, now.theta, length, slope))

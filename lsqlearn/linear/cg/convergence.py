@@ -21,7 +21,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.rank import collinearity_error, column_rounding
-from lsqlearn.linalg.scaling import Response
+from lsqlearn.linalg.scaling import Response, largest
 from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, State, cgls
 from lsqlearn.linear.direct.refinement import residuals_and_gradient
 
@@ -50,7 +50,7 @@ def least_stretch(
     with Progress("checking the rank") as progress, np.errstate(all="ignore"):
         for k, (theta, r, _) in enumerate(islice(_towards_zero(A, start, precondition), limit)):
             progress.update(k)
-            size, stretched = np.abs(theta).max(), norm(r)
+            size, stretched = largest(theta), norm(r)
             if size <= NEGLIGIBLE:  # what is left of θ is rich in the flattest directions
                 return min(least, norm(A.times(theta)) / norm(theta)) if size else least
             if stretched <= norm(rounding * theta):
@@ -84,9 +84,7 @@ def corrected(
             size = max(norm(response.to_standard(params)), norm(A.row_scale * response.y))
             leeway = min(response.leeway(params, 0.0), size)
             allowed = max(ACCURACY * leeway, FINEST * size, (tolerance or 0.0) ** 0.5 * size)
-            gradient = residuals_and_gradient(design, y, params, low if spent else None, 1 / unit)[
-                1
-            ]
+            _, gradient = residuals_and_gradient(design, y, params, low, 1 / unit)
             tilted = _Tilted(A, gradient / design.weights.sum())
             for k, now in enumerate(cgls(tilted, zeros, np.zeros(design.n), precondition)):
                 progress.update(spent + k)
@@ -120,7 +118,7 @@ def _towards_zero(A: ScaledMatrix, theta: Floats, precondition: Preconditioner) 
     while True:
         for k, now in enumerate(cgls(A, np.zeros(A.design.m), theta, precondition)):
             yield now
-            if k and np.abs(now.gradient).max() <= TIGHTEST * norm(now.r):
+            if k and largest(now.gradient) <= TIGHTEST * norm(now.r):
                 break
         theta = now.theta
 
