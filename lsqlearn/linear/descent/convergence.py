@@ -7,6 +7,7 @@ judged against it, and takes its default rate from the curvature. Its steps come
 
 import math
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import Response
-from lsqlearn.linalg.triangular import inverse_of_triangle
 
 # A run to the minimum ends with this relative error in θ as a whole, and the second in each
 # parameter by itself.
@@ -29,13 +29,13 @@ STANDARD_ERRORS, LOOSE_TOLERANCE = 0.25, 1e-6
 NO_NOISE = 1e-14
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Bowl:
     """In the parameters that the descent works with. Methods take a θ in each row.
 
     standardiser, size
-        The matrix that turns a change of θ into standard parameters (None if θ is standard),
-        and the size that such a change is compared with.
+        The matrix that turns a change of θ into standard parameters, and the size that such a
+        change is compared with.
     steepest, flattest
         L and μ, the largest and smallest eigenvalues of the Hessian RᵀR.
     """
@@ -43,7 +43,7 @@ class Bowl:
     R: Floats
     bottom: Floats
     floor: float
-    standardiser: Floats | None
+    standardiser: Floats
     size: float
     steepest: float
     flattest: float
@@ -57,7 +57,13 @@ class Bowl:
         return np.sqrt(np.square(self.standard(thetas - self.bottom)).sum(axis=-1)) / self.size
 
     def standard(self, thetas: Floats) -> Floats:
-        return thetas if self.standardiser is None else thetas @ self.standardiser.T
+        return thetas @ self.standardiser.T
+
+    def packed(self) -> Floats:
+        """The rows of R, those that give the error, and the bottom, as one array for a kernel."""
+        return np.ascontiguousarray(
+            np.concatenate([self.R, self.standardiser / self.size, self.bottom[None]])
+        )
 
 
 def measure_bowl(
@@ -65,22 +71,21 @@ def measure_bowl(
 ) -> Bowl:
     """The bowl of ½‖Xθ − y‖², where X is the ``standard`` design or else the user's."""
     slopes = factors.theta[: len(design.spread)]
-    spread = float(np.std(y)) if design.intercept else norm(y) / design.m**0.5
+    spread = norm(y - np.add.reduce(y) / len(y) * design.intercept) / design.m**0.5
     size = max(norm(slopes), spread) or float(np.abs(y[0])) or 1.0
-    R = inverse_of_triangle(factors.root)
-    bottom, standardiser = factors.theta, None
+    R, bottom, standardiser = factors.triangle[:, :-1], factors.theta, np.eye(design.n)
     if not standard:
-        standardiser = design.to_standard(np.eye(design.n))
+        standardiser = design.to_standard(standardiser)
         R, bottom = R @ standardiser, design.to_user(bottom)
     hessian = R.T @ R
     if not 1e-280 < hessian.max() < 1e280:
         raise ValueError("X is too large or too small to square. Leave standardise=True.")
-    flattest, steepest = map(float, np.linalg.eigvalsh(hessian)[[0, -1]])
+    flattest, steepest = itemgetter(0, -1)(np.linalg.eigvalsh(hessian).tolist())
     floor = norm(X @ bottom - y) ** 2 / 2
     return Bowl(R, bottom, floor, standardiser, size, steepest, max(flattest, EPS * steepest))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Goal:
     """Get the error within ``tolerance``, or the excess cost below ``excess``."""
 

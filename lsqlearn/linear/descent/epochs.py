@@ -12,7 +12,8 @@ cloud around it. Anchoring removes the noise (the SVRG of Johnson and Zhang). It
 gradient where the epoch starts, and asks the batches only how the gradient has changed since.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -21,12 +22,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from lsqlearn.core.kernel import compiled_as, kernel
-from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.types import Flags, Floats, Ints
+from lsqlearn.core.vectors import dot
 from lsqlearn.linalg.random import RandomState, shuffle
 
-# What an epoch does about the noise. Once anchored, a run stays so.
-PLAIN, NEW_ANCHOR, SAME_ANCHOR = 0, 1, 2
-
+ANCHOR_LIFE = 16  # epochs, for an anchor that is as good as the answer
 ROWS_AHEAD = 12
 CACHE_LINE = 8  # in numbers
 
@@ -63,44 +63,86 @@ def epoch(
                 step[j] = 0.0
 
 
+class Marks(NamedTuple):
+    """The levels of the excess cost and of the error at which a run changes course.
+
+    It is anchored below the excess ``anchor``, and an anchor is good below the error ``good``. It
+    has arrived below ``excess`` or within ``error``, and has diverged above the excess ``ceiling``.
+    """
+
+    anchor: float
+    good: float
+    excess: float
+    error: float
+    ceiling: float
+
+
 @kernel(allocates=False)
 def run_epochs(
     X: Floats,
-    y: Floats,
-    zeros: Floats,
+    targets: Floats,
     order: Ints,
     random_state: RandomState,
     batch_size: int,
     rates: Floats,
-    plans: Ints,
+    done: int,
+    bowl: Floats,
+    marks: Marks,
     work: Floats,
+    anchored: Flags,
     trail: Floats,
-) -> None:
-    """Run an epoch for each of the ``rates`` and ``plans``, starting from θ = ``trail[0]``.
+) -> tuple[int, bool, bool]:
+    """Run an epoch for each of the ``rates``, from θ = ``trail[0]``, after so many are ``done``.
 
     The other rows of ``trail`` get θ after each epoch or, if there is room, after each batch.
-    ``zeros`` (m,) stays zero. ``work`` (4, n) starts so, and keeps the anchor between calls.
+    ``anchored`` has a flag for the epoch before and gets one for each of these. ``targets`` holds y
+    and zeros. ``work`` (5, n) starts at zero, and keeps the anchor between calls. Returns how many
+    epochs were run, whether the last of them ended the run, and whether by diverging.
     """
     m, n = X.shape
-    anchor, drift, step, theta = work[0], work[1], work[2], work[3]
+    anchor, drift, step, theta, scratch = work[0], work[1], work[2], work[3], work[4]
     stride, row = m if len(trail) == len(rates) + 1 else batch_size, 0
+    excess, error = _gauge(bowl, trail[0], scratch)
     for e in range(len(rates)):
         if batch_size < m:
             shuffle(order, random_state)
-        if plans[e] == NEW_ANCHOR:
-            full_gradient(X, y, trail[row], drift)
+        anchored[e + 1] = anchored[e] or excess < marks.anchor
+        # An anchor costs a pass over X. One that is as good as the answer is seldom worth moving.
+        stays = (
+            anchored[e]
+            and (done + e) % ANCHOR_LIFE > 0
+            and _gauge(bowl, anchor, scratch)[1] < marks.good
+        )
+        if anchored[e + 1] and not stays:
+            full_gradient(X, targets[0], trail[row], drift)
             for j in range(n):
                 anchor[j], drift[j] = trail[row, j], -rates[e] * drift[j] / m
         # θ is measured from the anchor. A batch's change of gradient is then its gradient at y = 0.
-        targets = y if plans[e] == PLAIN else zeros
+        y = targets[1 if anchored[e + 1] else 0]
         for j in range(n):
             theta[j] = trail[row, j] - anchor[j]
         for first in range(0, m, stride):
-            rows = order[first : first + stride]
-            epoch(X, targets, rows, batch_size, rates[e], drift, step, theta)
+            epoch(X, y, order[first : first + stride], batch_size, rates[e], drift, step, theta)
             row += 1
             for j in range(n):
                 trail[row, j] = anchor[j] + theta[j]
+        excess, error = _gauge(bowl, trail[row], scratch)
+        diverged = not excess <= marks.ceiling
+        if diverged or excess < marks.excess or error <= marks.error:
+            return e + 1, True, diverged
+    return len(rates), False, False
+
+
+@kernel(allocates=False)
+def _gauge(bowl: Floats, theta: Floats, offset: Floats) -> tuple[float, float]:
+    """The excess cost and the error of θ. ``bowl`` is `Bowl.packed`."""
+    n, excess, squares = len(theta), 0.0, 0.0
+    for j in range(n):
+        offset[j] = theta[j] - bowl[-1, j]
+    for j in range(n):
+        excess += dot(bowl[j], offset) ** 2 / 2
+        squares += dot(bowl[n + j], offset) ** 2
+    return excess, math.sqrt(squares)
 
 
 @kernel(reorder_sums=True, allocates=False)

@@ -9,19 +9,21 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.linalg.random import random_state
 from lsqlearn.linear.descent.convergence import Bowl, Goal
-from lsqlearn.linear.descent.epochs import NEW_ANCHOR, PLAIN, SAME_ANCHOR, run_epochs
+from lsqlearn.linear.descent.epochs import Marks, run_epochs
 
 WORK_PER_CALL = 5 * 10**7  # entries of X, between two chances for Ctrl-C
 WORK_LIMIT = 10**11  # entries of X that a run of no set length may read
 HOPELESS_EPOCHS = 1000
 HISTORY_NUMBERS = 500_000
-ANCHOR_LIFE = 16  # epochs, for an anchor that is as good as the answer
 
 # The cost is called diverged when it has grown by this factor.
 BLOW_UP = 1e20
 
+# A run stops a hair inside its goal, so that the rounding of the verdict cannot disagree.
+INSIDE = 1 - 1e-9
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class Trail:
     """The epochs that were recorded, with θ and the learning rate at each."""
 
@@ -32,7 +34,7 @@ class Trail:
     diverged: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Descent:
     """Descent on ½‖Xθ − y‖², where X has its column of ones if there is an intercept."""
 
@@ -85,45 +87,43 @@ class Descent:
         each_batch: bool,
     ) -> Trail:
         """Run that many epochs or, for None, until the goal is reached. Divergence ends it."""
-        arrived, epochs = None if epochs else goal.reached, epochs or self.patience(rate, goal)
-        m, n = self.X.shape
-        order, zeros, work, anchor = np.arange(m), np.zeros(m), np.zeros((4, n)), None
-        state = random_state(seed)
+        (m, n), marks = self.X.shape, self._marks(start, goal, stops=not epochs)
+        total, state, bowl = (
+            epochs or self.patience(rate, goal),
+            random_state(seed),
+            self.bowl.packed(),
+        )
+        order, targets, work = np.arange(m), np.zeros((2, m)), np.zeros((5, n))
+        targets[0] = self.y
         # The share of an epoch that is done at each of its records.
-        marks = np.arange(self.batch_size, m, self.batch_size) / m if each_batch else []
-        marks = np.append(marks, 1.0)
-        longest_call = max(min(WORK_PER_CALL // self._work, 10**5 // (n * len(marks))), 1)
-        ceiling = BLOW_UP * (self.bowl.excess(start) + self.y @ self.y)
+        stops = (
+            np.append(np.arange(self.batch_size, m, self.batch_size) / m, 1.0)
+            if each_batch
+            else np.ones(1)
+        )
+        longest_call = max(min(WORK_PER_CALL // self._work, 10**5 // (n * len(stops))), 1)
 
-        parts = [(np.zeros(1), start[None], np.full(1, np.nan), np.zeros(1, bool))]
-        theta, done, stopped, diverged = start, 0, False, False
-        with Progress("gradient descent", None if arrived else epochs) as progress:
-            while done < epochs and not stopped:
-                # Calls grow longer as the run does. Epochs past the one that stops it are dropped.
-                count = min(max(done // 4, 1), longest_call, epochs - done)
-                rates = self._rates(rate, done, count)
-                plans = self._plans(theta, anchor, goal, done, count)
-                trail = np.empty((1 + count * len(marks), n))
-                trail[0] = theta
-                run_epochs(
-                    *(self.X, self.y, zeros, order, state),
-                    *(self.batch_size, rates * self.steps, plans, work, trail),
+        parts = [(np.zeros(1), start[None], np.array([np.nan]), np.zeros(1, bool))]
+        done, ended = 0, False
+        theta, was_anchored = start, False
+        with Progress("gradient descent", epochs) as progress:
+            while done < total and not ended:
+                count = min(longest_call, total - done)
+                rates, anchored = self._rates(rate, done, count), np.empty(1 + count, bool)
+                trail = np.empty((1 + count * len(stops), n))
+                trail[0], anchored[0] = theta, was_anchored
+                count, ended, diverged = run_epochs(
+                    *(self.X, targets, order, state, self.batch_size, rates * self.steps),
+                    *(done, bowl, marks, work, anchored, trail),
                 )
-                anchor = None if plans[0] == PLAIN else work[0]
-                ends = trail[len(marks) :: len(marks)]
-                blown_up = ~(self.bowl.excess(ends) <= ceiling)
-                stops = blown_up | arrived(ends) if arrived else blown_up
-                if stopped := bool(stops.any()):
-                    count = int(stops.argmax()) + 1
-                    diverged = bool(blown_up[count - 1])
-
-                kept = _worth_keeping(done * len(marks), count * len(marks), n)
-                kept[-1] |= stopped or done + count == epochs
-                rows = np.flatnonzero(kept)
-                whole, mark = np.divmod(rows, len(marks))
-                flags = plans[whole] != PLAIN
-                parts.append((done + whole + marks[mark], trail[rows + 1], rates[whole], flags))
-                theta, done = ends[count - 1], done + count
+                rows = _worth_keeping(
+                    done * len(stops), count * len(stops), n, ended or done + count == total
+                )
+                whole, part = np.divmod(rows, len(stops))
+                parts.append(
+                    (done + whole + stops[part], trail[rows + 1], rates[whole], anchored[whole + 1])
+                )
+                theta, was_anchored, done = trail[count * len(stops)], anchored[count], done + count
                 progress.update(done, "epochs")
         when, thetas, rates, flags = map(np.concatenate, zip(*parts, strict=True))
         return Trail(when, thetas, rates, flags, diverged)
@@ -140,25 +140,22 @@ class Descent:
         elapsed = np.arange(done, done + count) * self.steps
         return 1 / (1 / rate + elapsed * self.bowl.flattest / 2)
 
-    def _plans(
-        self, theta: Floats, anchor: Floats | None, goal: Goal, done: int, count: int
-    ) -> Ints:
-        if anchor is None:
-            # A plain epoch's noise grows with the floor, and an anchored one's with the excess.
-            # Near an exact fit, the steps of single rows would be lost in the rounding of θ.
-            floor = self.bowl.floor + EPS * len(self.y) * self.bowl.size**2
-            wanted = self.schedule == "anchored" and self.steps > 1
-            due = wanted and self.bowl.excess(theta) < floor
-            return np.full(count, NEW_ANCHOR if due else PLAIN)
-        # An anchor costs a pass over X. One that is as good as the answer is seldom worth moving.
-        good = self.bowl.error(anchor) < goal.tolerance
-        return np.where(
-            good & (np.arange(done, done + count) % ANCHOR_LIFE > 0), SAME_ANCHOR, NEW_ANCHOR
-        )
+    def _marks(self, start: Floats, goal: Goal, stops: bool) -> Marks:
+        # A plain epoch's noise grows with the floor, and an anchored one's with the excess.
+        # Near an exact fit, the steps of single rows would be lost in the rounding of θ.
+        floor = self.bowl.floor + EPS * len(self.y) * self.bowl.size**2
+        anchor = floor if self.schedule == "anchored" and self.steps > 1 else -1.0
+        arrival = (INSIDE * goal.excess, INSIDE * goal.tolerance) if stops else (-1.0, -1.0)
+        ceiling = BLOW_UP * (self.bowl.excess(start) + self.y @ self.y)
+        return Marks(*map(float, (anchor, goal.tolerance, *arrival, ceiling)))
 
 
-def _worth_keeping(before: int, count: int, n: int) -> Flags:
-    """Which of the next records go into the history: all at first, and then one in each 1%."""
+def _worth_keeping(before: int, count: int, n: int, last: bool) -> Ints:
+    """Which of the next records go into the history: all at first, then one in 1%, and the last."""
+    if before + count <= (room := HISTORY_NUMBERS // (n + 4)):
+        return np.arange(count)
     numbers = np.arange(before, before + count + 1)
     per_cent = np.floor(100 * np.log1p(numbers))
-    return (numbers[1:] <= HISTORY_NUMBERS // (n + 4)) | (per_cent[1:] > per_cent[:-1])
+    kept = (numbers[1:] <= room) | (per_cent[1:] > per_cent[:-1])
+    kept[-1] |= last
+    return np.flatnonzero(kept)
