@@ -10,7 +10,7 @@ import numpy as np
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.linear.direct.solve import solve
+from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.robust.consensus.robust_fit import robust_fit
 from lsqlearn.robust.ssr3.ssr3 import ssr3
 
@@ -92,7 +92,9 @@ def _independent(X: Floats, y: Floats, intercept: bool) -> Flags:
         raise ValueError(
             f"{len(X)} samples are too few to find outliers among {X.shape[1]} features."
         )
-    while (null := solve(X[:, kept].copy("C"), y, None, intercept).uncertainty.null) is not None:
+    while (
+        null := standard_factors(X.compress(kept, axis=1), y, None, intercept)[1].null
+    ) is not None:
         involved = np.flatnonzero(kept)[null[: kept.sum()].any(axis=1)]
         kept[involved[-1]] = False
         if not kept.any():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import lmfit
@@ -85,7 +86,9 @@ def resampled_plane(data: Table) -> Job:
     return Job("bootstrap of ols", label, ours, {"NumPy pinv": all_at_once}, 0.1)
 
 
-def of_a_curve(model: Callable[..., Any], truth: list[float], rows: int) -> Iterator[Job]:
+def of_a_curve(
+    model: Callable[..., Any], truth: list[float], rows: int, derived: Callable[..., Any]
+) -> Iterator[Job]:
     x, label = np.linspace(0.1, 6, rows), f"{model.__name__}, {rows:,} rows"
     y = model(x, *truth) + 0.1 * np.random.default_rng(0).normal(size=rows)
     fit = lsq.curve_fit(model, x, y, truth)
@@ -108,14 +111,11 @@ def of_a_curve(model: Callable[..., Any], truth: list[float], rows: int) -> Iter
         params = [optimize.curve_fit(model, x, each, fit.params)[0] for each in Y]
         return np.quantile(params, [0.025, 0.975], axis=0).T
 
-    def their_ratio() -> Any:
-        first, second, *_ = correlated_values(fit.params, fit.cov)
-        ratio = first / second
-        reach = stats.t.ppf(0.975, rows - len(truth)) * ratio.s
-        return ratio.n - reach, ratio.n + reach
-
-    def ratio(**params: float) -> float:
-        return params[fit.names[0]] / params[fit.names[1]]
+    def their_interval() -> Any:
+        params = dict(zip(fit.names, correlated_values(fit.params, fit.cov), strict=True))
+        found = derived(*(params[name] for name in signature(derived).parameters))
+        reach = stats.t.ppf(0.975, rows - len(truth)) * found.s
+        return found.n - reach, found.n + reach
 
     yield job("predict", lambda: fit.predict(x), lambda: peer.eval(x=x))
     yield job("confidence_band", lambda: fit.confidence_band(x), their_band)
@@ -131,8 +131,8 @@ def of_a_curve(model: Callable[..., Any], truth: list[float], rows: int) -> Iter
     yield job("profiles", partial(fit.confidence_intervals, method="profile"), their_profiles)
     ours = partial(fit.confidence_intervals, method="bootstrap")
     yield Job("bootstrap", label, ours, {"SciPy loop": their_bootstrap}, 0.02)
-    peers = {"uncertainties": their_ratio}
-    yield Job("derived", label, lambda: fit.derived(ratio).interval, peers, 1e-6)
+    peers = {"uncertainties": their_interval}
+    yield Job("derived", label, lambda: fit.derived(derived).interval, peers, 1e-6)
 
 
 def estimators(data: Table) -> Iterator[Job]:
@@ -153,8 +153,10 @@ def jobs() -> Iterator[Job]:
     for data in tables(*SIZES, frames=(USUAL,)):
         yield from of_a_plane(data)
     yield from map(resampled_plane, tables(TINY, USUAL))
-    yield from of_a_curve(rise, [3.0, 0.8], 20)
-    yield from of_a_curve(peak, [3.0, 3.0, 0.6, 0.5], 200)
-    yield from of_a_curve(decay, [3.0, 1.0, 0.5], 2000)
+    yield from of_a_curve(rise, [3.0, 0.8], 20, lambda top, rate: top * rate)
+    yield from of_a_curve(
+        peak, [3.0, 3.0, 0.6, 0.5], 200, lambda height, width: 2.507 * height * width
+    )
+    yield from of_a_curve(decay, [3.0, 1.0, 0.5], 2000, lambda rate: 0.693 / rate)
     for data in tables(TINY, USUAL, frames=(USUAL,)):
         yield from estimators(data)

@@ -157,7 +157,7 @@ def constraints() -> Iterator[Job]:
     for m, n in (TINY, USUAL):
         rng = np.random.default_rng(0)
         X = rng.random((m, n))
-        y = X @ rng.dirichlet(np.full(n, 0.3)) + 0.3 * rng.normal(size=m)
+        y = X @ np.linspace(-0.5, 2.5, n) / n + 0.05 * rng.normal(size=m)  # some bounds bind
         options = {"bounds": (0, np.inf), "equals": (np.ones(n), 1), "intercept": False}
         ours = partial(our_params, lsq.ols, X, y, **options)
         yield Job("ols, shares", f"{m:,} × {n}", ours, {"SLSQP": partial(_slsqp, X, y)}, 1e-4)
@@ -217,6 +217,11 @@ def iterative() -> Iterator[Job]:
     for label, X, y, design, _ in tables(*SIZES):
         ours = partial(our_params, lsq.conjugate_gradients, X, y, tolerance=1e-10, check_rank=False)
         yield Job("conjugate_gradients, unchecked", label, ours, _krylov(design, y), 1e-7)
+        ours = partial(our_params, lsq.conjugate_gradients, X, y)
+        peers = {
+            "scikit-learn": learned(linear_model.LinearRegression(), X, y)
+        }  # it finds the rank
+        yield Job("conjugate_gradients", label, ours, peers, 1e-7, _krylov(design, y))
     for label, X, y, _, _ in tables(*SIZES, frames=(LARGE,)):
         # After as many epochs, the peer is still this far from least squares.
         epochs, slack = (100, 0.3) if len(y) < 100 else (10, 0.1)

@@ -14,6 +14,7 @@ from lsqlearn.core.inputs.checks import count, number
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE
+from lsqlearn.core.vectors import row_lengths
 from lsqlearn.inference.influence import tangents
 from lsqlearn.inference.refits import refitted, require_unchanged
 from lsqlearn.inference.statistics import (
@@ -110,7 +111,7 @@ def _source(
     if likelihood is not None and likelihood.absolute:
         return lambda shape: observed(rng.standard_normal(shape))
     spare_rows(fit, "bootstrap")
-    left = 1 - np.sum(tangents(fit, "bootstrap") ** 2, axis=1)  # of a row's variance, in r
+    left = 1 - row_lengths(tangents(fit, "bootstrap")) ** 2  # of a row's variance, in r
     seen = left > ALONE
     noise = -whitened(fit, fit.residuals) / np.sqrt(np.where(seen, left, 1.0))
     if likelihood is None or is_sandwich(fit):

@@ -8,8 +8,9 @@ import numpy as np
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.noise import Likelihood
-from lsqlearn.core.types import Floats
-from lsqlearn.inference.influence import jacobian, tangents
+from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.vectors import norm
+from lsqlearn.inference.influence import moves, tangents
 from lsqlearn.inference.statistics import (
     chi2,
     dof,
@@ -87,34 +88,45 @@ def _common_likelihood(first: Estimate, second: Estimate) -> Likelihood:
     one, other = (likelihood_of(fit, "comparison") for fit in (first, second))
     rows, other_rows = rows_used(first), rows_used(second)
     # Rows that one fit dropped may have been taken out of the other's table beforehand.
-    if rows.sum() != other_rows.sum() or len(rows) == len(other_rows) and any(rows != other_rows):
+    counts = np.count_nonzero(rows), np.count_nonzero(other_rows)
+    if (
+        counts[0] != counts[1]
+        or len(rows) == len(other_rows)
+        and np.count_nonzero(rows != other_rows)
+    ):
         raise ValueError(
-            f"The fits did not use the same rows ({rows.sum()} and {other_rows.sum()}). "
+            f"The fits did not use the same rows ({counts[0]} and {counts[1]}). "
             "If a column of only one has gaps, drop those rows from both."
         )
-    if not _alike(*(None if f.y is None else f.y[rows_used(f)] for f in (first, second))):
+    if not _alike(
+        *(None if f.y is None else f.y[r] for f, r in ((first, rows), (second, other_rows)))
+    ):
         raise ValueError("The fits have different y, so their costs cannot be compared.")
     same_kind = (one.absolute, one.counts) == (other.absolute, other.counts)
-    if not (same_kind and all(map(_alike, _noise(first, one), _noise(second, other)))):
+    sizes = _noise(first, one, rows), _noise(second, other, other_rows)
+    if not (same_kind and all(map(_alike, *sizes))):
         raise ValueError(
             "The fits assume different noise. Give both the same weights, sigma and absolute_sigma."
         )
     return one
 
 
-def _noise(fit: Estimate, likelihood: Likelihood) -> list[Any]:
+def _noise(fit: Estimate, likelihood: Likelihood, used: Flags) -> list[Any]:
     """The sizes that the fit was told. Weights that depend on the answer are not among them."""
-    used = rows_used(fit)
-    weights = np.ones(len(used)) if fit.weights is None else fit.weights
     told = not likelihood.counts and likelihood.sigma_x is None
+    weights = fit.weights[used] if told and fit.weights is not None else None
+    if weights is not None and (weights == 1).all():
+        weights = None
     root = likelihood.whiten and likelihood.whiten.of(used).L
-    return [likelihood.sigma_x, likelihood.sigma_y, root, weights[used] if told else None]
+    return [likelihood.sigma_x, likelihood.sigma_y, root, weights]
 
 
 def _alike(a: Floats | None, b: Floats | None) -> bool:
     if a is None or b is None:
         return a is b
-    return a.shape == b.shape and np.allclose(a, b, rtol=1e-12, atol=0, equal_nan=True)
+    if a.shape != b.shape:
+        return False
+    return not np.count_nonzero(a != b) or np.allclose(a, b, rtol=1e-12, atol=0, equal_nan=True)
 
 
 def _why_not_nested(smaller: Estimate, larger: Estimate, further: int) -> str:
@@ -123,11 +135,18 @@ def _why_not_nested(smaller: Estimate, larger: Estimate, further: int) -> str:
         return "The models have equally many free parameters"
     if misfit(larger) > misfit(smaller) * (1 + 1e-7):
         return "The larger model fits worse: it does not hold the smaller, or missed its minimum"
-    if all(f.model and f.uncertainty and f.derivatives is None for f in (smaller, larger)):
-        inner, outer = (tangents(fit, "comparison") for fit in (smaller, larger))
-        if np.abs(inner - outer @ (outer.T @ inner)).max(initial=0.0) > 1e-5:
-            return "The smaller model is not a special case of the larger"
+    linear = all(f.model and f.uncertainty and f.derivatives is None for f in (smaller, larger))
+    if linear and not _spans(larger, smaller):
+        return "The smaller model is not a special case of the larger"
     return ""
+
+
+def _spans(larger: Estimate, smaller: Estimate) -> bool:
+    """Whether the larger linear fit can make every move of the smaller, going by one mixture."""
+    root = uncertainty_of(smaller, "comparison").root
+    move = moves(smaller, root.dot(np.sin(np.arange(1.0, 1 + root.shape[1]) ** 2)))
+    outer = tangents(larger, "comparison")
+    return norm(move - outer @ (move @ outer)) <= 1e-5 * norm(move)
 
 
 def _wald(smaller: Estimate, larger: Estimate, further: int) -> float:
@@ -136,5 +155,5 @@ def _wald(smaller: Estimate, larger: Estimate, further: int) -> float:
     inner, outer = (tangents(fit, "comparison") for fit in (smaller, larger))
     extra = outer @ np.linalg.svd(outer.T @ inner)[0][:, -further:]
     move = (whitened(larger, larger.residuals) - whitened(smaller, smaller.residuals)) @ extra
-    spread = whitened(larger, (jacobian(larger) @ uncertainty.root).T) @ extra
+    spread = moves(larger, uncertainty.root).T @ extra
     return float(np.sum(np.linalg.lstsq(spread.T, move / uncertainty.noise)[0] ** 2))

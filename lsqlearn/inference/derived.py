@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ def derived(
     seed: int,
 ) -> Derived:
     choice(method, "method", ("linear", "bootstrap"))
-    uncertainty, call = uncertainty_of(fit, "derived errors"), _by_name(function, fit.names)
+    uncertainty = uncertainty_of(fit, "derived errors")
+    call, used = _by_name(function, fit.names)
     with np.errstate(all="ignore"):
         if np.iscomplexobj(result := call(fit.params)):
             raise ValueError("The function's result is complex. Return its parts, or its abs.")
@@ -56,10 +58,11 @@ def derived(
                 return np.full(value.size, np.nan)
 
         if method == "linear":
-            gradients = np.empty((len(fit.params), value.size))
-            Differences(nearby, *limits_of(fit)).jacobian(fit.params, gradients)
+            gradients = _gradients(nearby, fit, used, value.size)
             stderr = uncertainty.stderr_of(gradients.T)
-            ends = value.ravel() + np.outer([-1, 1], uncertainty.quantile(level) * stderr)
+            ends = value.ravel() + np.array([[-1.0], [1.0]]) * (
+                uncertainty.quantile(level) * stderr
+            )
         else:
             samples = np.array([nearby(params) for params in bootstrap(fit, resamples, seed)])
             ends, stderr = percentiles(fit, samples, level).T, np.nanstd(samples, axis=0, ddof=1)
@@ -68,8 +71,27 @@ def derived(
     return Derived(estimate, error, (lower, upper))
 
 
-def _by_name(function: Callable[..., Any], names: tuple[str, ...]) -> Callable[[Floats], Any]:
-    """The function as one of the vector θ. ``height`` stands for height[a], height[b], …"""
+def _gradients(g: Callable[[Floats], Floats], fit: Estimate, used: list[int], size: int) -> Floats:
+    """∇g (n, size), which is zero but for the parameters that are ``used``."""
+    params, gradients = fit.params.copy(), np.zeros((len(fit.params), size))
+
+    def of_used(values: Floats) -> Floats:
+        params[used] = values
+        return g(params)
+
+    rows = gradients[used]
+    Differences(of_used, *limits_of(fit)[:, used]).jacobian(params[used], rows)
+    gradients[used] = rows
+    return gradients
+
+
+def _by_name(
+    function: Callable[..., Any], names: tuple[str, ...]
+) -> tuple[Callable[[Floats], Any], list[int]]:
+    """The function as one of θ, and the places in θ that it reads.
+
+    ``height`` stands for height[a], height[b], …
+    """
     if not callable(function):
         raise ValueError(f"derived takes a function, but was given a {type(function).__name__}.")
     families: dict[str, dict[str, int]] = {}
@@ -106,4 +128,5 @@ def _by_name(function: Callable[..., Any], names: tuple[str, ...]) -> Callable[[
                 )
             raise
 
-    return call
+    places = ([positions[n]] if n in positions else families[n].values() for n in wanted)
+    return call, sorted(set(chain.from_iterable(places)))

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.linear_data import LinearModel
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE
+from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.inference.statistics import (
     likelihood_of,
     rows_used,
@@ -15,6 +17,9 @@ from lsqlearn.inference.statistics import (
     whitened,
 )
 from lsqlearn.linalg.lapack import thin_svd
+
+# Columns whose inner products are this near to those of orthonormal ones are taken as they are.
+ORTHONORMAL = 1e-12
 
 
 def jacobian(fit: Estimate) -> Floats:
@@ -27,34 +32,57 @@ def jacobian(fit: Estimate) -> Floats:
     return problem.jacobian()
 
 
+def moves(fit: Estimate, directions: Floats) -> Floats:
+    """J @ directions, whitened and over the rows used."""
+    model = fit.model
+    with np.errstate(all="ignore"):  # the model need not be finite on the rows left out
+        if isinstance(model, LinearModel):
+            found = model.apply(model.fitted_rows(), directions)
+        else:
+            found = jacobian(fit) @ directions
+        return whitened(fit, found.T, copy=False).T
+
+
 def tangents(fit: Estimate, asked: str) -> Floats:
     """Orthonormal columns, over the rows used, that span the whitened moves open to the fit."""
-    root = uncertainty_of(fit, asked).root
-    with np.errstate(all="ignore"):  # the model need not be finite on the rows left out
-        moves = whitened(fit, (jacobian(fit) @ root).T).T
+    Q = moves(fit, uncertainty_of(fit, asked).root)
     if fit.robust_weights is not None:
-        moves *= np.sqrt(fit.robust_weights[rows_used(fit), None])
-    moves = moves[:, moves.any(axis=0)]
-    return thin_svd(moves / np.abs(moves).max(axis=0))[0] if moves.size else moves
+        Q *= np.sqrt(fit.robust_weights[rows_used(fit), None])
+    with np.errstate(all="ignore"):
+        products = Q.T @ Q
+        products.flat[:: len(products) + 1] -= 1
+    if norm(products.ravel()) <= ORTHONORMAL:  # as they are for plain least squares
+        return Q
+    Q = Q[:, Q.any(axis=0)]
+    return thin_svd(Q / np.abs(Q).max(axis=0))[0] if Q.size else Q
 
 
 def leverage(fit: Estimate) -> Floats:
+    if "leverage" in vars(fit):  # it has been asked for before
+        return vars(fit)["leverage"]
     if fit.likelihood is not None and fit.likelihood.whiten is not None:
         raise ValueError(
             "The noise of this fit is correlated, so no row has a leverage of its own."
         )
-    h = np.zeros(len(fit.residuals))
-    h[rows_used(fit)] = np.minimum(np.sum(tangents(fit, "leverages") ** 2, axis=1), 1.0)
-    return h
+    return _for_every_row(fit, np.minimum(row_lengths(tangents(fit, "leverages")) ** 2, 1.0))
 
 
 def cooks_distance(fit: Estimate) -> Floats:
     """Dᵢ = tᵢ²/n · hᵢ/(1 − hᵢ), where tᵢ is the residual over its own standard deviation."""
     if not likelihood_of(fit, "Cook's distances").absolute:
         spare_rows(fit, "Cook's distances")
-    used, distance = rows_used(fit), np.zeros(len(fit.residuals))
-    h, noise = leverage(fit)[used], uncertainty_of(fit, "Cook's distances").noise
-    left = np.where(h < 1 - ALONE, 1 - h, np.nan)
-    r = whitened(fit, fit.residuals) / (noise or 1.0)
-    distance[used] = r * r * h / (left * left * max(h.sum(), 1.0))
-    return distance
+    h, uncertainty = leverage(fit), uncertainty_of(fit, "Cook's distances")
+    left = 1 - h
+    left[left <= ALONE] = np.nan
+    r = _for_every_row(fit, whitened(fit, fit.residuals)) / left
+    r /= (uncertainty.noise or 1.0) * max(np.add.reduce(h), 1.0) ** 0.5
+    return r * r * h
+
+
+def _for_every_row(fit: Estimate, values: Floats) -> Floats:
+    """With zeros for the rows that were left out."""
+    if len(values) == len(fit.residuals):
+        return values
+    whole = np.zeros(len(fit.residuals))
+    whole[rows_used(fit)] = values
+    return whole

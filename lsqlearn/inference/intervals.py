@@ -8,9 +8,12 @@ from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.alignment import same_index
 from lsqlearn.core.inputs.checks import choice, number, positive_per_row, spread
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import row_lengths
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
 from lsqlearn.inference.profile import profile_intervals
 from lsqlearn.inference.statistics import is_held, limits_of, uncertainty_of
+
+_SIDES = np.array([-1.0, 1.0])
 
 
 class Band(NamedTuple):
@@ -23,10 +26,8 @@ def confidence_intervals(
 ) -> Floats:
     if choice(method, "method", ("linear", "profile", "bootstrap")) == "profile":
         return profile_intervals(fit, level)
-    uncertainty = uncertainty_of(fit, "intervals")
-    with np.errstate(invalid="ignore"):
-        reach = np.where(is_held(fit), 0.0, uncertainty.quantiles(level) * uncertainty.stderr())
-    linear = np.column_stack([fit.params - reach, fit.params + reach])
+    reach = _reach(fit, level)
+    linear = fit.params[:, None] + reach[:, None] * _SIDES
     if method == "linear":
         return linear
     # Noise does not move a parameter that the data leave free, altogether or between two rows.
@@ -36,12 +37,22 @@ def confidence_intervals(
     return np.where((still | np.isinf(reach))[:, None], np.clip(linear.T, *limits).T, ends)
 
 
+def _reach(fit: Estimate, level: float) -> Floats:
+    uncertainty = uncertainty_of(fit, "intervals")
+    stderr, quantiles = uncertainty.stderr(), uncertainty.quantiles(level)
+    if uncertainty.noise < np.inf and uncertainty.dof > 0 and uncertainty.param_dof is None:
+        return quantiles * stderr
+    with np.errstate(invalid="ignore"):
+        return np.where(is_held(fit), 0.0, quantiles * stderr)
+
+
 def confidence_band(fit: Estimate, x: Any, level: float) -> Band:
     return _band(fit, x, fit.predict(x), level, 0.0)
 
 
 def prediction_band(fit: Estimate, x: Any, level: float, weights: Any, sigma: Any) -> Band:
-    same_index(x=x, weights=weights, sigma=sigma)
+    if not (weights is None and sigma is None):
+        same_index(x=x, weights=weights, sigma=sigma)
     centre = fit.predict(x)
     if fit.likelihood is not None and fit.likelihood.counts and weights is sigma is None:
         return _count_band(fit, x, centre, level)
@@ -50,7 +61,9 @@ def prediction_band(fit: Estimate, x: Any, level: float, weights: Any, sigma: An
 
 
 def _band(fit: Estimate, x: Any, centre: Floats, level: float, noise: float | Floats) -> Band:
-    spread = np.hypot(_stderr_of_curve(fit, x, centre), noise)
+    parts = np.empty((centre.size, 2))
+    parts[:, 0], parts[:, 1] = _stderr_of_curve(fit, x, centre), noise
+    spread = row_lengths(parts)  # np.hypot is several times slower
     reach = (uncertainty_of(fit, "intervals").quantile(level) * spread).reshape(centre.shape)
     return Band(centre - reach, centre + reach)
 

@@ -26,7 +26,8 @@ def as_frame(fit: Estimate, level: float, method: str) -> Any:
         columns |= {"stderr": fit.stderr, "t": t, "p": p}
     if fit.stderr is not None or method != "linear":
         columns["lower"], columns["upper"] = confidence_intervals(fit, level, method).T
-    return pd.DataFrame(columns, index=pd.Index(fit.names, name="parameter"))
+    index = pd.Index(fit.names, name="parameter")
+    return pd.DataFrame(np.array(list(columns.values())).T, index, list(columns), copy=False)
 
 
 def _facts(fit: Estimate, digits: int) -> list[str]:

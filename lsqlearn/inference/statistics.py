@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.bounds import unbounded
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.inference.deviance import deviance_tail
 
 
@@ -48,10 +49,10 @@ def dropped(fit: Estimate) -> list[Any]:
     return (fit.row_names[rows] if named else rows).tolist()
 
 
-def whitened(fit: Estimate, rows: Floats) -> Floats:
+def whitened(fit: Estimate, rows: Floats, copy: bool = True) -> Floats:
     """A vector (m,), or each row of (k, m), over the rows used and with noise that is all alike."""
     used = rows_used(fit)
-    rows = np.array(rows[..., used], float)
+    rows = np.array(rows if used[used.argmin()] else rows[..., used], float, copy=copy or None)
     if fit.likelihood is not None and fit.likelihood.whiten is not None:
         fit.likelihood.whiten.of(used)(np.atleast_2d(rows))
     elif fit.weights is not None:
@@ -68,7 +69,7 @@ def rank(fit: Estimate) -> int:
 
 def dof(fit: Estimate) -> int:
     counted = rows_used(fit) if fit.robust_weights is None else fit.robust_weights > 0
-    return int(counted.sum()) - rank(fit)
+    return int(np.count_nonzero(counted)) - rank(fit)
 
 
 def chi2(fit: Estimate) -> float:
@@ -115,7 +116,8 @@ def r2(fit: Estimate) -> float:
     has_level = getattr(fit.model, "has_level", lambda rows: True)(counted)
     y = fit.y - fit.y[np.argmax(counted)] if has_level else fit.y  # a constant y is then all zeros
     rows = whitened(fit, np.array([fit.residuals, y, np.ones(len(y))]))
-    r, y, level = np.ascontiguousarray(rows[:, counted[rows_used(fit)]])
+    rows = rows if fit.inliers is None else rows[:, counted[rows_used(fit)]]
+    r, y, level = np.ascontiguousarray(rows)
     if not y.any():
         raise ValueError("y does not vary, so there is nothing to explain, and no R².")
     if has_level:
@@ -127,7 +129,7 @@ def r2(fit: Estimate) -> float:
 def information(fit: Estimate, name: str) -> float:
     """AIC or BIC: −2 log L, and a charge for each parameter. The noise level is not one."""
     likelihood, used = likelihood_of(fit, name), rows_used(fit)
-    m = int(used.sum())
+    m = int(np.count_nonzero(used))
     if likelihood.counts:
         from scipy.special import gammaln, xlogy
 
@@ -141,14 +143,16 @@ def information(fit: Estimate, name: str) -> float:
     else:
         logs = 0.0 if fit.weights is None else np.log(fit.weights[used]).sum()
         constant = m * math.log(2 * math.pi) - logs
-    with np.errstate(divide="ignore"):  # an exact fit is infinitely likely
-        own = chi2(fit) if likelihood.absolute else m * (1 + 2 * np.log(misfit(fit) / m**0.5))
+    if likelihood.absolute:
+        own = chi2(fit)
+    else:  # an exact fit is infinitely likely
+        own = m * (1 + 2 * math.log(size) - math.log(m)) if (size := misfit(fit)) else -math.inf
     return float(own + constant + rank(fit) * (2 if name == "AIC" else math.log(m)))
 
 
 def corr(fit: Estimate) -> Floats:
     uncertainty = uncertainty_of(fit, "correlations")
-    lengths = np.hypot.reduce(uncertainty.root, axis=1, initial=0.0)
+    lengths = row_lengths(uncertainty.root)
     if uncertainty.null is not None:
         lengths[uncertainty.null.any(axis=1)] = np.nan
     unit = uncertainty.root / np.where(lengths > 0, lengths, np.nan)[:, None]
@@ -170,7 +174,7 @@ def is_exact(fit: Estimate) -> bool:
     """Whether the residuals are only the rounding error of y."""
     if fit.y is None:
         return False
-    r, y = np.abs(whitened(fit, np.array([fit.residuals, fit.y]))).max(axis=1)
+    r, y = (np.abs(whitened(fit, rows)).max() for rows in (fit.residuals, fit.y))
     return bool(r <= 1e-14 * y)
 
 
@@ -182,4 +186,4 @@ def is_held(fit: Estimate) -> Flags:
 def limits_of(fit: Estimate) -> Floats:
     """The bounds of the parameters, (2, n)."""
     limits = getattr(fit.problem, "limits", None)
-    return np.repeat([[-np.inf], [np.inf]], len(fit.params), axis=1) if limits is None else limits
+    return unbounded(len(fit.params)) if limits is None else limits
