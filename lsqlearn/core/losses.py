@@ -52,7 +52,7 @@ def weight(loss: int, r: float, c: float) -> float:
     return 1 / (1 + u * u) ** 2  # Geman-McClure
 
 
-@kernel(allocates=False)
+@kernel(reorder_sums=True, allocates=False)
 def reweigh(loss: int, r: Floats, c: float, w: Floats) -> float:
     """Fill in each row's weight, and return the cost Σρ(rᵢ)."""
     cost = 0.0
@@ -136,7 +136,9 @@ class Loss:
         """ψ′: how much harder each residual would pull if it grew."""
         r = floats(residuals, "residuals")
         h = (1e-6 if self.function is None else 1e-3) * (self.tuning * scale + np.abs(r))
-        return (self.psi(r + h, scale) - self.psi(r - h, scale)) / (2 * h)
+        ends = np.array([r + h, r - h])
+        above, below = self.weight(ends, scale) * ends
+        return (above - below) / (2 * h)
 
     def _built_in(self, fill: Callable[..., object], r: Floats, c: float) -> Floats:
         out = np.empty(r.shape)

@@ -10,7 +10,7 @@ one unknown, scale of the residuals at θ(s) = s, which is solved by bracketing.
 """
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -60,10 +60,16 @@ Leap = Callable[[Iterate], Point]
 
 
 def iterates(
-    refit: Refit, point: Point, loss: Loss, scale_of: Scale, tolerance: float, leap: Leap | None
+    refit: Refit,
+    point: Point,
+    loss: Loss,
+    scale_of: Scale,
+    tolerance: float,
+    leap: Leap | None,
+    plain_steps: int = PLAIN_STEPS,
 ) -> Iterator[Iterate]:
     """Yield each iterate, from the start to the answer."""
-    for _ in range(PLAIN_STEPS + 1):
+    for _ in range(plain_steps + 1):
         scale = scale_of(point.r) or point.rounding  # median|r| / 0.6745
         w, cost = loss.weigh(point.r, scale)  # ψ(r)/r and Σρ(r)
         yield (now := Iterate(point, scale, w, cost))
@@ -104,18 +110,18 @@ def _at_fixed_scale(
 
 def move(now: Iterate, to: Point) -> float:
     """How many scales the fitted values shift on the way to a point, beyond its blur."""
-    return _shift(now.point.r, to.r, now.w, now.scale, to.blur)
+    return shift_in_scales(now.point.r, to.r, now.w, now.scale, to.blur)
 
 
 @kernel(reorder_sums=True, allocates=False)
-def _shift(before: Floats, after: Floats, w: Floats, scale: float, blur: float) -> float:
-    total = shifts = sizes = 0.0
+def shift_in_scales(before: Floats, after: Floats, w: Floats, scale: float, blur: float) -> float:
+    total, shifts, sizes, per_scale = 0.0, 0.0, 0.0, 1 / scale
     for i in range(len(w)):
         # A wild row's residual changes by whole rounding errors, which is no move.
         shift = max(abs(after[i] - before[i]) - 2 * EPS * abs(before[i]), 0.0)
         total += w[i]
-        shifts += w[i] * min(shift / scale, 1e100) ** 2 if w[i] > 0 else 0.0
-        sizes += min(abs(before[i]) / scale, 1e100) ** 2
+        shifts += w[i] * min(shift * per_scale, 1e100) ** 2 if w[i] > 0 else 0.0
+        sizes += min(abs(before[i]) * per_scale, 1e100) ** 2
     beyond = math.sqrt(shifts / total) - blur / scale
     # A scale that was given may be far larger than the residuals.
     return beyond / min(math.sqrt(sizes / len(w)), 1.0) if beyond > 0 else 0.0
@@ -151,13 +157,15 @@ def reweight(
     max_iterations: int,
     leap: Leap | None = None,
     report: Callable[[int], object] | None = None,
+    earlier: Sequence[tuple[Floats, float, float]] = (),
 ) -> Reweighted:
     """Iterate from ``start``. An exact fit ends with a scale of 0, and weights of 1 or 0.
 
     ``design`` gives the design or Jacobian (m, n) at θ. It is needed only if the scale collapses.
+    ``earlier`` has any plain steps that were taken on the way to the start.
     """
-    steps: list[tuple[Floats, float, float]] = []
-    path = iterates(refit, start, loss, scale_of, tolerance, leap)
+    steps = list(earlier)
+    path = iterates(refit, start, loss, scale_of, tolerance, leap, PLAIN_STEPS - len(steps))
     while following := next(path, None):
         now = following
         steps.append((now.point.theta, now.cost, now.scale))
@@ -178,7 +186,7 @@ def reweight(
             scale_of.may_vanish(point.r, on_fit, design(point.theta))
         if scale_of.least:  # the rows only tie, so go on at a scale that allows for that
             path = iterates(refit, point, loss, scale_of, tolerance, leap)
-    return Reweighted(now, steps, *_verdict(now, scale_of, len(steps) - 1))
+    return Reweighted(now, steps, *verdict(now, scale_of, len(steps) - 1))
 
 
 def _through_most_rows(refit: Refit, now: Iterate, scale_of: Scale) -> Iterate | None:
@@ -202,7 +210,7 @@ def _exact_reason(exact: Iterate) -> str:
     return reason
 
 
-def _verdict(last: Iterate, scale_of: Scale, iterations: int) -> tuple[bool, str]:
+def verdict(last: Iterate, scale_of: Scale, iterations: int) -> tuple[bool, str]:
     point, scale, w, _ = last
     if np.count_nonzero(w) < len(point.theta):
         return False, (

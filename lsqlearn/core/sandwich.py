@@ -68,12 +68,15 @@ def robust_uncertainty(
     if scale == 0:
         return Uncertainty(root, 0.0, spare, null)
     weighted = Uncertainty(root, scale, len(w) - root.shape[1], null)
-    u = np.clip(point.r / scale, -1e100, 1e100)
+    u = np.copysign(np.minimum(np.abs(point.r) / scale, 1e100), point.r)
     if cov == "classical":
         return _classical(weighted, basis, u, w, loss)
-    if loss.convex:
-        return sandwich(weighted, basis, u, w, loss.psi, (1e-3, 1e6))
-    return after_choosing(sandwich(weighted, basis, u, w, loss.psi, (1e-3, 1.0)))
+
+    def psi(v: Floats) -> Floats:
+        return loss.weigh(v, 1.0)[0] * v
+
+    found = sandwich(weighted, basis, u, w, psi, (1e-3, 1e6 if loss.convex else 1.0))
+    return found if loss.convex else after_choosing(found)
 
 
 def after_choosing(found: Uncertainty) -> Uncertainty:
@@ -81,6 +84,26 @@ def after_choosing(found: Uncertainty) -> Uncertainty:
     assert found.param_dof is not None
     least = np.minimum(found.param_dof, FEWEST_DOF)
     return replace(found, param_dof=np.maximum(CHOSEN_DOF * found.param_dof, least))
+
+
+class _Basis:
+    """The rows xᵢ of Q, and the sums and forms that are made of them."""
+
+    def __init__(self, basis: Floats) -> None:
+        self.columns = np.ascontiguousarray(basis.T)
+        self._work = np.empty_like(self.columns)
+        self.remoteness = np.minimum(self._against(self.columns), 1e100)  # xᵀ(XᵀWX)⁻¹x
+
+    def outer_sum(self, factors: Floats) -> Floats:
+        """Σ factorᵢ·xᵢxᵢᵀ"""
+        return np.multiply(self.columns, factors, out=self._work).dot(self.columns.T)
+
+    def forms(self, matrix: Floats) -> Floats:
+        """xᵢᵀ·matrix·xᵢ, for each row."""
+        return self._against(matrix.dot(self.columns, out=self._work))
+
+    def _against(self, columns: Floats) -> Floats:
+        return np.einsum("ji,ji->i", columns, self.columns)
 
 
 @np.errstate(all="ignore")
@@ -98,77 +121,79 @@ def sandwich(
     ``reaches`` are the least and the most over which ψ′ is taken, to each side of a residual.
     ``farthest`` is the largest |u| of any rows that were left out of these arrays.
     """
-    remoteness = np.minimum(np.einsum("ij,ij->i", basis, basis), 1e100)  # xᵀ(XᵀWX)⁻¹x
-    h, trust = np.minimum(w * remoteness, 1.0), w / w.max()  # h holds the leverages
-    spare = max(float(trust @ (1 - h)), 1e-9)
-    farthest = min(max(farthest, float(np.abs(u).max())), 1e100)
-    spread = filling = _filling(basis, u, trust, psi, remoteness, h, spare, farthest)
+    Q, heaviest, sizes = _Basis(basis), w.max(), np.abs(u)
+    h, trust = np.minimum(w * Q.remoteness, 1.0), w / heaviest  # h holds the leverages
+    spare = max(float(trust.dot(1 - h)), 1e-9)
+    farthest = min(max(farthest, float(sizes.max())), 1e100)
+    spread = filling = _filling(Q, u, trust, psi, h, spare, farthest)
 
     # Where few rows bear on a parameter, ψ′ at the fit itself is a matter of luck. So it is taken
     # over the stretch in which the fit might lie.
+    seen, rounding = REACH**2 * (1 - h), 1e-6 * sizes
+    softest = -MOST_SOFTENING / (Q.remoteness * (1 + Q.remoteness))
     for _ in range(REACH_ROUNDS):
-        reach = REACH * np.linalg.norm(basis @ spread, axis=1) * np.sqrt(1 - h)
-        reach = np.minimum(np.fmax(reach, reaches[0]), reaches[1]) + 1e-6 * np.abs(u)
-        slopes = (psi(u + reach) - psi(u - reach)) / (2 * reach)
-        slopes = np.maximum(slopes, -MOST_SOFTENING / (remoteness * (1 + remoteness)))
-        stiffness, axes = np.linalg.eigh((basis.T * slopes) @ basis)
-        give = axes / np.maximum(stiffness, LEAST_STIFFNESS * w.max()) @ axes.T  # A⁻¹
-        spread = give @ filling
+        reach = np.sqrt(seen * Q.forms(spread.dot(spread.T)))
+        reach = np.minimum(np.fmax(reach, reaches[0]), reaches[1]) + rounding
+        slopes = np.maximum((psi(u + reach) - psi(u - reach)) / (reach + reach), softest)
+        stiffness, axes = _eigen(Q.outer_sum(slopes))
+        give = (axes / np.maximum(stiffness, LEAST_STIFFNESS * heaviest)).dot(axes.T)  # A⁻¹
+        spread = give.dot(filling)
 
-    directions = weighted.root / np.abs(weighted.root).max(axis=1, keepdims=True, initial=1e-300)
-    dof = _satterthwaite(w[:, None] * basis @ (give @ directions.T), h, spare, farthest)
-    dof = np.where(dof > 0, np.clip(dof, 1, weighted.dof), weighted.dof)
-    return replace(weighted, root=weighted.root @ spread, param_dof=dof)
+    root = weighted.root
+    directions = root / np.abs(root).max(axis=1, keepdims=True, initial=1e-300)
+    dof = _satterthwaite(directions.dot(give).dot(Q.columns), w, h, spare, farthest)
+    dof = np.fmin(np.maximum(dof, 1.0), weighted.dof)
+    return Uncertainty(root.dot(spread), weighted.noise, weighted.dof, weighted.null, dof)
 
 
 def _filling(
-    basis: Floats,
+    Q: _Basis,
     u: Floats,
     trust: Floats,
     psi: Callable[[Floats], Floats],
-    remoteness: Floats,
     h: Floats,
     spare: float,
     farthest: float,
 ) -> Floats:
     """A square root of B, with the allowances that small samples need."""
-    pulls = psi(u) ** 2
+    pulls, remoteness = psi(u) ** 2, Q.remoteness
     pooled = pulls.sum() / spare
     # A row draws the fit towards itself, which leaves 1 − h of its variance to be seen in ψ².
     # Times 1 + h, that is all but h² of it, and the other rows must speak for what is left.
     own, borrowed = pulls * (1 + h), h * h * trust * pooled
-    # A lone far row may also be the noisiest, and then only (1 − h)² is seen.
-    own /= (1 - np.clip(1.2 * (h - LONE), 0, 0.7)) ** 2
-    # A row that all but fixes its own fit may be as far off as any other was seen to be. All that
-    # vouches for it is how nearly the others predict it.
-    if (unchecked := (h > UNCHECKED) & (h < 1 - 1e-9)).any():
+    if h.max() > LONE:
+        # A lone far row may also be the noisiest, and then only (1 − h)² is seen.
+        own /= (1 - np.clip(1.2 * (h - LONE), 0, 0.7)) ** 2
+        # A row that all but fixes its own fit may be as far off as any other was seen to be. All
+        # that vouches for it is how nearly the others predict it.
         missed = pulls / (1 - h) ** 2 + pooled / (1 - h)
         unseen = np.minimum(missed, farthest**2 - INLIER_SCALES**2)
-        own = np.where(unchecked, np.maximum(own, unseen), own)
-    own *= 1 + basis.shape[1] / len(u)  # the weights were fitted to these residuals too
+        own = np.where((h > UNCHECKED) & (h < 1 - 1e-9), np.maximum(own, unseen), own)
+    own *= 1 + len(Q.columns) / len(u)  # the weights were fitted to these residuals too
 
     # One of a few rows that is rejected, but not by far, may only show that they are all noisy.
-    wider = psi(u / DOUBTFUL) ** 2
-    doubt = DOUBTFUL**2 * np.maximum(wider - pulls, 0)
+    doubt = DOUBTFUL**2 * np.maximum(psi(u / DOUBTFUL) ** 2 - pulls, 0.0)
     # The mean leverage of the rows that decide its fit is 1 over their number.
-    fewness = np.einsum("ij,ij->i", basis @ ((basis.T * (trust * h)) @ basis), basis) / remoteness
-    doubt *= np.fmin(FEW * fewness, 1) * np.minimum(FEW * remoteness, 1 / remoteness)
-    doubted = _square_root(
-        (basis.T * np.minimum(doubt, 2 * pulls.max())) @ basis, MOST_DOUBT * pooled
-    )
-    return _square_root((basis.T * (own + borrowed)) @ basis + doubted @ doubted.T)
+    fewness = Q.forms(Q.outer_sum(trust * h)) / remoteness
+    doubt *= np.fmin(FEW * fewness, 1.0) * np.minimum(FEW * remoteness, 1 / remoteness)
+    doubted = _square_root(Q.outer_sum(np.minimum(doubt, 2 * pulls.max())), MOST_DOUBT * pooled)
+    return _square_root(Q.outer_sum(own + borrowed) + doubted.dot(doubted.T))
 
 
-def _satterthwaite(influence: Floats, h: Floats, spare: float, farthest: float) -> Floats:
-    """How many rows, in effect, each parameter's variance is a mean of.
+def _satterthwaite(influence: Floats, w: Floats, h: Floats, spare: float, far: float) -> Floats:
+    """How many rows, in effect, each parameter's variance is a mean of. Destroys ``influence``.
 
     A row counts for more than its influence², in case the rows that matter most are the noisiest.
     """
-    shares = np.abs(influence / np.abs(influence).max(axis=0)) ** 2.6
-    # Once some row has been far off, the noise of one that stands alone is anyone's guess.
-    alone = (h > ALONE) & (h < 1 - 1e-9) & (farthest > INLIER_SCALES)
-    scatter = np.where(alone, 1, (1 + h) ** 2 * (1 - h)) @ shares**2 + (h * h @ shares) ** 2 / spare
-    return shares.sum(axis=0) ** 2 / scatter
+    shares = np.abs(influence, out=influence)
+    shares *= w
+    shares /= shares.max(axis=1, keepdims=True)
+    shares **= 2.6
+    total, borrowed = shares.sum(axis=1), shares.dot(h * h)
+    doubt = (1 + h) ** 2 * (1 - h)
+    if far > INLIER_SCALES:  # then the noise of a row that stands alone is anyone's guess
+        doubt[(h > ALONE) & (h < 1 - 1e-9)] = 1.0
+    return total**2 / (np.square(shares, out=shares).dot(doubt) + borrowed**2 / spare)
 
 
 def _classical(
@@ -179,19 +204,28 @@ def _classical(
     It assumes that outliers are spread over X like the other rows. A rejected row with leverage
     breaks that, for it would still lend its precision. XᵀWX is then used in place of XᵀX.
     """
-    m, slopes = len(u), loss.psi_slope(u)
-    if slopes.mean() <= 0:
+    from scipy.linalg.lapack import dgeqrf, dtrtrs
+
+    m, slopes, pulls = len(u), loss.psi_slope(u), w * u
+    if (mean := slopes.sum() / m) <= 0:
         return replace(weighted, noise=np.inf)
-    correction = 1 + (1 - weighted.dof / m) * slopes.var() / slopes.mean() ** 2
-    factor = correction * np.linalg.norm(loss.psi(u)) / weighted.dof**0.5 / slopes.mean()
-    root = weighted.root * w.mean() ** 0.5
-    plain = weighted.root @ np.linalg.inv(np.linalg.qr(basis, mode="r"))
+    correction = 1 + (1 - weighted.dof / m) * (slopes.dot(slopes) / m / mean**2 - 1)
+    factor = correction * (pulls.dot(pulls) / weighted.dof) ** 0.5 / mean
+    root = weighted.root * (w.sum() / m) ** 0.5
+    plain = dtrtrs(dgeqrf(basis)[0][: basis.shape[1]], weighted.root.T, trans=1)[0].T
     sizes = [np.hypot.reduce(each, axis=1, initial=0.0) for each in (root, plain)]
     if (sizes[0] <= MOST_UNDERSTATEMENT * sizes[1]).all():
         root = plain
-    return replace(weighted, root=root * factor)
+    return Uncertainty(root * factor, weighted.noise, weighted.dof, weighted.null)
 
 
 def _square_root(symmetric: Floats, most: float = np.inf) -> Floats:
-    values, axes = np.linalg.eigh(symmetric)
-    return axes * np.sqrt(np.clip(values, 0.0, most))
+    values, axes = _eigen(symmetric)
+    return axes * np.sqrt(np.minimum(np.maximum(values, 0.0), most))
+
+
+def _eigen(symmetric: Floats) -> tuple[Floats, Floats]:
+    from scipy.linalg.lapack import dsyevd  # on a small matrix, three times as quick as NumPy's
+
+    values, axes, _ = dsyevd(symmetric)
+    return values, axes

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Flags, Floats
 
 # The median of |r| for normal noise of standard deviation 1.
@@ -43,13 +44,43 @@ def robust_scale(residuals: Floats, parameters: int = 0) -> float:
 
     A fit can make as many residuals vanish as it has ``parameters``, so those are passed over.
     """
-    size = np.abs(residuals)
-    half, odd = divmod(min(len(size) + parameters, 2 * len(size) - 1), 2)
-    if len(size) < 200:
-        size.sort()
-        return float(size[half] + size[half - 1 + odd]) / (2 * NORMAL_MEDIAN)
-    size.partition(half)
-    return float(size[half] + (size[half] if odd else size[:half].max())) / (2 * NORMAL_MEDIAN)
+    return median_scale(np.array(residuals, np.float64), parameters)
+
+
+@kernel(allocates=False)
+def median_scale(r: Floats, parameters: int) -> float:
+    """`robust_scale`, for kernels. Destroys r."""
+    count = min(len(r) + parameters, 2 * len(r) - 1)
+    before, size = smallest_sizes(r, count // 2 + 1)
+    return (size + (size if count % 2 else before)) / (2 * NORMAL_MEDIAN)
+
+
+@kernel(allocates=False)
+def smallest_sizes(r: Floats, k: int) -> tuple[float, float]:
+    """The (k − 1)-th and k-th smallest |r|, from 1. NaN counts as infinite. Destroys r.
+
+    This is quickselect, with no branch to mispredict.
+    """
+    left, before = len(r), 0.0
+    for i in range(left):
+        r[i] = abs(r[i]) if abs(r[i]) < math.inf else math.inf
+    while True:
+        pivot, below, equal = r[int(0.618 * left)], 0, 0
+        for i in range(left):
+            below += r[i] < pivot
+            equal += r[i] == pivot
+        if below < k <= below + equal:
+            for i in range(left):
+                before = max(before, r[i] if r[i] < pivot else 0.0)
+            return before if k == below + 1 else pivot, pivot
+        side, kept = 1.0 if k <= below else -1.0, np.uint64(0)
+        for i in range(left):
+            size = r[i]
+            r[kept] = size
+            kept += np.uint64(side * size < side * pivot)
+        if k > below:
+            before, k = pivot, k - below - equal
+        left = int(below if side > 0 else left - below - equal)
 
 
 def spent_rows(m: int, n: int) -> int:
@@ -81,7 +112,7 @@ class Scale:
         self.spent, self.least = spent, 0.0
         self.floor = None if given or y is None else floor_of(y)
         single = 0.0 if y is None else single_rounding(y)
-        self._single = single and single * float(self._precision().max())
+        self.single = single and single * float(self._precision().max())
 
     def __call__(self, r: Floats) -> float:
         if self.given:
@@ -91,7 +122,7 @@ class Scale:
 
     def single_ties(self, r: Floats, scale: float) -> Flags | None:
         """The rows on the fit, if most are as near to it as a y of float32 allows."""
-        return np.abs(r) <= SINGLE_ERRORS * self._single if scale <= self._single else None
+        return np.abs(r) <= SINGLE_ERRORS * self.single if scale <= self.single else None
 
     def may_vanish(self, r: Floats, on_fit: Flags, design: Floats) -> bool:
         """Whether a fit that passes through these rows is exact. If not, raise ``least``."""
@@ -116,10 +147,12 @@ def floor_of(y: Floats) -> Flags | None:
 
     Empty bins, scores at the end of their range and the commonest rating are all such floors.
     """
-    m = len(y)
-    thirds = np.sort(y)[[m // 3, 2 * m // 3]] if m > 2 * FEWEST_WITNESSES else ()
-    on = max((y == value for value in thirds), key=np.count_nonzero, default=None)
-    if on is None or not m / 3 < np.count_nonzero(on) < m:
+    m, ordered = len(y), y.copy()
+    ordered.sort()
+    if m <= 2 * FEWEST_WITNESSES or not np.count_nonzero(ordered[m // 3 :] == ordered[: -(m // 3)]):
+        return None
+    on = max((y == ordered[k] for k in (m // 3, 2 * m // 3)), key=np.count_nonzero)
+    if on.all():
         return None
     offsets, is_zero = y[~on] - y[on][0], bool(y[on][0] == 0)
     is_tied = rounding_step(y[on], y[~on], np.abs(offsets)) or _crowd(offsets, m, is_zero)
@@ -211,8 +244,9 @@ def _crowd(offsets: Floats, m: int, is_zero: bool) -> bool:
 
 def single_rounding(y: Floats) -> float:
     """The rounding error of the largest y, if these are fractions that were stored as float32."""
-    if (y.view(np.int64) % 2**29).any() or not (y % 1).any() or np.abs(y).max() > 1e38:
-        return 0.0  # float32 has 29 bits fewer
+    last_bits = y.view(np.int64) & (2**29 - 1)  # which float32 does not have
+    if np.count_nonzero(last_bits) or not (y % 1).any() or np.abs(y).max() > 1e38:
+        return 0.0
     single = y.astype(np.float32)
     return float(np.spacing(np.abs(single).max())) * bool((single.view(np.int32) % 256).any())
 

@@ -18,8 +18,7 @@ from lsqlearn.core.history import History
 from lsqlearn.core.inputs.checks import choice, count, finite, flat, in_order, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.losses import Loss
-from lsqlearn.core.progress import Progress
-from lsqlearn.core.reweighting import NEGLIGIBLE, Iterate, reweight
+from lsqlearn.core.reweighting import NEGLIGIBLE, Iterate
 from lsqlearn.core.sandwich import robust_uncertainty
 from lsqlearn.core.scale import Scale, floor_of, robust_scale, spent_rows
 from lsqlearn.core.types import Flags, Floats
@@ -136,28 +135,15 @@ def _reweighted_fit(problem: IrlsProblem) -> Fit:
     unit = response.unit * fitter.design.weight_unit**0.5  # of weighted residuals and the scale
     given = problem.scale and max(problem.scale / unit, 1e-300)
     spent = 0 if loss.convex else spent_rows(data.m, data.n)
-    with Progress("irls") as progress:
-        done = reweight(
-            fitter.refit,
-            fitter.at(theta),
-            loss,
-            Scale(data.y, fitter.precision, given, response.unit, spent),
-            design=lambda _: fitter.design.matrix(),
-            tolerance=problem.tolerance,
-            max_iterations=problem.max_iterations,
-            leap=fitter.newton_step,
-            report=progress.update,
-        )
-    last, (thetas, costs, scales) = done.last, zip(*done.steps, strict=True)
-    path = response.to_user(np.array(thetas))
+    scale_of = Scale(data.y, fitter.precision, given, response.unit, spent)
+    done, table = fitter.iterate(theta, scale_of, problem.tolerance, problem.max_iterations)
+    last, path = done.last, response.to_user(table[:, :-2])
     residuals = last.point.r / fitter.precision * response.unit
     if last.scale == 0:  # exact data deserve parameters that are right to the last digit
         on_fit = fitter.weighted(last.w)
         path[-1], residuals = refined(on_fit, data.y, path[-1], factorise(on_fit))
     refuse_overflow(path[-1])
-    history = History(
-        params=path, cost=np.array(costs) * unit * unit, scale=np.array(scales) * unit
-    )
+    history = History(params=path, cost=table[:, -2] * unit * unit, scale=table[:, -1] * unit)
     return data.fit(
         path[-1].copy(),
         residuals,
@@ -179,10 +165,11 @@ def _set_out(problem: IrlsProblem) -> tuple[WeightedFit, Floats, bool]:
     data, loss, start = problem.data, problem.loss, problem.start
     X = data.X.copy() if data.X.size <= SHARE else data.X  # the standard errors read it later
     design = standard_design(X, data.weights, data.intercept)
-    least_squares = design.to_user(require_full_rank(data, design).theta)
+    theta = require_full_rank(data, design).theta
     if isinstance(start, str) and start == "least-squares":
         response = median_response(design, data.y)
-        return WeightedFit(response, loss), response.to_standard(least_squares), False
+        theta[-1] -= response.level
+        return WeightedFit(response, loss), theta / response.unit, False
 
     # Any other start may reject a wild row of X, which must then not have set the centre.
     medians = median_design(X, data.intercept)
@@ -231,13 +218,15 @@ def _checked_start(start: Any, loss: Loss, data: LinearData) -> str | Floats:
 @np.errstate(all="ignore")
 def _uncertainty(fitter: WeightedFit, last: Iterate, unit: float, cov: str) -> Uncertainty:
     design, (theta, r, _, rounding) = fitter.design, last.point
-    if (np.abs(fitter.at(theta).r - r) > 1e-6 * (np.abs(r) + last.scale) + 1e6 * rounding).any():
-        raise ValueError(
-            "X has changed since it was fitted, and it was too large to copy. Read the standard "
-            "errors before you change it."
-        )
+    if design.X.size > SHARE:
+        allowed = 1e-6 * (np.abs(r) + last.scale) + 1e6 * rounding
+        if (np.abs(fitter.at(theta).r - r) > allowed).any():
+            raise ValueError(
+                "X has changed since it was fitted, and it was too large to copy. Read the "
+                "standard errors before you change it."
+            )
     factors = factorise(fitter.weighted(last.w))
-    basis = design.matrix() @ factors.root * fitter.precision[:, None]
+    basis = factors.root.T.dot(fitter.rows()[0]).T
     root = design.to_user(factors.root) / design.weight_unit**0.5
     found = robust_uncertainty(basis, root, factors.null, last, fitter.loss, cov=cov)
-    return replace(found, noise=found.noise * unit)
+    return Uncertainty(found.root, found.noise * unit, found.dof, found.null, found.param_dof)

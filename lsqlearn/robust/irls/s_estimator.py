@@ -15,9 +15,10 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.losses import HUBER, TUKEY, Loss, reweigh
-from lsqlearn.core.scale import robust_scale
+from lsqlearn.core.scale import median_scale, robust_scale
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.robust.irls.weighted_fit import weighted_step
+from lsqlearn.core.vectors import copy_into
+from lsqlearn.robust.irls.weighted_fit import Rules, irls_steps, weighted_step
 from lsqlearn.robust.medians import middle_and_spread
 from lsqlearn.robust.ransac.trials import Sampler
 from lsqlearn.robust.sampling import fill_residuals, trials_needed
@@ -29,6 +30,8 @@ SAMPLE, SAMPLE_PER_PARAMETER = 2000, 40
 # Exact fits to n rows: the fewest and most that are tried, and how many of them are improved.
 FEWEST_TRIALS, MOST_TRIALS, IMPROVED, FINALISTS = 100, 500, 25, 4
 FIRST_STEPS, MOST_STEPS = 2, 40
+# A start has settled once a step moves the fitted values, all together, by this many scales.
+ROUGHLY = 0.01
 # Wide problems get fewer starts, so that one step of each costs about this in all.
 WORK = 200_000_000
 # A row loses trust once its x is this many times as far from the middle as a typical row's.
@@ -56,37 +59,38 @@ def m_scale(r: Floats, n: int, s: float, steps: int) -> float:
 
 @kernel
 def improve(columns: Floats, y: Floats, theta: Floats, s: float, steps: int) -> float:
-    """Reweight θ towards an S-estimate, from a guess s at its M-scale. Returns the M-scale."""
+    """Reweight θ towards an S-estimate, from any guess s at its M-scale. Returns the M-scale."""
     r, w, n = np.empty(len(y)), np.empty(len(y)), len(theta)
     fill_residuals(columns, y, theta, r)
+    if s == 0:
+        copy_into(w, r)
+        s = median_scale(w, n) + 1 / LARGEST
     s = m_scale(r, n, s, 2 * steps)
     for _ in range(steps):
-        reweigh(TUKEY, r, S_TUNING * s, w)
-        weighted_step(columns, y, w, theta, r, DAMPING)
-        s, before = m_scale(r, n, s, 3), s
+        reweigh(np.int64(TUKEY), r, S_TUNING * s, w)  # a bare constant would compile it again
+        weighted_step(columns, r, w, theta, DAMPING)
+        fill_residuals(columns, y, theta, r)
+        s, before = m_scale(r, n, s, np.int64(3)), s
         if abs(s - before) < 1e-4 * s:
             break
     return s
 
 
-@kernel
-def m_step(columns: Floats, y: Floats, loss: int, c: float, theta: Floats, steps: int) -> float:
-    """Reweight θ under a loss that bends at a fixed c. Returns the cost."""
-    r, w, cost = np.empty(len(y)), np.empty(len(y)), math.inf
-    fill_residuals(columns, y, theta, r)
-    for _ in range(steps):
-        cost, before = reweigh(loss, r, c, w), cost
-        if before - cost < 1e-5 * c * c:
-            break
-        weighted_step(columns, y, w, theta, r, DAMPING)
-    return cost
+def m_step(
+    columns: Floats, y: Floats, loss: int, k: float, scale: float, theta: Floats, steps: int
+) -> float:
+    """Reweight θ roughly, at that scale or, if it is 0, that of the residuals. Returns the cost."""
+    (n, m), path = columns.shape, np.empty((steps, len(theta) + 2))
+    rules = Rules(scale, n, 0.0, ROUGHLY / math.sqrt(m), DAMPING)
+    count, _ = irls_steps(columns, y, loss, k, rules, theta, np.empty(m), np.empty(m), path)
+    return float(path[count - 1, n])
 
 
 def mm_estimate(columns: Floats, y: Floats, dummies: Flags, seed: int = 0) -> Floats:
     """The θ of the MM-estimate. The order of the rows does not matter."""
     theta, s = s_estimates(columns, y, guarded_huber(columns, y), seed)[0]
     starts = [theta, *with_group_medians(columns, y, dummies, theta)]
-    costs = [m_step(columns, y, TUKEY, MM_TUNING * s, start, MOST_STEPS) for start in starts]
+    costs = [m_step(columns, y, TUKEY, MM_TUNING, s, start, MOST_STEPS) for start in starts]
     return starts[int(np.argmin(costs))]
 
 
@@ -97,10 +101,7 @@ def s_estimates(columns: Floats, y: Floats, huber: Floats, seed: int) -> list[tu
     columns, y = np.ascontiguousarray(columns[:, chosen]), y[chosen]
     count = int(np.clip(WORK // (len(y) * n * n), 1, IMPROVED))
     starts = [huber.copy(), *_central_fits(columns, y), *_exact_fits(columns, y, count, seed)]
-    guesses = [robust_scale(theta @ columns - y, n) + 1 / LARGEST for theta in starts]
-    rough = [
-        improve(columns, y, *start, FIRST_STEPS) for start in zip(starts, guesses, strict=True)
-    ]
+    rough = [improve(columns, y, theta, 0.0, FIRST_STEPS) for theta in starts]
     best = np.argsort(rough)[: min(FINALISTS, count)]
     found = [(starts[k], improve(columns, y, starts[k], rough[k], MOST_STEPS)) for k in best]
     return sorted(found, key=lambda each: each[1])
@@ -133,15 +134,9 @@ def with_group_medians(columns: Floats, y: Floats, dummies: Flags, theta: Floats
 
 def _rough_huber(columns: Floats, y: Floats, theta: Floats, tuning: float) -> Floats:
     r = theta @ columns - y
-    bend = 10 * robust_scale(r) or np.abs(r).max()
-    for _ in range(MOST_STEPS):
-        if not bend > 0:
-            break
-        m_step(columns, y, HUBER, bend, theta, 2)
-        bend, before = tuning * robust_scale(theta @ columns - y, len(theta)), bend
-        if abs(bend - before) <= 0.01 * before:
-            m_step(columns, y, HUBER, bend, theta, MOST_STEPS)  # small groups settle last
-            break
+    if wide := 10 * robust_scale(r) or float(np.abs(r).max()):
+        m_step(columns, y, HUBER, 1.0, wide, theta, 2)
+        m_step(columns, y, HUBER, tuning, 0.0, theta, MOST_STEPS)
     return theta
 
 
@@ -155,7 +150,7 @@ def _central_fits(columns: Floats, y: Floats) -> list[Floats]:
         half = (len(y) + len(columns) - 1) // 2
         near = distances <= np.partition(distances, half)[half] * (1 + 1e-9)
         fits.append(np.zeros(len(columns)))
-        weighted_step(columns, y, 1.0 * near, fits[-1], -y, DAMPING)
+        weighted_step(columns, -y, 1.0 * near, fits[-1], DAMPING)
     return fits
 
 

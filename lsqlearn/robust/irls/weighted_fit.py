@@ -6,16 +6,28 @@ the steps end. So the normal equations are accurate enough, far past their usual
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lsqlearn.core.bracketing import RootSearch
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.losses import Loss
-from lsqlearn.core.reweighting import Iterate, Point
+from lsqlearn.core.losses import Loss, reweigh
+from lsqlearn.core.progress import Progress
+from lsqlearn.core.reweighting import (
+    NEGLIGIBLE,
+    PLAIN_STEPS,
+    Iterate,
+    Point,
+    Reweighted,
+    reweight,
+    shift_in_scales,
+    verdict,
+)
+from lsqlearn.core.scale import Scale, median_scale
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import add_multiple, dot
-from lsqlearn.linalg.design import SHARE, Design
+from lsqlearn.core.vectors import add_multiple, copy_into, dot
+from lsqlearn.linalg.design import SHARE, Design, load_block
 from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
@@ -32,40 +44,83 @@ STALE = 0.1
 OWN_LOSS_ERROR = 2e-9
 
 
-@kernel
-def weighted_step(
-    columns: Floats, y: Floats, w: Floats, theta: Floats, r: Floats, damping: float
-) -> tuple[float, float]:
-    """Move θ and its residuals r to the weighted fit. ``columns`` (n, m) holds Xᵀ.
+class Rules(NamedTuple):
+    """How `irls_steps` takes its scale, and when it stops."""
 
+    scale: float  # 0 takes it from the residuals at each step
+    spent: int  # so many of the smallest residuals are then passed over
+    least_scale: float
+    tolerance: float
+    damping: float
+
+
+@kernel
+def irls_steps(
+    columns: Floats,
+    y: Floats,
+    loss: int,
+    k: float,
+    rules: Rules,
+    theta: Floats,
+    r: Floats,
+    w: Floats,
+    path: Floats,
+) -> tuple[int, bool]:
+    """Reweight from θ. Each row of ``path`` gets an iterate's θ, cost and scale.
+
+    Returns how many iterates there were, and whether the last has settled. r and w are its own.
+    """
+    n, after = len(theta), np.empty(len(y))
+    fill_residuals(columns, y, theta, after)
+    for t in range(len(path)):
+        copy_into(r, after)
+        s = rules.scale or median_scale(after, rules.spent)  # median|r| / 0.6745
+        cost = reweigh(loss, r, k * s, w)  # w = ψ(r)/r, and Σρ(r)
+        copy_into(path[t, :n], theta)
+        path[t, n], path[t, n + 1] = cost, s
+        if not s > rules.least_scale:
+            return t + 1, False
+        blur = weighted_step(columns, r, w, theta, rules.damping)  # θ −= (XᵀWX)⁻¹XᵀWr
+        fill_residuals(columns, y, theta, after)
+        if shift_in_scales(r, after, w, s, blur) <= rules.tolerance:
+            return t + 1, blur < math.inf
+    return len(path), False
+
+
+@kernel(reorder_sums=True)
+def weighted_step(columns: Floats, r: Floats, w: Floats, theta: Floats, damping: float) -> float:
+    """Move θ, whose residuals are r, to the weighted fit. ``columns`` (n, m) holds Xᵀ.
+
+    Returns how far rounding may shift a residual: infinite, with θ as it was, if QR is needed.
     ``damping`` is a share added to the diagonal, so that what no row determines stays as it is.
-    Returns roughly the condition number, and how far rounding may shift a residual.
     """
     n, m = columns.shape
     products, total, pull = np.zeros((n + 1, n + 1)), 0.0, 0.0
     for first in range(0, m, BLOCK):
-        block = np.empty((n + 1, min(BLOCK, m - first)))  # rows of √W [X r]
-        for i in range(block.shape[1]):
-            root_w = math.sqrt(w[first + i])
-            for j in range(n):
-                block[j, i] = root_w * columns[j, first + i]
-            block[n, i] = root_w * r[first + i]
-            total, pull = total + root_w * root_w, pull + root_w * abs(block[n, i])
+        block = np.empty((n + 1, min(BLOCK, m - first)))  # columns of √W [X r]
+        root_w, ws, rs = block[n], w[first:], r[first:]
+        for i in range(len(root_w)):
+            root_w[i] = math.sqrt(ws[i])
+            total, pull = total + ws[i], pull + ws[i] * abs(rs[i])
+        for j in range(n + 1):
+            column = columns[j, first:] if j < n else rs
+            for i in range(len(root_w)):
+                block[j, i] = root_w[i] * column[i]
         add_inner_products(products, block)
-    XtX, Xtr, R, step = np.empty((n, n)), np.empty(n), np.empty((n, n)), np.empty(n)
+    R, step = np.empty((n, n)), np.empty(n)
     for j in range(n):
-        for k in range(n):
-            XtX[j, k] = products[j, k]
-        XtX[j, j], Xtr[j] = XtX[j, j] * (1 + damping) + damping * 1e-200, products[j, n]
-    if not solve_normal_equations(XtX, Xtr, R, step):
-        return math.inf, math.inf
-    add_multiple(theta, -1.0, step)
-    fill_residuals(columns, y, theta, r)
+        products[j, j], step[j] = products[j, j] * (1 + damping) + damping * 1e-200, products[j, n]
+    if not solve_normal_equations(products[:n], step, R, step):
+        return math.inf
     condition = terms = 0.0
     for j in range(n):
-        condition += math.sqrt(XtX[j, j]) / R[j, j]
-        terms += abs(theta[j]) * math.sqrt(XtX[j, j] / total)
-    return condition, 4 * EPS * (terms + condition * pull / total)
+        condition += math.sqrt(products[j, j]) / R[j, j]
+        terms += abs(theta[j] - step[j]) * math.sqrt(products[j, j] / total)
+    blur = 4 * EPS * (terms + condition * pull / total)
+    if not (blur < math.inf and (condition < STEERING_CONDITION or damping > 0)):
+        return math.inf
+    add_multiple(theta, -1.0, step)
+    return blur
 
 
 class WeightedFit:
@@ -76,31 +131,67 @@ class WeightedFit:
         self.response, self.design, self.loss = response, design, loss
         self.precision = np.sqrt(design.weights)
         self._factored: tuple[Floats, Factorisation] | None = None
-        # What rounding X and y to floats does to a residual, for each unit of each parameter.
-        self._leaning = np.ones(design.n)
-        self._leaning[: len(design.centre)] += np.abs(design.centre) / design.spread
         self._level = 1 + abs(response.level) / response.unit
-        self._small = design.X.size <= SHARE and design.n <= NARROW
-        self._rows = self.rows() if self._small and loss.code is not None else None
+        is_small = design.X.size <= SHARE and design.n <= NARROW
+        self._rows = self.rows() if is_small and loss.code is not None else None
 
-    def rows(self, chosen: slice | np.ndarray = slice(None)) -> tuple[Floats, Floats]:
-        """Zᵀ and y for those rows, each times its precision."""
-        precision = self.precision[chosen]
-        columns = np.multiply(self.design.matrix(chosen).T, precision, order="C")
-        return columns, self.response.y[chosen] * precision
+    def rows(self) -> tuple[Floats, Floats]:
+        """Zᵀ and y, with each row times its precision."""
+        design = self.design
+        block = np.empty((design.n + 1, design.m))
+        load_block(
+            design.X, self.response.y, design.weights, design.centre, design.spread, 0, block
+        )
+        return block[:-1], block[-1]
 
     def at(self, theta: Floats, blur: float = 0.0) -> Point:
         r = self.design.times(theta)
         r -= self.response.y
         r *= self.precision
-        return Point(theta, r, blur, _rounding(theta, self._leaning, self._level))
+        return Point(theta, r, blur, self._rounding(theta))
+
+    def iterate(
+        self, start: Floats, scale_of: Scale, tolerance: float, max_iterations: int
+    ) -> tuple[Reweighted, Floats]:
+        """The end of the iteration, and a row for each iterate with its θ, cost and scale.
+
+        `irls_steps` finishes most small fits. Ties, cycles and the rest are left to `reweight`.
+        """
+        path, loss = np.empty((0, len(start) + 2)), self.loss
+        if self._rows and loss.code is not None and scale_of.floor is None:
+            least = max(NEGLIGIBLE * self._rounding(start), scale_of.single)
+            rules = Rules(scale_of.given or 0.0, scale_of.spent, least, tolerance, 0.0)
+            path = np.empty((min(max_iterations, PLAIN_STEPS) + 1, len(start) + 2))
+            r, w = np.empty(self.design.m), np.empty(self.design.m)
+            count, settled = irls_steps(
+                *self._rows, loss.code, loss.tuning, rules, start.copy(), r, w, path
+            )
+            start, (cost, scale) = path[count - 1, :-2], path[count - 1, -2:].tolist()
+            last = Iterate(Point(start, r, 0.0, self._rounding(start)), scale, w, cost)
+            if settled and scale > NEGLIGIBLE * last.point.rounding:
+                return Reweighted(last, [], *verdict(last, scale_of, count - 1)), path[:count]
+            path = path[: count - 1]
+        with Progress("irls") as progress:
+            done = reweight(
+                self.refit,
+                self.at(start),
+                loss,
+                scale_of,
+                design=lambda _: self.design.matrix(),
+                tolerance=tolerance,
+                max_iterations=max_iterations,
+                leap=self.newton_step,
+                report=progress.update,
+                earlier=[(row[:-2], row[-2], row[-1]) for row in path],
+            )
+        return done, np.column_stack(list(zip(*done.steps, strict=True)))
 
     def refit(self, point: Point, w: Floats) -> Point:
         if self._rows:
-            theta, r = point.theta.copy(), point.r.copy()
-            condition, blur = weighted_step(*self._rows, w, theta, r, 0.0)
-            if condition < STEERING_CONDITION and blur < math.inf:
-                return Point(theta, r, blur, _rounding(theta, self._leaning, self._level))
+            (columns, y), theta, r = self._rows, point.theta.copy(), np.empty(len(w))
+            if (blur := weighted_step(columns, point.r, w, theta, 0.0)) < math.inf:
+                fill_residuals(columns, y, theta, r)
+                return Point(theta, r, blur, self._rounding(theta))
         factors, total = self.factors(w), w.sum() or 1.0
         theta = point.theta - factors.root @ (factors.root.T @ self._gradient(point.r, w))
         doubt = 4 * EPS * factors.condition + OWN_LOSS_ERROR * (self.loss.code is None)
@@ -145,9 +236,14 @@ class WeightedFit:
             )
         return gradient
 
+    def _rounding(self, theta: Floats) -> float:
+        return EPS * (self._level + _terms(theta, self.design.centre, self.design.spread))
+
 
 @kernel(allocates=False)
-def _rounding(theta: Floats, leaning: Floats, level: float) -> float:
+def _terms(theta: Floats, centre: Floats, spread: Floats) -> float:
+    """The size of the terms of xᵀθ, with x as it was given, and so as it was rounded."""
+    total = 0.0
     for j in range(len(theta)):
-        level += abs(theta[j]) * leaning[j]
-    return EPS * level
+        total += abs(theta[j]) * (1 + abs(centre[j]) / spread[j] if j < len(centre) else 1.0)
+    return total

@@ -10,6 +10,7 @@ Every cost is free of units. A residual that has overflowed counts as an outlier
 import math
 
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.scale import smallest_sizes
 from lsqlearn.core.types import Floats
 
 RANSAC, MSAC, MLESAC, LMEDS = range(4)
@@ -33,7 +34,7 @@ def judge(score: int, r: Floats, epsilon: float, span: float, n: int) -> tuple[f
         cost = mixture_cost(r, epsilon / SIGMAS_IN_EPSILON, span)
     else:
         # Just above the middle, because any sample's own n residuals are zero.
-        median = _smallest_size(r, min(m // 2 + (n + 1) // 2, m)) / epsilon
+        median = smallest_sizes(r, min(m // 2 + (n + 1) // 2, m))[1] / epsilon
         cost = median * median
     return cost, consensus
 
@@ -77,24 +78,3 @@ def _inliers_and_squares(r: Floats, epsilon: float) -> tuple[int, float]:
         inliers += within
         squares += u * u if within else 0.0
     return inliers, squares
-
-
-@kernel(allocates=False)
-def _smallest_size(r: Floats, k: int) -> float:
-    """The k-th smallest |r|, from 1, by quickselect with no branch to mispredict. Destroys r."""
-    left = len(r)
-    for i in range(left):
-        r[i] = abs(r[i]) if abs(r[i]) < math.inf else math.inf
-    while True:
-        pivot, below, equal = r[int(0.618 * left)], 0, 0
-        for i in range(left):
-            below += r[i] < pivot
-            equal += r[i] == pivot
-        if below < k <= below + equal:
-            return pivot
-        side, kept = 1.0 if k <= below else -1.0, 0
-        for i in range(left):
-            size = r[i]
-            r[kept] = size
-            kept += side * size < side * pivot
-        left, k = kept, k if k <= below else k - below - equal
