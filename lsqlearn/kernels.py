@@ -32,6 +32,7 @@ from lsqlearn.nonlinear.steps.levenberg_marquardt import lm_step, next_mu
 from lsqlearn.nonlinear.steps.newton import newton_step
 from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.starts import anneal, fill_biweight_roots
+from lsqlearn.robust.irls.weighted_fit import irls_steps
 from lsqlearn.robust.ransac.scores import judge, mixture_cost
 from lsqlearn.robust.ransac.trials import run_trials
 from lsqlearn.robust.robust_pca import pursue

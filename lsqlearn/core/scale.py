@@ -178,7 +178,8 @@ def rounding_step(y_on: Floats, y_off: Floats, distances: Floats) -> float:
 
 def common_step(values: Floats, least: float) -> float:
     """The step of the grid that holds the values, by Euclid's algorithm. 0 if below ``least``."""
-    gaps = np.diff(np.unique(values))
+    ordered = np.sort(values)
+    gaps = ordered[1:] - ordered[:-1]
     doubt = max(4 * EPS * float(np.abs(values).max()), single_rounding(values))
     gaps = gaps[gaps > doubt]
     step, error = float(gaps.min(initial=np.inf)), doubt

@@ -15,7 +15,7 @@ from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.triangular import back_substitute
 from lsqlearn.linear.direct.qr import triangle_of
 from lsqlearn.linear.direct.solve import factorise, refuse_collinear, require_enough_rows
-from lsqlearn.robust.medians import median_design, middle
+from lsqlearn.robust.medians import median_design
 
 # The rounding of a residual, relative to its terms, if θ came from a mildly ill-conditioned solve.
 ROUNDING = 2.0**-42
@@ -23,7 +23,8 @@ ROUNDING = 2.0**-42
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """``columns`` (n, m) holds Qᵀ, and ``y`` is the response less ``level``.
+    """``columns`` (n, m) holds the centred and scaled Xᵀ, or Qᵀ once there is an ``R``.
+    ``y`` is the response less ``level``.
 
     ``extent`` (m,) is the largest entry of each centred and scaled row, or 1 if that is more.
     """
@@ -31,9 +32,9 @@ class Coordinates:
     columns: Floats
     y: Floats
     level: float
-    R: Floats
     design: Design
     extent: Floats
+    R: Floats | None = None
 
     def residuals(self, z: Floats) -> Floats:
         return z @ self.columns - self.y
@@ -52,27 +53,29 @@ class Coordinates:
         return ROUNDING * terms + 4 * EPS * (offsets + abs(self.level))
 
     def _standard(self, z: Floats) -> Floats:
+        if self.R is None:
+            return z
         standard = z.copy()
         back_substitute(self.R, standard)
         return standard
 
+    def orthogonal(self) -> "Coordinates":
+        """The same problem in z = Rθ. It takes over the columns."""
+        R, columns = triangle_of(self.design, np.zeros(len(self.y)))[:, :-1].copy(), self.columns
+        for j in range(len(R)):
+            columns[j] = (columns[j] - R[:j, j] @ columns[:j]) / R[j, j]
+        return replace(self, R=R)
 
-def coordinates(data: LinearData, orthogonal: bool = True) -> Coordinates:
-    """Rewrite the data, and refuse too few rows or collinear columns.
 
-    Unless ``orthogonal``, the columns are only centred and scaled, and R is the identity.
-    """
+def coordinates(data: LinearData, level: float) -> Coordinates:
+    """Centre and scale the data, and refuse too few rows or collinear columns."""
     require_enough_rows(data)
     design = median_design(data.X, data.intercept)
-    columns = np.ascontiguousarray(design.matrix().T)
+    columns = np.ones((data.n, data.m))
+    slopes = columns[: len(design.centre)]
+    np.subtract(data.X.T, design.centre[:, None], out=slopes)
+    slopes /= design.spread[:, None]
     extent = np.abs(columns).max(axis=0, initial=1.0)
-    design, zeros = replace(design, weights=extent**-2.0), np.zeros(data.m)
-    refuse_collinear(design, factorise(design, zeros), data.names)
-
-    R = np.eye(data.n)
-    if orthogonal:
-        R = triangle_of(design, zeros)[:, :-1].copy()
-        for j in range(data.n):
-            columns[j] = (columns[j] - R[:j, j] @ columns[:j]) / R[j, j]
-    level = middle(data.y) if data.intercept else 0.0
-    return Coordinates(columns, data.y - level, level, R, design, extent)
+    design.weights = extent**-2.0
+    refuse_collinear(design, factorise(design), data.names)
+    return Coordinates(columns, data.y - level, level, design, extent)

@@ -6,6 +6,14 @@ from lsqlearn.core.types import Floats
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.scaling import Response, largest, power_of_two, unscaled_design
 
+# Centred and scaled data are cut off here, so that no product overflows.
+LARGEST = 1e60
+
+
+def cut_off(values: Floats) -> Floats:
+    """Bring the values within ±LARGEST, in place."""
+    return np.maximum(np.minimum(values, LARGEST, out=values), -LARGEST, out=values)
+
 
 def order_statistic(values: Floats, place: float) -> float:
     """The value that would have that place, from 0, if they were sorted. At most the largest."""

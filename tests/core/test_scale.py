@@ -90,3 +90,12 @@ def test_a_grid_is_found_despite_rounding_and_not_invented():
     rng = np.random.default_rng(5)
     assert common_step(1000 + 0.05 * np.array([0, 14, 20, 35]), 0.01) == pytest.approx(0.05)
     assert common_step(rng.normal(size=6), 1e-3) == 0
+
+
+@pytest.mark.parametrize("m", [1, 2, 3, 8, 41, 500])
+def test_the_scale_is_the_median_of_all_but_the_smallest_residuals(m):
+    rng = np.random.default_rng(m)
+    for r in (rng.normal(size=m), rng.integers(-2, 3, m) * 1.0, np.arange(m) * -1.0):
+        for spent in {0, min(1, m - 1), m // 2}:
+            expected = np.median(np.sort(np.abs(r))[spent:]) / 0.6744897501960817
+            assert robust_scale(r, spent) == pytest.approx(expected)

@@ -10,13 +10,14 @@ cuts through the inliers as well, and they go on without a gap until the noise i
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from lsqlearn.core.types import Flags, Floats, Ints
+from lsqlearn.linalg.triangular import inverse_of_triangle
 from lsqlearn.robust.chance import log_choose
 from lsqlearn.robust.consensus.rows import Rows
 
@@ -24,14 +25,18 @@ from lsqlearn.robust.consensus.rows import Rows
 GAP = 2.62
 # Where outliers are sparse, the band then widens to take in the noise's tails, up to this far.
 WIDEST = 4.0
+# A row is far from a sheet beyond this many times its noise.
+FAR = 2 * WIDEST
 # It widens only while rows are this many times as dense as the outliers further out.
 DENSER = 2
 # A sheet is as tight as another if its noise is at most this many times theirs, besides chance.
 AS_TIGHT = 1.03
 # It takes the place of the other if it gains this many rows for each that it gives up.
 GAIN_PER_LOSS = 8
-# At most this share of clean data shows a gap, or rows that are too far out together.
-FALSE_GAPS, FALSE_ALARMS = 0.01, 0.05
+# Inside a sheet, a plane is grown only if its nearest rows are this much nearer than the sheet's.
+TIGHTER = 0.7
+# The shares of clean data that may show a gap, one row too far out, or a given number together.
+FALSE_GAPS, FALSE_ALONE, FALSE_ALARMS = 0.01, 0.02, 0.05
 # So many rows may mask each other, if no more than so many are to spare.
 MOST_MASKED, MOST_TO_MASK = 6, 100
 MOST_REFITS = 30
@@ -50,12 +55,23 @@ class ForwardSearch:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self.fewest, self.counts, self.gaps = _thresholds(rows.m, rows.n)
+        self.fewest, self.spare, self.gaps = _thresholds(rows.m, rows.n)
         self._grown: dict[tuple[bytes, bool], Sheet] = {}
+
+    def sheets(self, planes: Iterable[Floats]) -> Iterator[Sheet]:
+        """Grow each plane, unless its nearest rows lie in an earlier sheet, and no tighter."""
+        earlier: list[tuple[Flags, float]] = []
+        for theta in planes:
+            nearest, reach = self._nearest(theta)
+            if not any(reach > TIGHTER * own and not (nearest & out).any() for out, own in earlier):
+                yield (sheet := self.grow(theta, nearest))
+                earlier.append((~sheet.members, self._nearest(sheet.theta)[1]))
 
     def best(self, sheets: Iterable[Sheet], gain: float = GAIN_PER_LOSS) -> Sheet:
         """The sheet with the least noise, unless another has the better claim."""
         grown = sorted(sheets, key=lambda each: each.noise)
+        if len(grown) == 1:
+            return grown[0]
         tightest, dof = grown[0], max(int(grown[0].members.sum()) - self.rows.n, 1)
         most_noise = tightest.noise * (AS_TIGHT + math.sqrt(2 / dof))
         larger = [each for each in grown if each.members.sum() > tightest.members.sum()]
@@ -78,7 +94,7 @@ class ForwardSearch:
         rows, seen = self.rows, set[tuple[bytes, bool]]()
         r = rows.residuals(theta)
         if members is None:
-            members = _least(np.abs(r), self.fewest)
+            members = self._nearest(theta)[0]
         while len(seen) < MOST_REFITS and (key := (members.tobytes(), tails)) not in seen:
             if key in self._grown:  # another plane has come this way
                 return self._grown[key]
@@ -90,8 +106,7 @@ class ForwardSearch:
             ordered = np.sort(sizes)
             count = self._before_gap(ordered)
             members = sizes <= ordered[(self._with_tails(ordered, count) if tails else count) - 1]
-        noise = math.sqrt(r[fitted] @ r[fitted] / max(fitted.sum() - rows.n, 1))
-        sheet = Sheet(theta, fitted, max(noise, rows.rounding))
+        sheet = Sheet(theta, fitted, max(rows.noise(theta, fitted), rows.rounding))
         self._grown |= dict.fromkeys(seen, sheet)
         return sheet
 
@@ -101,43 +116,66 @@ class ForwardSearch:
         Each such row swells the noise by which the others are judged. So drop the worst row again
         and again, and test the fall in the sum of squares against every other choice of as many.
         """
-        rows, (theta, members, _) = self.rows, sheet
-        m, best, least = int(members.sum()), sheet, math.log(FALSE_ALARMS)
-        if m - rows.n > MOST_TO_MASK:
+        rows, kept = self.rows, sheet.members.nonzero()[0]
+        m, spare = len(kept), len(kept) - rows.n
+        if spare > MOST_TO_MASK:
             return sheet
-        whole = sheet.noise**2 * (m - rows.n)
-        for dropped in range(min(MOST_MASKED, (m - rows.n) // 3, m - self.fewest) + 1):
-            theta, triangle = rows.refit(theta, rows.residuals(theta), members)
-            r, dof = rows.residuals(theta) * members, m - dropped - rows.n
-            if dropped and r @ r > dof * rows.rounding**2:
-                chance = log_choose(m, dropped) + _log_f_tail(float(r @ r) / whole, dropped, dof)
-                if chance < least:
-                    best, least = Sheet(theta, members, math.sqrt(r @ r / dof)), chance
-            worst = np.argmax(r * r / np.maximum(1 - rows.leverages(triangle), 1e-9))
-            members = members & (np.arange(rows.m) != worst)
-        return best
+        basis = rows.columns[:, kept].T @ inverse_of_triangle(rows.triangle(sheet.members))
+        r, residual_maker = rows.residuals(sheet.theta)[kept], np.eye(m) - basis @ basis.T
+        whole, dropped, chances = float(r @ r), [], [0.0]
+        for count in range(1, min(MOST_MASKED, spare // 3, m - self.fewest) + 1):
+            own = np.maximum(residual_maker.diagonal(), 1e-9)  # 1 less each row's leverage
+            dropped.append(worst := int((r * r / own).argmax()))
+            shares = residual_maker[worst] / own[worst]  # how each residual moves without it
+            r = r - shares * r[worst]
+            residual_maker = residual_maker - shares[:, None] * residual_maker[worst]
+            if not (squares := float(r @ r)) > (spare - count) * rows.rounding**2:
+                break
+            chance = log_choose(m, count) + _log_f_tail(squares / whole, count, spare - count)
+            chances.append(chance - math.log(FALSE_ALONE if count == 1 else FALSE_ALARMS))
+        if not (count := chances.index(min(chances))):
+            return sheet
+        members = sheet.members.copy()
+        members[kept[dropped[:count]]] = False
+        theta = rows.refit(sheet.theta, rows.residuals(sheet.theta), members)[0]
+        return Sheet(theta, members, rows.noise(theta, members))
+
+    def _nearest(self, theta: Floats) -> tuple[Flags, float]:
+        """The fewest rows that a sheet may have, and how far they reach from the plane."""
+        sizes, nearest = np.abs(self.rows.residuals(theta)), np.zeros(self.rows.m, bool)
+        chosen = sizes.argpartition(self.fewest - 1)[: self.fewest]
+        nearest[chosen] = True
+        return nearest, float(sizes[chosen[-1]])
 
     def _mends(self, other: Sheet, sheet: Sheet, gain: float) -> bool:
         """Whether the other gains that many rows far off the sheet, for each that it gives up.
 
         A plane can be wrong for some rows, such as a small group, and be no less tight for that.
         """
-        rows, far = self.rows, 2 * WIDEST * sheet.noise
-        r = rows.residuals(sheet.theta)
-        gained = np.count_nonzero(other.members & (np.abs(r) > far))
-        lost = sheet.members & (np.abs(rows.residuals(other.theta)) > far)
-        # A row of leverage 1 would have been fitted whatever it said, so it is no loss.
-        leverages = rows.leverages(rows.refit(sheet.theta, r, sheet.members)[1])
-        return bool(gained > gain * np.maximum(1 - leverages[lost], 0).sum())
+        far = FAR * sheet.noise
+        return self._witnesses(other, sheet, far) > gain * self._witnesses(sheet, other, far) + 0.5
+
+    def _witnesses(self, sheet: Sheet, rival: Sheet, far: float) -> float:
+        """How many of a sheet's rows are far from its rival.
+
+        Each counts for 1 less its leverage, since a plane can be tilted through any remote row.
+        """
+        rows = self.rows
+        if not (disputed := sheet.members & (np.abs(rows.residuals(rival.theta)) > far)).any():
+            return 0.0
+        leverages = rows.leverages_in(sheet.members)
+        return float(np.maximum(1 - leverages[disputed], 0).sum())
 
     def _before_gap(self, sizes: Floats) -> int:
-        counts = self.counts
-        noise = np.sqrt(np.cumsum(sizes**2)[counts - 1] / (counts - self.rows.n))
-        apart = sizes[counts] > self.gaps * np.maximum(noise, self.rows.rounding)
+        """How many of the ordered sizes come before the first gap."""
+        first = self.rows.m - len(self.gaps)
+        squares = (sizes * sizes).cumsum()[first - 1 : -1]
+        noise = np.maximum(np.sqrt(squares / self.spare), self.rows.rounding)
+        apart = sizes[first:] > self.gaps * noise
         # Where the row before was apart too, the gap came earlier, after too few rows.
         apart[1:] &= ~apart[:-1]
-        first = apart & (counts >= self.fewest)
-        return int(counts[first.argmax()]) if first.any() else self.rows.m
+        found = apart[max(self.fewest - first, 0) :].nonzero()[0]
+        return int(found[0]) + max(self.fewest, first) if len(found) else self.rows.m
 
     def _with_tails(self, sizes: Floats, count: int) -> int:
         """Go on past the gap while rows are clearly denser than the outliers further out."""
@@ -160,7 +198,7 @@ def _thresholds(m: int, n: int) -> tuple[int, Ints, Floats]:
     # A little under half, since half the rows may be outliers and the inliers have tails.
     fewest = min(max(int(0.45 * m), 4 * n), (m + n + 1) // 2)
     counts = np.arange(max(fewest - 1, n + 1), m)
-    return fewest, counts, np.maximum(significant_gaps(m, n, counts), GAP)
+    return fewest, counts - n, np.maximum(significant_gaps(m, n, counts), GAP)
 
 
 def _log_f_tail(share: float, dropped: int, dof: int) -> float:
@@ -168,12 +206,6 @@ def _log_f_tail(share: float, dropped: int, dof: int) -> float:
     from scipy.special import betainc  # slow to import, so not on importing the package
 
     return math.log(max(betainc(dof / 2, dropped / 2, min(share, 1.0)), 1e-300))
-
-
-def _least(values: Floats, count: int) -> Flags:
-    chosen = np.zeros(len(values), bool)
-    chosen[np.argpartition(values, count - 1)[:count]] = True
-    return chosen
 
 
 def significant_gaps(m: int, n: int, counts: Ints) -> Floats:

@@ -14,8 +14,13 @@ from lsqlearn.robust.medians import median_deviation, middle
 UNDETERMINED = 1e20
 # A row is not taken on trust where the fit is this many times more uncertain than the noise.
 MOST_WIDENING = 40.0
+# A remote row may miss by this many widths, times that uncertainty. Other rows within so many
+# widths show how dense the outliers are, which must come to less than this share of the members.
+PLAUSIBLE, NEARBY, STRAYS = 1.5, 2.5, 1 / 8
 # Members thin out with distance if the data are this many times as likely that way.
 THINNING_ODDS = 1000
+# Far members are believed if they are this many times as many as chance would supply, generously.
+BEYOND_CHANCE = 3
 # A clump holds this share of the consensus, and the other rows lie this many times as far out.
 CLUMP_SHARE, CLUMP_TIGHTNESS = 0.2, 4
 # A plane explains y if y spreads this many times as widely as the residuals.
@@ -23,6 +28,8 @@ EXPLAINED = 1.5
 # From this leverage on, a row outside the band may have a direction of its own. Rows go with it if
 # they move by this share of what it does.
 RARE, ALIKE = 0.2, 0.3
+# A move for their sake may cost the band two rows, and this share of the rest.
+MOST_LOST = 0.05
 
 
 def clumps(rows: Rows, found: Consensus) -> Flags:
@@ -33,7 +40,8 @@ def clumps(rows: Rows, found: Consensus) -> Flags:
     clumped = np.zeros(rows.m, bool)
     while (members := found.members & ~clumped).any():
         level = np.abs(rows.y - _densest(rows.y[members], 2 * found.width)) <= 3 * found.width
-        distances = rows.distances_from(np.median(rows.columns[:, level & members], axis=1))
+        ordered = np.sort(rows.columns.compress(level & members, axis=1))
+        distances = rows.distances_from(ordered[:, ordered.shape[1] // 2])
         near = level & (distances <= CLUMP_TIGHTNESS * middle(distances[level & members]))
         if near.all() or (near & members).sum() < CLUMP_SHARE * found.members.sum():
             break
@@ -50,7 +58,7 @@ def credible_rows(rows: Rows, found: Consensus) -> Flags:
     A slight tilt catches a far outlier, which then pins the plane there and makes it look precise.
     """
     r, members = rows.residuals(found.theta), found.members
-    leverages = _leverages(rows, found.theta, members)
+    leverages = rows.leverages_in(members)
     # Judge each member as the others see it, or members would all seem nearer than the rest.
     remoteness = leverages / np.where(members, np.maximum(1 - leverages, 1e-12), 1.0)
     order, far = np.argsort(remoteness), np.zeros(rows.m, bool)
@@ -58,15 +66,15 @@ def credible_rows(rows: Rows, found: Consensus) -> Flags:
     hits = far & members
     chance = np.count_nonzero(far & ~hits & (np.abs(r) <= 4 * found.width)) / 3
     # The leverages of the hits add up to the number of parameters that were spent on them.
-    explained = leverages[hits].sum() + 3 * (chance + math.sqrt(chance)) + 0.5
+    explained = leverages[hits].sum() + BEYOND_CHANCE * (chance + math.sqrt(chance)) + 0.5
     if not far.any() or hits.sum() > explained:
         return np.ones(rows.m, bool)
-    return ~far | undetermined(rows, found.theta, members & ~far)
+    return ~far | undetermined(rows, members & ~far)
 
 
-def undetermined(rows: Rows, theta: Floats, members: Flags) -> Flags:
+def undetermined(rows: Rows, members: Flags) -> Flags:
     """The rows about which a fit to the members would say nothing at all."""
-    return _leverages(rows, theta, members) > UNDETERMINED
+    return rows.leverages_in(members) > UNDETERMINED
 
 
 def explains(rows: Rows, theta: Floats, chosen: Flags) -> bool:
@@ -77,18 +85,17 @@ def explains(rows: Rows, theta: Floats, chosen: Flags) -> bool:
     )
 
 
-def with_remote_inliers(rows: Rows, found: Consensus) -> Consensus:
-    """Take in rows that miss the band only because the fit is uncertain where they lie.
+def remote_inliers(rows: Rows, found: Consensus) -> Flags:
+    """The rows that miss the band only because the fit is uncertain where they lie.
 
     The band is in effect wider there, so that is safe only where outliers are sparse.
     """
     sizes = np.abs(rows.residuals(found.theta))
-    widening = np.sqrt(1 + _leverages(rows, found.theta, found.members))
+    widening = np.sqrt(1 + rows.leverages_in(found.members))
     outside = ~found.members & (sizes > found.width)
-    plausible = outside & (sizes <= 1.5 * widening * found.width) & (widening < MOST_WIDENING)
-    flank = np.count_nonzero(outside & ~plausible & (sizes <= 2.5 * found.width))
-    plausible &= 8 * flank * widening < found.members.sum()
-    return found._replace(members=found.members | plausible)
+    plausible = outside & (sizes <= PLAUSIBLE * widening * found.width) & (widening < MOST_WIDENING)
+    flank = np.count_nonzero(outside & ~plausible & (sizes <= NEARBY * found.width))
+    return plausible & (flank * widening < STRAYS * found.members.sum())
 
 
 def with_rare_levels(rows: Rows, found: Consensus) -> Floats:
@@ -98,7 +105,7 @@ def with_rare_levels(rows: Rows, found: Consensus) -> Floats:
     own, in which θ can move without disturbing the others, so search along that line.
     """
     theta, members, width = found
-    leverages, tried = _leverages(rows, theta, members), np.zeros(rows.m, bool)
+    leverages, tried = rows.leverages_in(members), np.zeros(rows.m, bool)
     for _ in range(3 * rows.n):
         r = rows.residuals(theta)
         before = np.abs(r) <= width
@@ -107,8 +114,8 @@ def with_rare_levels(rows: Rows, found: Consensus) -> Floats:
         if waiting[row] < RARE:
             break
         # The first direction shows which rows go with this one. Without them it becomes exact.
-        alike = np.abs(_direction(rows, r, members, row) @ rows.columns) > ALIKE
-        direction = _direction(rows, r, members & ~alike, row)
+        alike = np.abs(_direction(rows, members, row) @ rows.columns) > ALIKE
+        direction = _direction(rows, members & ~alike, row)
         rate = direction @ rows.columns
         alike[row] = True
         tried |= np.abs(rate - 1) < 0.1
@@ -116,9 +123,9 @@ def with_rare_levels(rows: Rows, found: Consensus) -> Floats:
         after = np.abs(r + shift * rate) <= width
         # Of three rows or more that all disagree, the middle one is the safest.
         gain = after.sum() - before.sum() + (alike.sum() > 2)
-        if gain > 0 and np.sum(before & ~after) <= 2 + before.sum() / 20:
+        if gain > 0 and np.sum(before & ~after) <= 2 + MOST_LOST * before.sum():
             theta, members = theta + shift * direction, after
-            leverages = _leverages(rows, theta, members)
+            leverages = rows.leverages_in(members)
     return theta
 
 
@@ -142,15 +149,11 @@ def _thinning_point(hits: Floats) -> int:
     return int(gain.argmax()) + 1 if gain.max(initial=0.0) > math.log(THINNING_ODDS) else m
 
 
-def _direction(rows: Rows, r: Floats, members: Flags, row: int) -> Floats:
+def _direction(rows: Rows, members: Flags, row: int) -> Floats:
     """The change of θ that moves this row's residual by 1, and those of the members least."""
-    root = inverse_of_triangle(rows.refit(np.zeros(rows.n), r, members)[1])
+    root = inverse_of_triangle(rows.triangle(members))
     whitened = rows.columns[:, row] @ root
     return root @ (whitened / (whitened @ whitened))
-
-
-def _leverages(rows: Rows, theta: Floats, members: Flags) -> Floats:
-    return rows.leverages(rows.refit(theta, rows.residuals(theta), members)[1])
 
 
 def _densest(values: Floats, span: float) -> float:

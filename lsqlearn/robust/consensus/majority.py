@@ -1,25 +1,23 @@
 """The search without ε: the tightest sheet that holds about half of the rows, or more.
 
-Planes come from the search for an S-estimate and from starts.py, and the forward search grows each
-into a sheet. The rest of this file keeps the structure of clean data from passing for outliers: a
-small group that the winner has wrong, a group that is noisier than the others, and ties in y.
+Planes are S-estimates, of all the rows and of parts of them, and the forward search grows each into
+a sheet. The rest of this file keeps the structure of clean data from passing for outliers: a small
+group that the winner has wrong, a group that is noisier than the others, skewed noise, and ties.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.losses import Loss
-from lsqlearn.core.progress import Progress
 from lsqlearn.core.scale import floor_of
-from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.types import Floats
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
-from lsqlearn.robust.consensus.band import Consensus
-from lsqlearn.robust.consensus.forward_search import ForwardSearch, Sheet
+from lsqlearn.robust.consensus.band import NARROW, Consensus
+from lsqlearn.robust.consensus.forward_search import FAR, ForwardSearch, Sheet
 from lsqlearn.robust.consensus.leverage import credible_rows
+from lsqlearn.robust.consensus.refit import Choice
 from lsqlearn.robust.consensus.rows import Rows
-from lsqlearn.robust.consensus.starts import Start, Starts
+from lsqlearn.robust.consensus.starts import Start, probes
 from lsqlearn.robust.consensus.ties import hidden_noise
 from lsqlearn.robust.irls.irls import IrlsProblem
 from lsqlearn.robust.irls.s_estimator import (
@@ -30,81 +28,75 @@ from lsqlearn.robust.irls.s_estimator import (
     with_group_medians,
 )
 
-# Starts are annealed until they hold only this share of the rows.
-ANNEALED_SHARE = 0.3
-# A band reaches at least this many times the noise.
-NARROWEST = 3.0
+# A minority does not stand clear if this share as many other rows are not far from it.
+CROWDED = 0.1
 
+NO_EDGE = " The noise is skewed or has long tails, so it was judged by Tukey's loss."
 TIES = " Many rows tie in y, so the noise was judged by the others."
 
 
 class MajoritySearch:
     """``starts`` records the name and θ of every start."""
 
-    def __init__(self, seed: int, progress: Progress) -> None:
-        self.seed, self.rng, self.progress = seed, np.random.default_rng(seed), progress
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
         self.starts: list[Start] = []
 
     def run(self, rows: Rows) -> Sheet:
-        self.dummies, size = two_valued(rows.columns), sample_size(rows.n)
-        self.chosen = np.sort(self.rng.permutation(rows.m)[:size])
-        sample, huber = rows.only(self.chosen), guarded_huber(rows.columns, rows.y)
-        found = s_estimates(sample.columns, sample.y, huber, self.seed)
-        self.starts += [("huber", huber)] + [("s-estimate", theta) for theta, _ in found]
-        for start in Starts(sample, 0.0, ANNEALED_SHARE, self.rng).first():
-            self.starts.append(start)
-            self.progress.update(len(self.starts), "starts")
-        return self._tightest(rows, [theta for _, theta in self.starts])
+        self.dummies, sample = two_valued(rows.columns), self._sample(rows)
+        huber = guarded_huber(rows.columns, rows.y)
+        found = [theta for theta, _ in s_estimates(sample.columns, sample.y, huber, self.seed)]
+        self.starts = [*(("s-estimate", theta) for theta in found), *probes(sample, found[0])]
+        return self._tightest(rows, sample, [theta for _, theta in self.starts])
 
-    def finish(
-        self, rows: Rows, sheet: Sheet, data: LinearData, unit: float
-    ) -> tuple[Flags, float, Floats | None, str]:
-        """The members, their band's width in ``unit``, any weights, and what was unusual."""
+    def finish(self, rows: Rows, sheet: Sheet, data: LinearData, unit: float) -> Choice:
+        """Weight any noisier groups, and settle the sheet's edge on all the rows."""
         floor, noise = floor_of(data.y), np.ones(rows.m)
         for _ in range(GROUP_ROUNDS if floor is None and sheet.noise > rows.rounding else 0):
             multiples = relative_noise(data.X, rows.residuals(sheet.theta), sheet.noise)
             if multiples is None:
                 break
-            rows = replace(rows, columns=rows.columns / multiples, y=rows.y / multiples)
-            sheet = self._tightest(rows, [sheet.theta, guarded_huber(rows.columns, rows.y)])
-            noise *= multiples
+            rows, noise = rows.divided(multiples), noise * multiples
+            planes = [sheet.theta, guarded_huber(rows.columns, rows.y)]
+            sheet = self._tightest(rows, self._sample(rows), planes)
 
         search = ForwardSearch(rows)
-        theta, members, spread = search.without_masked(
-            search.grow(sheet.theta, sheet.members, tails=True)
-        )
-        r = rows.residuals(theta)
-        width = float(np.abs(r[members]).max(initial=rows.rounding))
-        if not members.all():
+        sheet = search.grow(sheet.theta, sheet.members, tails=True)
+        theta, members, spread = search.without_masked(sheet)
+        sizes = np.abs(rows.residuals(theta))
+        width, count = float(sizes[members].max(initial=rows.rounding)), np.count_nonzero(members)
+        if count < rows.m:
             on_floor = floor is not None and floor[members].sum() > floor.sum() / 2
             if on_floor or hidden_noise(rows, theta, members, data.y, unit):
-                return _by_tukey(data, unit)
+                return _by_tukey(data, unit, TIES)
+            if 2 * count < rows.m and np.sum(sizes[~members] <= FAR * spread) > CROWDED * count:
+                return _by_tukey(data, unit, NO_EDGE)
             members = members & credible_rows(rows, Consensus(theta, members, width))
-        weights = noise**-2 if noise.max() > 1 else None
+        choice = Choice(members, max(width, NARROW * spread), None)
         return (
-            members,
-            max(width, NARROWEST * spread),
-            weights,
-            NOISIER_GROUPS * (weights is not None),
+            choice._replace(weights=noise**-2, note=NOISIER_GROUPS) if noise.max() > 1 else choice
         )
 
-    def _tightest(self, rows: Rows, planes: list[Floats]) -> Sheet:
-        search = on_sample = ForwardSearch(rows)
-        if len(self.chosen) < rows.m:
-            on_sample = ForwardSearch(rows.only(self.chosen))
-        sheet = on_sample.best(map(on_sample.grow, planes))
-        sheets = [sheet if on_sample is search else search.grow(sheet.theta)]
+    def _sample(self, rows: Rows) -> Rows:
+        if rows.m <= (size := sample_size(rows.n)):
+            return rows
+        return rows.only(np.random.default_rng(self.seed).choice(rows.m, size, replace=False))
+
+    def _tightest(self, rows: Rows, sample: Rows, planes: list[Floats]) -> Sheet:
+        search = ForwardSearch(rows)
+        on_sample = search if sample is rows else ForwardSearch(sample)
+        sheet = on_sample.best(on_sample.sheets(planes))
+        sheets = [sheet if sample is rows else search.grow(sheet.theta)]
         for theta in with_group_medians(rows.columns, rows.y, self.dummies, sheets[0].theta):
-            near = np.abs(rows.residuals(theta)) <= NARROWEST * sheet.noise
-            sheets.append(search.grow(theta, near))
+            sheets.append(search.grow(theta, np.abs(rows.residuals(theta)) <= NARROW * sheet.noise))
         return search.best(sheets, gain=1)  # within a group, a plain majority decides
 
 
-def _by_tukey(data: LinearData, unit: float) -> tuple[Flags, float, None, str]:
-    """Ties show gaps that are not there. So keep the rows that Tukey's loss leaves any weight."""
+def _by_tukey(data: LinearData, unit: float, note: str) -> Choice:
+    """Where a gap proves nothing, keep the rows that Tukey's loss leaves any weight."""
     loss = Loss("tukey")
     fit = IrlsProblem(data, loss, strict=False).solve()
     assert fit.robust_weights is not None
     assert fit.scale is not None
     members = fit.robust_weights[slice(None) if data.kept is None else data.kept] > 0
-    return members, loss.tuning * fit.scale / unit, None, TIES
+    return Choice(members, loss.tuning * fit.scale / unit, None, note)

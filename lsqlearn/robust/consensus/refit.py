@@ -6,6 +6,7 @@ go, and pull it further. The sandwich allows for that, given ψ(r) = r inside th
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,7 @@ from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.sandwich import after_choosing, sandwich
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.linalg.scaling import standard_design
-from lsqlearn.linear.direct.solve import Solution, factorise, solution
+from lsqlearn.linear.direct.solve import Solution, solution, standard_factors
 
 # Rows within this share of the band's width from its edge show how crowded that is.
 EDGE = 0.3
@@ -23,6 +23,19 @@ REMOTEST = 2.0
 # Among few rows, to drop one that is near the band may be a mistake. The first few such rows each
 # add the variance of this many members. Simulation sets it.
 CLOSE_CALL, MOST_CLOSE_CALLS = 8, 3
+
+
+class Choice(NamedTuple):
+    """The rows to fit: those with √weight·|r| up to about ``width``. No weights means all 1.
+
+    ``note`` says what was unusual about them, and ``fault`` why they cannot be trusted, if so.
+    """
+
+    members: Flags
+    width: float
+    weights: Floats | None
+    note: str = ""
+    fault: str = ""
 
 
 @np.errstate(all="ignore")  # a wild row may overflow, but has no weight
@@ -34,11 +47,10 @@ def refit_members(
     ``weights`` (m,) are positive. The band holds the rows with √weight·|r| up to ``width``.
     One that was set ``by_epsilon``, and not at a gap, may cut through the noise.
     """
-    design = standard_design(
-        data.X[members], None if weights is None else weights[members], data.intercept
-    )
-    factors = factorise(design, data.y[members])
-    best = solution(design, data.y[members], factors)
+    X, y = data.X.compress(members, axis=0), data.y[members]
+    kept_weights = None if weights is None else weights[members]
+    design, factors = standard_factors(X, y, kept_weights, data.intercept)
+    best = solution(design, y, factors)
     r = data.model.apply(data.X, best.params) - data.y
     r[members] = best.residuals
     plain = best.uncertainty
@@ -47,14 +59,14 @@ def refit_members(
 
     precision = np.ones(data.m) if weights is None else np.sqrt(weights)
     u, band = r * precision / plain.noise, width / plain.noise
-    farthest = float(np.nanmax(np.abs(u)))
+    farthest = float(np.fmax.reduce(np.abs(u)))
     near = members | (np.abs(u) <= 3 * band)
-    basis = replace(design, X=data.X[near]).matrix() @ factors.root
+    basis = replace(design, X=data.X.compress(near, axis=0)).matrix() @ factors.root
     basis *= precision[near, None] / design.weight_unit**0.5
     # Rows that lie much further out in x than any member would not be let in, whatever their r.
     remoteness, inside = np.einsum("ij,ij->i", basis, basis), members[near]
     eligible = remoteness <= REMOTEST * remoteness[inside].max()
-    basis, u, inside = basis[eligible], u[near][eligible], inside[eligible]
+    basis, u, inside = basis.compress(eligible, axis=0), u[near][eligible], inside[eligible]
     edge = np.where(inside, np.maximum(np.abs(u), band), np.minimum(np.abs(u) * 0.999, band))
     if members.all():
         edge[:] = np.inf

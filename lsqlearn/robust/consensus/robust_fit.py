@@ -1,6 +1,6 @@
 """The one call for data with outliers: find the rows that agree, and fit them by least squares.
 
-1. starts.py proposes some forty planes, on a sample of the rows if there are very many.
+1. starts.py proposes planes, on a sample of the rows if there are very many.
 2. Given ε, search.py picks the one with most rows near it. Without ε, majority.py picks the
    tightest that holds half of them.
 3. Each then settles which of all the rows belong. With ε, ../chance.py tells whether they are more
@@ -8,7 +8,6 @@
 4. refit.py fits them, with standard errors.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,12 +24,9 @@ from lsqlearn.linalg.scaling import power_of_two
 from lsqlearn.robust.consensus.majority import MajoritySearch
 from lsqlearn.robust.consensus.refit import refit_members
 from lsqlearn.robust.consensus.rows import Rows
-from lsqlearn.robust.consensus.search import Choice, Search
+from lsqlearn.robust.consensus.search import Search
 from lsqlearn.robust.coordinates import Coordinates, coordinates
-from lsqlearn.robust.medians import middle
-
-# Centred and scaled data are cut off here, so that no square overflows.
-LARGEST = 1e60
+from lsqlearn.robust.medians import LARGEST, cut_off, middle, order_statistic
 
 ADVICE = " Raise epsilon, or leave it out to have the noise estimated."
 
@@ -56,21 +52,19 @@ def robust_fit(
     data = linear_data(X, y, None, intercept)
     epsilon = None if epsilon is None else number(epsilon, "epsilon", at_least=0, unit=data.y_unit)
     frame, unit = _frame(data)
-    bound = float(np.clip(epsilon / unit, 1 / LARGEST, LARGEST)) if epsilon else 0.0
+    bound = min(max(epsilon / unit, 1 / LARGEST), LARGEST) if epsilon else 0.0
 
     # A start that is drawn from wild rows may overflow. It then loses to the others.
     with np.errstate(all="ignore"), Progress("robust_fit") as progress:
-        search: Any = (
-            MajoritySearch(seed, progress) if epsilon is None else Search(bound, seed, progress)
-        )
+        search: Any = MajoritySearch(seed) if epsilon is None else Search(bound, seed, progress)
         # Rounding depends on θ, so the search has to guess it.
         found = search.run(_rows(frame, unit, bound, frame.rounding(np.full(data.n, 8 * unit))))
         rounding = frame.rounding(found.theta * unit)
         rows = _rows(frame, unit, bound, np.append(rounding[found.members], 0.0))
-        members, width, weights, note, fault = Choice(*search.finish(rows, found, data, unit))
+        members, width, weights, note, fault = search.finish(rows, found, data, unit)
         history = History(
             start=[name for name, _ in search.starts],
-            params=[frame.params(theta * unit) for _, theta in search.starts],
+            params=frame.params(np.array([theta for _, theta in search.starts]).T * unit).T,
         )
 
     best, sandwich = refit_members(data, members, width * unit, weights, epsilon is not None)
@@ -103,21 +97,19 @@ def _frame(data: LinearData) -> tuple[Coordinates, float]:
     Most of y may be huge outliers, and measuring from their median would cost the inliers their
     digits. So the origin moves only as far as it must, and the unit is on the small side.
     """
-    level = np.clip(0.0, *np.quantile(data.y, [0.1, 0.9], method="nearest")) * data.intercept
-    frame = replace(coordinates(data, orthogonal=False), y=data.y - level, level=float(level))
+    low, high = (order_statistic(data.y, round(share * (data.m - 1))) for share in (0.1, 0.9))
+    frame = coordinates(data, level=min(max(0.0, low), high) * data.intercept)
     sizes = np.abs(frame.y)
     others = sizes[sizes > 0] if sizes.any() else np.ones(1)
     # If y is mostly one value, the others may all be outliers, and only the least of them is small.
-    least = max(others.min(), np.quantile(others, 0.25, method="lower") * 1e-50)
-    return frame, power_of_two(max(np.quantile(sizes, 0.25, method="lower"), least))
+    least = max(others.min(), order_statistic(others, (len(others) - 1) / 4) * 1e-50)
+    return frame, power_of_two(max(order_statistic(sizes, (data.m - 1) / 4), least))
 
 
 def _rows(frame: Coordinates, unit: float, epsilon: float, roundings: Floats) -> Rows:
     """The data in that unit, with a typical rounding that is well below any ε."""
     rounding = min(max(4 * middle(roundings) / unit, 1 / LARGEST), epsilon / 1000 or np.inf)
-    columns = np.clip(frame.columns, -LARGEST, LARGEST, out=frame.columns)
-    y = np.clip(frame.y / unit, -LARGEST, LARGEST)
-    return Rows(columns, y, frame.design.intercept, rounding)
+    return Rows(cut_off(frame.columns), cut_off(frame.y / unit), frame.design.intercept, rounding)
 
 
 def _reason(epsilon: float | None, inliers: Flags, members: Flags) -> str:

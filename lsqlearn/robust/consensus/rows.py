@@ -1,7 +1,7 @@
 """Least squares on ever-changing subsets of the rows, which robust_fit does a thousand times."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import add_multiple, norm
 from lsqlearn.linalg.householder import fold_rows, householder_fold
 from lsqlearn.linalg.triangular import back_substitute, inverse_of_triangle
+from lsqlearn.robust.irls.weighted_fit import weighted_step
 
 # A column with no more than this share of its length to call its own follows from the others.
 OWN_SHARE = 1e-12
@@ -60,12 +61,29 @@ class Rows:
         return len(self.columns)
 
     def only(self, chosen: Ints | Flags) -> "Rows":
-        return replace(
-            self, columns=np.ascontiguousarray(self.columns[:, chosen]), y=self.y[chosen]
+        chosen = chosen.nonzero()[0] if chosen.dtype == bool else chosen
+        return Rows(
+            self.columns.take(chosen, axis=1), self.y[chosen], self.intercept, self.rounding
         )
 
+    def divided(self, noise: Floats) -> "Rows":
+        """Each row over its own noise, which weights it."""
+        return Rows(self.columns / noise, self.y / noise, self.intercept, self.rounding)
+
     def residuals(self, theta: Floats) -> Floats:
-        return theta @ self.columns - self.y
+        return theta.dot(self.columns) - self.y
+
+    def noise(self, theta: Floats, members: Flags) -> float:
+        """The usual estimate, from the members that θ was fitted to."""
+        r = self.residuals(theta)[members]
+        return math.sqrt(r.dot(r) / max(len(r) - self.n, 1))
+
+    def step(self, theta: Floats, r: Floats, roots: Floats) -> Floats:
+        """The θ of `refit`, more roughly and sooner, by the normal equations where they will do."""
+        moved = theta.copy()
+        if weighted_step(self.columns, r, roots * roots, moved, 0.0) < math.inf:
+            return moved
+        return self.refit(theta, r, roots)[0]
 
     def refit(self, theta: Floats, r: Floats, roots: Floats | Flags) -> tuple[Floats, Floats]:
         """Least squares with weights roots², from a θ with residuals r. Returns θ and [R Qᵀr]."""
@@ -76,10 +94,18 @@ class Rows:
         correct_by_triangle(triangle, theta)
         return theta, triangle
 
+    def triangle(self, members: Flags) -> Floats:
+        """The R of a fit to the members, with a last column that is of no use."""
+        return self.refit(np.zeros(self.n), self.y, members)[1]
+
     def leverages(self, triangle: Floats) -> Floats:
         """xᵀ(RᵀR)⁻¹x for each row: the variance of its fitted value, in units of the noise's."""
-        whitened = inverse_of_triangle(triangle).T @ self.columns
+        whitened = inverse_of_triangle(triangle).T.dot(self.columns)
         return np.einsum("ji,ji->i", whitened, whitened)
+
+    def leverages_in(self, members: Flags) -> Floats:
+        """The `leverages` of all the rows, in a fit to the members."""
+        return self.leverages(self.triangle(members))
 
     def distances_from(self, point: Floats) -> Floats:
         """How far each row's x is from the point."""

@@ -1,9 +1,8 @@
 """The search with ε: choose among the starts, and finish the winner on all the rows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 
@@ -17,12 +16,13 @@ from lsqlearn.robust.consensus.leverage import (
     clumps,
     credible_rows,
     explains,
+    remote_inliers,
     undetermined,
     with_rare_levels,
-    with_remote_inliers,
 )
+from lsqlearn.robust.consensus.refit import Choice
 from lsqlearn.robust.consensus.rows import Rows
-from lsqlearn.robust.consensus.starts import Start, Starts
+from lsqlearn.robust.consensus.starts import DECISIVE, Start, Starts
 from lsqlearn.robust.consensus.ties import (
     clear_of_piles,
     hidden_noise,
@@ -45,6 +45,8 @@ DOUBTFUL = 1 / 3
 CLEAR_EDGE = 0.9
 # A sheet inside the winner replaces it if it is this much thinner, and has this share of its rows.
 THINNER, SHEET_SHARE = 3, 0.3
+# Among few rows, this many for each parameter may lie in a thin sheet by luck.
+LUCKY = 2
 # A rival needs this share as many rows as the clumps or pile that it overrules. It may be in turn.
 RIVAL_SHARE, APPEALS = 0.2, 2
 # A column with no more values than this divides the rows into groups.
@@ -58,19 +60,6 @@ ON_FLOOR = (
 )
 OFF_PILE = " Rows that share one value of y were taken for a floor or a code, and left out."
 ROUNDED = " y is rounded coarsely for this epsilon, so the rows one step away were fitted too."
-
-
-class Choice(NamedTuple):
-    """The rows to fit: those with √weight·|r| up to about ``width``. No weights means all 1.
-
-    ``note`` says what was unusual about them, and ``fault`` why they cannot be trusted, if so.
-    """
-
-    members: Flags
-    width: float
-    weights: Floats | None
-    note: str = ""
-    fault: str = ""
 
 
 class Search:
@@ -97,14 +86,15 @@ class Search:
             least = least_width(data.y / unit, rows.residuals(found.theta), epsilon)
         is_rounded, epsilon = bool(least > epsilon), max(epsilon, least)
         found = around(rows, found.theta, max(found.width, least, rows.rounding))
-        levels = X[:, [len(np.unique(x)) <= MOST_LEVELS for x in X[:: 1 + rows.m // 500].T]]
+        ordered = np.sort(X[:: 1 + rows.m // 500], axis=0)
+        levels = X[:, (ordered[1:] != ordered[:-1]).sum(axis=0) < MOST_LEVELS]
         if levels.size:
             found = around(rows, with_rare_levels(rows, found), found.width)
 
         usable = np.ones(rows.m, bool)
         if len(self.piles):
-            usable = clear_of_piles(rows, self.piles, found)
-            usable |= undetermined(rows, found.theta, found.members & usable)
+            usable = clear_of_piles(rows, self.piles, found.theta, min(found.width, epsilon))
+            usable |= undetermined(rows, found.members & usable)
         some, found = _among(rows, found, usable)
         found = settle(some, found, epsilon, least)
         if self.epsilon and hidden_noise(some, found.theta, found.members, data.y[usable], unit):
@@ -115,14 +105,15 @@ class Search:
         kept, found = _among(weighted, found, credible)
         if kept is not weighted:
             found = settle(kept, found, epsilon, least)
-        found = settle(kept, with_remote_inliers(kept, found), epsilon, least)
+        if (remote := remote_inliers(kept, found)).any():
+            found = settle(kept, found._replace(members=found.members | remote), epsilon, least)
 
         members, weights = np.zeros(rows.m, bool), np.ones(rows.m)
         members[np.flatnonzero(usable)[credible]], weights[usable] = found.members, noise**-2.0
         is_weighted = weighted is not some
         note = OFF_PILE * (not usable.all()) + ROUNDED * is_rounded + NOISIER_GROUPS * is_weighted
         # Noise that is bounded ends at the band's edge, but its rows there do not come and go.
-        width = max(found.width, NARROW * _noise(kept, found, found.members))
+        width = max(found.width, NARROW * kept.noise(found.theta, found.members))
         choice = Choice(members, width, weights if is_weighted else None, note)
         # A noisier group has been given a band to suit it, so it is no evidence of a consensus.
         is_real = _is_real(some, found, epsilon) or _is_real(some.only(noise == 1), found, epsilon)
@@ -137,7 +128,7 @@ class Search:
         rival = self._off_clumps(rest, epsilon, APPEALS)
         width = largest_miss(rest, rival)
         found = around(rows, rival.theta, width)
-        size = np.count_nonzero(found.members & clear_of_piles(rows, levels, found))
+        size = np.count_nonzero(found.members & clear_of_piles(rows, levels, rival.theta, width))
         # An exact rival to an exact constant is just another sheet, unless the constant is a limit.
         is_suspect = width > 4 * rows.rounding or rows.y.min() in levels or rows.y.max() in levels
         if size < max(RIVAL_SHARE * piled.sum(), rival.members.sum() / 2) or not is_suspect:
@@ -167,12 +158,16 @@ class Search:
         """The best-supported plane. The search goes on if the first starts leave it in doubt."""
         starts = Starts(rows, COARSE[0] * epsilon, COARSE[1], self.rng)
         found = _best_supported(rows, self._recorded(starts.first()), epsilon)
+        if support(rows, found, epsilon) - rows.n < DECISIVE * (rows.m - rows.n):
+            found = _best_supported(rows, [found.theta, *self._recorded(starts.more())], epsilon)
         if support(rows, found, epsilon) - rows.n < DOUBTFUL * (rows.m - rows.n):
             found = _best_supported(rows, [found.theta, *self._recorded(starts.further())], epsilon)
         if not _has_clear_edge(rows, found, epsilon):
             # If ε is generous, a far thinner sheet may lie within the band.
             finer = Starts(rows, FINE[0] * epsilon, FINE[1], self.rng)
-            found = _best_supported(rows, [found.theta, *self._recorded(finer.first())], epsilon)
+            found = _best_supported(
+                rows, [found.theta, *self._recorded(chain(finer.first(), finer.more()))], epsilon
+            )
         return found
 
     def _recorded(self, starts: Iterator[Start]) -> list[Floats]:
@@ -198,7 +193,8 @@ def _best_supported(rows: Rows, thetas: list[Floats], epsilon: float) -> Consens
         # A thick band can gain a few outliers by tilting across the thin sheet that is in it.
         for thin in sorted(finalists, key=score, reverse=True):
             shared = best.members[thin.members].sum()
-            is_inside = shared > max(thin.members.sum() / 2, SHEET_SHARE * score(best))
+            beyond_luck = shared - LUCKY * rows.n
+            is_inside = 2 * shared > thin.members.sum() and beyond_luck > SHEET_SHARE * score(best)
             if 2 * rows.rounding < thin.width < best.width / THINNER and is_inside:
                 return thin
     return best
@@ -239,18 +235,16 @@ def _among(rows: Rows, found: Consensus, chosen: Flags) -> tuple[Rows, Consensus
     return some, found._replace(members=found.members[chosen])
 
 
-def _noise(rows: Rows, found: Consensus, chosen: Flags) -> float:
-    r = rows.residuals(found.theta)[chosen]
-    return float(np.sqrt(r @ r / max(len(r) - rows.n, 1)))
-
-
 def _by_group(
     rows: Rows, found: Consensus, levels: Floats, epsilon: float, least: float
 ) -> tuple[Rows, Consensus, Floats]:
     """Divide each row by its group's relative noise, so that one band suits them all."""
     noise = np.ones(rows.m)
     for _ in range(GROUP_ROUNDS if levels.size else 0):
-        r, common = rows.residuals(found.theta), _noise(rows, found, found.members & (noise == 1))
+        r, common = (
+            rows.residuals(found.theta),
+            rows.noise(found.theta, found.members & (noise == 1)),
+        )
         if (multiples := relative_noise(levels, r, max(common, rows.rounding))) is None:
             break
         sizes = np.abs(r) / (found.width + rows.rounding)
@@ -260,7 +254,7 @@ def _by_group(
                 multiples[group] = 1.0
         if (multiples == 1).all():
             break
-        rows = replace(rows, columns=rows.columns / multiples, y=rows.y / multiples)
+        rows = rows.divided(multiples)
         found = settle(rows, around(rows, found.theta, found.width), epsilon, least)
         noise *= multiples
     return rows, found, noise

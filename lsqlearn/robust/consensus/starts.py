@@ -4,13 +4,15 @@ No one start suits every kind of outlier, but some part of the data is usually c
 whole: a neighbourhood in x, a band of the residuals, a lucky sample. So fit such parts, and carry
 each fit over to all the rows.
 
-Every fit is then refined by *graduated non-convexity*, or annealing. Rows are weighted by Tukey's
-biweight, whose width starts wide enough to see most of them and then shrinks. While it is wide the
-loss has few minima, and as it narrows the plane slides on to the densest sheet of rows nearby.
+Given ε, every fit is then refined by *graduated non-convexity*, or annealing. Rows are weighted by
+Tukey's biweight, whose width starts wide enough to see most of them and then shrinks. While it is
+wide the loss has few minima, and as it narrows the plane slides on to the densest sheet of rows
+nearby. Without ε half of the rows are inliers, so a few `probes` are enough.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import cycle, islice
 
 import numpy as np
@@ -18,24 +20,32 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.robust.consensus.rows import Rows
+from lsqlearn.robust.irls.s_estimator import CONFIDENCE, DAMPING, improve
+from lsqlearn.robust.irls.weighted_fit import weighted_step
 from lsqlearn.robust.medians import middle, order_statistic
 from lsqlearn.robust.ransac.trials import Sampler
+from lsqlearn.robust.sampling import trials_needed
 from lsqlearn.robust.ssr3.convex_step import ConvexStep
 from lsqlearn.robust.ssr3.ssr3 import rounds
 
 Start = tuple[str, Floats]
 
+# A sheet with this share of the rows leaves too few for a rival, so the search ends early.
+DECISIVE = 0.7
 # Each refit narrows the biweight by this factor.
 COOLING = 0.8
+# The first width is so many times the distance of this share of the rows: from the level of a part,
+# and from a plane. The second factor also widens a part's last width, for all the rows.
+FROM_LEVEL, FROM_PLANE = (4, 0.6), (3, 0.1)
 # The fewest and the most neighbourhoods, and the shares of the rows that they hold in turn.
 NEIGHBOURHOODS, NEIGHBOURHOOD_SHARES = (6, 24), (0.5, 0.25, 0.12)
 # The share of the rows in a band of the residuals, among the first starts and the further ones.
 THICK_BAND, THIN_BAND = 0.25, 0.1
 # Runs of RANSAC, and the trials in each. The further ones make this many over n.
 SAMPLINGS, TRIALS, FURTHER_TRIALS = 4, 250, 10_000
-# The times that the rows nearest to the last plane are peeled off, and their share.
-PEELINGS, PEELED = 3, 0.4
 SSR3_ROUNDS = 4
+# The shares of the rows in the two kinds of probe, and the steps that each takes.
+PROBED_NEIGHBOURHOOD, PROBED_BAND, PROBE_STEPS = 0.25, 0.5, 10
 # Wide problems get fewer neighbourhoods, so that one refit of each costs about this in all.
 WORK = 200_000_000
 
@@ -60,7 +70,7 @@ def anneal(
     while True:
         r = rows.residuals(theta)
         kept, mean = fill_biweight_roots(r, width, roots)
-        theta = rows.refit(theta, r, roots)[0]
+        theta = rows.step(theta, r, roots)
         if width <= narrowest or kept <= fewest:
             return theta, width
         # Where the rows are far inside the width, it can skip the empty stretch.
@@ -81,24 +91,20 @@ class Starts:
         self.ssr3_path: list[Floats] = []
 
     def first(self) -> Iterator[Start]:
+        """Enough wherever the inliers are a `DECISIVE` share of the rows."""
+        m, n = self.rows.m, self.rows.n
+        yield "all rows", self._overall
+        yield from self._samples(int(min(trials_needed(DECISIVE * m, m, n, CONFIDENCE), TRIALS)), 1)
+
+    def more(self) -> Iterator[Start]:
         """Enough wherever the inliers are a good part of the rows."""
-        rows = self.rows
-        overall = self._from_part(np.arange(rows.m))
-        yield "all rows", overall
-        if rows.m <= rows.n + 1:
+        if self.rows.m <= self.rows.n + 1:
             return
-        self.ssr3_path = self._ssr3_rounds(overall)
+        self.ssr3_path = self._ssr3_rounds(self._overall)
         yield "ssr3", self._from_plane(self.ssr3_path[-1])
         yield from self._neighbourhoods()
         yield from self._bands(self.ssr3_path[0], THICK_BAND)
         yield from self._samples(TRIALS)
-        # A strong sheet can draw every start to itself, so look again without its rows.
-        rest, theta = np.arange(rows.m), overall
-        for _ in range(PEELINGS):
-            rest = rest[np.argsort(np.abs(rows.residuals(theta)[rest]))[int(PEELED * len(rest)) :]]
-            if len(rest) > rows.n:
-                theta = self._from_part(rest)
-                yield "remainder", theta
 
     def further(self) -> Iterator[Start]:
         """More, and from smaller parts, for when the first found only a small consensus."""
@@ -110,25 +116,30 @@ class Starts:
         yield from self._neighbourhoods()
         yield from self._samples(max(FURTHER_TRIALS // self.rows.n, 1))
 
+    @cached_property
+    def _overall(self) -> Floats:
+        return self._from_part(np.arange(self.rows.m))
+
     def _from_part(self, chosen: Ints) -> Floats:
         part, theta = self.rows.only(chosen), np.zeros(self.rows.n)
         theta[-1] = middle(part.y) if part.intercept else 0.0
-        width = 4 * order_statistic(np.abs(part.residuals(theta)), 0.6 * part.m)
+        width = FROM_LEVEL[0] * order_statistic(
+            np.abs(part.residuals(theta)), FROM_LEVEL[1] * part.m
+        )
         theta, width = anneal(part, theta, width, self.narrowest, self._fewest(part))
-        return anneal(self.rows, theta, 3 * width, self.narrowest, self._fewest(self.rows))[0]
+        return anneal(
+            self.rows, theta, FROM_PLANE[0] * width, self.narrowest, self._fewest(self.rows)
+        )[0]
 
     def _from_plane(self, theta: Floats) -> Floats:
         rows, fewest = self.rows, self._fewest(self.rows)
-        width = 3 * order_statistic(np.abs(rows.residuals(theta)), max(fewest, 0.1 * rows.m))
+        width = FROM_PLANE[0] * order_statistic(
+            np.abs(rows.residuals(theta)), max(fewest, FROM_PLANE[1] * rows.m)
+        )
         return anneal(rows, theta, width, self.narrowest, fewest)[0]
 
     def _fewest(self, rows: Rows) -> float:
         return rows.n + self.share * (rows.m - rows.n)
-
-    def _size(self, share: float) -> int:
-        """That share of the rows, but enough to fit."""
-        m, n = self.rows.m, self.rows.n
-        return int(max(share * m, min(3 * n, (m + n) // 2)))
 
     def _ssr3_rounds(self, start: Floats) -> list[Floats]:
         """θ after each of the first rounds of SSR3, with ε = 0."""
@@ -147,18 +158,47 @@ class Starts:
         count = int(np.clip(WORK // (rows.m * rows.n**2), *NEIGHBOURHOODS))
         for row, share in zip(self.rng.integers(rows.m, size=count), cycle(NEIGHBOURHOOD_SHARES)):
             nearest = np.argsort(rows.distances_from(rows.columns[:, row]))
-            yield "neighbourhood", self._from_part(nearest[: self._size(share)])
+            yield "neighbourhood", self._from_part(nearest[: _size(self.rows, share)])
 
     def _bands(self, theta: Floats, share: float) -> Iterator[Start]:
-        """Overlapping layers of the data that lie parallel to θ, from the top to the bottom."""
-        order, size = np.argsort(self.rows.residuals(theta)), self._size(share)
-        for first in np.linspace(0, len(order) - size, 2 * len(order) // size - 1).astype(int):
-            yield "band", self._from_part(order[first : first + size])
+        for layer in _layers(
+            self.rows, theta, share, 2 * self.rows.m // _size(self.rows, share) - 1
+        ):
+            yield "band", self._from_part(layer)
 
-    def _samples(self, trials: int) -> Iterator[Start]:
+    def _samples(self, trials: int, runs: int = SAMPLINGS) -> Iterator[Start]:
         """The best exact fits to n random rows."""
         rows = self.rows
-        score = "lmeds" if self.share > 0.1 else "msac"
-        for seed in self.rng.integers(2**62, size=SAMPLINGS).tolist():
-            sampler = Sampler(rows.columns.T, rows.y, self.narrowest, score, seed).run(trials)
+        for seed in self.rng.integers(2**62, size=runs).tolist():
+            sampler = Sampler(rows.columns.T, rows.y, self.narrowest, "msac", seed).run(trials)
             yield "sample", self._from_plane(sampler.theta)
+
+
+def probes(rows: Rows, theta: Floats) -> Iterator[Start]:
+    """S-estimates of the middle and the two ends of X, and of three layers along θ.
+
+    Where half of the rows are outliers, so that the S-estimate θ of them all has broken down, one
+    of these parts holds a clear majority of inliers.
+    """
+    point, parts = np.zeros(rows.n), []
+    for _ in range(3):
+        order = rows.distances_from(point).argsort()
+        parts.append(("neighbourhood", order[: _size(rows, PROBED_NEIGHBOURHOOD)]))
+        point = rows.columns[:, order[-1]]
+    for name, chosen in parts + [("band", layer) for layer in _layers(rows, theta, PROBED_BAND, 3)]:
+        part, start = rows.only(chosen), np.zeros(rows.n)
+        weighted_step(part.columns, -part.y, np.ones(part.m), start, DAMPING)
+        improve(part.columns, part.y, start, 0.0, PROBE_STEPS)
+        yield name, start
+
+
+def _layers(rows: Rows, theta: Floats, share: float, count: int) -> Iterator[Ints]:
+    """Overlapping layers of the data that lie parallel to θ, from the top to the bottom."""
+    order, size = rows.residuals(theta).argsort(), _size(rows, share)
+    for k in range(count):
+        yield order[k * (rows.m - size) // max(count - 1, 1) :][:size]
+
+
+def _size(rows: Rows, share: float) -> int:
+    """That share of the rows, but enough to fit."""
+    return int(max(share * rows.m, min(3 * rows.n, (rows.m + rows.n) // 2)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from lsqlearn.core.scale import SINGLE_ERRORS, Scale, common_step, single_rounding
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.robust.consensus.band import WIDEST, Consensus
+from lsqlearn.robust.consensus.band import WIDEST
 from lsqlearn.robust.consensus.rows import Rows
 
 # A pile holds this share of the rows. It, and the rest, outnumber the next value so many times.
@@ -27,7 +27,10 @@ FEWEST_IN_LAYER = 3
 
 def piles(rows: Rows) -> Floats:
     """The values of y that far more rows share than rounding would explain."""
-    values, counts = np.unique(rows.y, return_counts=True)
+    ordered = np.sort(rows.y)
+    if not np.count_nonzero(ordered[PILE_CONTRAST - 1 :] == ordered[: 1 - PILE_CONTRAST]):
+        return np.zeros(0)
+    values, counts = np.unique(ordered, return_counts=True)
     padded = np.pad(counts, 1)
     beside = np.maximum(padded[:-2], padded[2:])
     is_pile = counts >= np.maximum(PILE_SHARE * rows.m, PILE_CONTRAST * beside)
@@ -36,17 +39,18 @@ def piles(rows: Rows) -> Floats:
     return values[is_pile]
 
 
-def clear_of_piles(rows: Rows, levels: Floats, found: Consensus) -> Flags:
+def clear_of_piles(rows: Rows, levels: Floats, theta: Floats, reach: float) -> Flags:
     """The rows that are off the piles, and that no floor or ceiling among them can have cut off.
 
     Near a floor only the rows with upward noise are left, and they would tilt the plane.
+    ``reach`` is how far the noise goes.
     """
-    off, fitted = ~np.isin(rows.y, levels), found.theta @ rows.columns
+    off, fitted = ~np.isin(rows.y, levels), theta @ rows.columns
     clear = off.copy()
     for level in levels:
         offsets = rows.y[off] - level
-        if side := _side(offsets[np.abs(offsets) <= np.abs(fitted[off] - level) + found.width]):
-            clear &= side * (fitted - level) > found.width
+        if side := _side(offsets[np.abs(offsets) <= np.abs(fitted[off] - level) + reach]):
+            clear &= side * (fitted - level) > reach
     return clear
 
 

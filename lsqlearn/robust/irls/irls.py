@@ -5,7 +5,6 @@ where it starts, and takes its answer back to the user's units.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,19 +24,23 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
 from lsqlearn.linalg.design import SHARE
-from lsqlearn.linalg.scaling import refuse_overflow, standard_design
+from lsqlearn.linalg.scaling import refuse_overflow
 from lsqlearn.linear.direct.refinement import refined
-from lsqlearn.linear.direct.solve import factorise, require_full_rank
+from lsqlearn.linear.direct.solve import (
+    factorise,
+    refuse_collinear,
+    require_enough_rows,
+    standard_factors,
+)
 from lsqlearn.linear.fixed import with_fixed
 from lsqlearn.robust.irls.s_estimator import (
-    LARGEST,
     MM_TUNING,
     guarded_huber,
     mm_estimate,
     two_valued,
 )
 from lsqlearn.robust.irls.weighted_fit import WeightedFit
-from lsqlearn.robust.medians import median_design, median_response
+from lsqlearn.robust.medians import cut_off, median_design, median_response
 
 
 def irls(
@@ -164,16 +167,17 @@ def _set_out(problem: IrlsProblem) -> tuple[WeightedFit, Floats, bool]:
     """The data in standard form, the start, and whether noisier groups were given less weight."""
     data, loss, start = problem.data, problem.loss, problem.start
     X = data.X.copy() if data.X.size <= SHARE else data.X  # the standard errors read it later
-    design = standard_design(X, data.weights, data.intercept)
-    theta = require_full_rank(data, design).theta
+    require_enough_rows(data)
+    design, least_squares = standard_factors(X, data.y, data.weights, data.intercept)
+    refuse_collinear(design, least_squares, data.names)
     if isinstance(start, str) and start == "least-squares":
         response = median_response(design, data.y)
-        theta[-1] -= response.level
-        return WeightedFit(response, loss), theta / response.unit, False
+        least_squares.theta[-1] -= response.level
+        return WeightedFit(response, loss), least_squares.theta / response.unit, False
 
     # Any other start may reject a wild row of X, which must then not have set the centre.
     medians = median_design(X, data.intercept)
-    design = replace(design, centre=medians.centre, spread=medians.spread)
+    design.centre, design.spread = medians.centre, medians.spread
     fitter = WeightedFit(median_response(design, data.y), loss)
     if not isinstance(start, str):
         return fitter, fitter.response.to_standard(start), False
@@ -190,8 +194,8 @@ def _set_out(problem: IrlsProblem) -> tuple[WeightedFit, Floats, bool]:
 
 
 def _robust_start(fitter: WeightedFit, y: Floats) -> Floats:
-    columns, response = (np.clip(each, -LARGEST, LARGEST, out=each) for each in fitter.rows())
-    dummies = np.append(two_valued(fitter.design.X.T), np.ones(int(fitter.design.intercept), bool))
+    (columns, response), dummies = map(cut_off, fitter.rows()), np.ones(fitter.design.n, bool)
+    dummies[: len(fitter.design.centre)] = two_valued(fitter.design.X.T)
     theta = mm_estimate(columns, response, dummies)
     if (floor := floor_of(y)) is not None:
         point = fitter.at(theta)

@@ -15,11 +15,11 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.losses import HUBER, TUKEY, Loss, reweigh
-from lsqlearn.core.scale import median_scale, robust_scale
+from lsqlearn.core.scale import median_scale, robust_scale, spent_rows
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import copy_into
 from lsqlearn.robust.irls.weighted_fit import Rules, irls_steps, weighted_step
-from lsqlearn.robust.medians import middle_and_spread
+from lsqlearn.robust.medians import LARGEST, middle_and_spread, order_statistic
 from lsqlearn.robust.ransac.trials import Sampler
 from lsqlearn.robust.sampling import fill_residuals, trials_needed
 
@@ -28,18 +28,23 @@ S_TUNING, MM_TUNING = 1.5476, Loss("tukey").tuning
 # The search sees this many rows at most, or this many for each parameter if that is more.
 SAMPLE, SAMPLE_PER_PARAMETER = 2000, 40
 # Exact fits to n rows: the fewest and most that are tried, and how many of them are improved.
-FEWEST_TRIALS, MOST_TRIALS, IMPROVED, FINALISTS = 100, 500, 25, 4
-FIRST_STEPS, MOST_STEPS = 2, 40
+FEWEST_TRIALS, MOST_TRIALS, IMPROVED, FINALISTS = 100, 500, 25, 2
+FIRST_STEPS, MOST_STEPS = 1, 40
+# Within those limits, enough are tried that one is clean with this probability.
+CONFIDENCE = 0.9999
+# They are drawn from, and ranked on, a sample this many times smaller still.
+SCREENED = 5
 # A start has settled once a step moves the fitted values, all together, by this many scales.
 ROUGHLY = 0.01
+# A trimmed fit goes on while each step narrows it by this factor. To win, it must be narrower than
+# the S-estimate by exp(MARGIN·√(n/(m − n))), which clean data seldom allow.
+SLOWEST_FALL, MARGIN = 0.99, 2.0
 # Wide problems get fewer starts, so that one step of each costs about this in all.
 WORK = 200_000_000
 # A row loses trust once its x is this many times as far from the middle as a typical row's.
 FAR = 3.0
 # Enough to leave alone a parameter whose rows have all lost their weight.
 DAMPING = 1e-11
-# Data are cut off here, so that no product overflows.
-LARGEST = 1e60
 
 
 @kernel(reorder_sums=True, allocates=False)
@@ -86,22 +91,28 @@ def m_step(
     return float(path[count - 1, n])
 
 
-def mm_estimate(columns: Floats, y: Floats, dummies: Flags, seed: int = 0) -> Floats:
+def mm_estimate(columns: Floats, y: Floats, dummies: Flags) -> Floats:
     """The θ of the MM-estimate. The order of the rows does not matter."""
-    theta, s = s_estimates(columns, y, guarded_huber(columns, y), seed)[0]
+    n, m = columns.shape
+    chosen = np.lexsort([columns[0], y])[:: 1 + (m - 1) // sample_size(n)]
+    sample = columns.take(chosen, axis=1), y[chosen]
+    theta, s = s_estimates(*sample, guarded_huber(columns, y), seed=0)[0]
+    # With nearly half of the rows wrong, the M-scale breaks down a little before the median does.
+    theta = _unless_trimmed_fits_better(*sample, theta)
+    s = min(s, robust_scale(theta @ columns - y, spent_rows(m, n)) or s)
     starts = [theta, *with_group_medians(columns, y, dummies, theta)]
-    costs = [m_step(columns, y, TUKEY, MM_TUNING, s, start, MOST_STEPS) for start in starts]
-    return starts[int(np.argmin(costs))]
+    return min(starts, key=lambda start: m_step(columns, y, TUKEY, MM_TUNING, s, start, MOST_STEPS))
 
 
 def s_estimates(columns: Floats, y: Floats, huber: Floats, seed: int) -> list[tuple[Floats, float]]:
     """The best few minima of the M-scale, each as θ and that scale, with the least first."""
-    n, size = len(columns), sample_size(len(columns))
-    chosen = np.lexsort([columns[0], y])[:: 1 + (len(y) - 1) // size]
-    columns, y = np.ascontiguousarray(columns[:, chosen]), y[chosen]
-    count = int(np.clip(WORK // (len(y) * n * n), 1, IMPROVED))
-    starts = [huber.copy(), *_central_fits(columns, y), *_exact_fits(columns, y, count, seed)]
+    n = len(columns)
+    count = min(max(WORK // (len(y) * n * n), 1), IMPROVED)
+    starts = [huber.copy(), *_central_fits(columns, y)]
     rough = [improve(columns, y, theta, 0.0, FIRST_STEPS) for theta in starts]
+    for theta in _exact_fits(columns, y, S_TUNING * min(rough), count, seed):
+        starts.append(theta)
+        rough.append(improve(columns, y, theta, 0.0, FIRST_STEPS))
     best = np.argsort(rough)[: min(FINALISTS, count)]
     found = [(starts[k], improve(columns, y, starts[k], rough[k], MOST_STEPS)) for k in best]
     return sorted(found, key=lambda each: each[1])
@@ -147,24 +158,46 @@ def _central_fits(columns: Floats, y: Floats) -> list[Floats]:
     """
     from_x, fits = _distances_from_middle(columns), []
     for distances in (from_x, np.hypot(from_x, y)):
-        half = (len(y) + len(columns) - 1) // 2
-        near = distances <= np.partition(distances, half)[half] * (1 + 1e-9)
+        near = distances <= _half_width(distances, len(columns)) * (1 + 1e-9)
         fits.append(np.zeros(len(columns)))
         weighted_step(columns, -y, 1.0 * near, fits[-1], DAMPING)
     return fits
 
 
-def _exact_fits(columns: Floats, y: Floats, count: int, seed: int) -> Floats:
-    """Of many planes through n random rows, those with the least median residual."""
-    seen, (n, m) = columns.any(axis=1), columns.shape  # a sample may miss a rare dummy
-    trials = np.clip(trials_needed(m / 2, m, n, 0.9999), FEWEST_TRIALS, MOST_TRIALS)
-    sampler = Sampler(columns[seen].T, y, 1.0, "lmeds", seed).run(int(trials) * count // IMPROVED)
+def _unless_trimmed_fits_better(columns: Floats, y: Floats, best: Floats) -> Floats:
+    """Refit each central fit on its nearest half of the rows, again and again, as LTS does."""
+    n, m = columns.shape
+    # Among few rows some half always lies close to a plane by chance. That is no reason to move.
+    to_beat = _half_width(best @ columns - y, n) * math.exp(-MARGIN * math.sqrt(n / max(m - n, 1)))
+    for theta in _central_fits(columns, y):
+        before = math.inf
+        while (width := _half_width(r := theta @ columns - y, n)) < SLOWEST_FALL * before:
+            weighted_step(columns, r, 1.0 * (np.abs(r) <= width), theta, DAMPING)
+            before = width
+        if width < to_beat:
+            best, to_beat = theta, width
+    return best
+
+
+def _half_width(r: Floats, n: int) -> float:
+    """The |r| that takes in half of the rows, besides the n that any fit can pass through."""
+    return order_statistic(np.abs(r), (len(r) + n - 1) // 2)
+
+
+def _exact_fits(columns: Floats, y: Floats, reach: float, count: int, seed: int) -> Floats:
+    """Of many planes through n random rows, those that do best on the rows within reach."""
+    n, stride = len(columns), 1 + (len(y) - 1) // (sample_size(len(columns)) // SCREENED)
+    columns, y = columns[:, ::stride], y[::stride].copy()
+    seen = columns.any(axis=1)  # a sample may miss a rare dummy
+    trials = min(max(trials_needed(len(y) / 2, len(y), n, CONFIDENCE), FEWEST_TRIALS), MOST_TRIALS)
+    sampler = Sampler(columns[seen].T, y, reach, "msac", seed).run(int(trials) * count // IMPROVED)
     if not sampler.trials:
         return np.zeros((0, n))
     history = sampler.history()
-    thetas = np.zeros((len(history), n))
-    thetas[:, seen] = history.params
-    return thetas[np.argsort(history.cost)[:count]]
+    best = np.argsort(history.cost)[:count]
+    thetas = np.zeros((len(best), n))
+    thetas[:, seen] = history.params[best]
+    return thetas
 
 
 def two_valued(columns: Floats) -> Flags:

@@ -111,11 +111,9 @@ class Sampler:
         return History(**{k: np.concatenate([part[k] for part in self._records]) for k in names})
 
     def _affordable(self) -> int:
-        """The next call's trials. The first makes one, to learn how many rows get skipped."""
-        if not self.trials:
-            return 1
+        """The next call's trials. Until some are made, each might have to draw every row."""
         n, m = self.columns.shape
-        rows_drawn = n + self.skipped // self.trials
+        rows_drawn = n + self.skipped // self.trials if self.trials else m
         work = m * (n + 30) + rows_drawn * n * (n + 30)
         return min(max(WORK_PER_CALL // work, 1), TRIALS_PER_CALL)
 

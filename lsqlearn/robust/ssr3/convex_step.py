@@ -12,7 +12,7 @@ import numpy as np
 from lsqlearn.core.linear_data import LinearData, LinearModel
 from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.robust.coordinates import Coordinates, coordinates
-from lsqlearn.robust.medians import middle_and_spread
+from lsqlearn.robust.medians import middle, middle_and_spread
 from lsqlearn.robust.ssr3.groups import GroupedStep
 from lsqlearn.robust.ssr3.simplex import Simplex
 
@@ -86,7 +86,7 @@ class UserStep(ConvexStep):
         if not self_scale:
             divisor = np.ones(data.m)
         _require_range(data.y, divisor)
-        self.frame = frame = coordinates(data)
+        self.frame = frame = coordinates(data, middle(data.y) * data.intercept).orthogonal()
         start = _start(frame, epsilon, divisor)
         super().__init__(
             frame.columns, frame.y, epsilon, divisor, start, frame.rounding, on_the_way

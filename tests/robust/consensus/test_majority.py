@@ -1,9 +1,11 @@
 """robust_fit without epsilon. Ties and groups are tested with the other fits, in tests/core."""
 
 import numpy as np
+import pytest
 
 import lsqlearn as lsq
 from lsqlearn import datasets
+from lsqlearn.datasets.hyperplanes import KINDS, hyperplane
 from tests.robust.awkward import masked_cluster, replicates
 
 
@@ -36,3 +38,40 @@ def test_a_precise_line_is_not_bent_by_the_rows_that_saturate():
     x = np.linspace(0, 10, 200)
     y = np.minimum(3 * x + np.random.default_rng(0).normal(0, 0.05, 200), 24)
     np.testing.assert_allclose(lsq.robust_fit(x, y).params, [3, 0], atol=0.03)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_half_of_the_rows_may_be_outliers_though_the_s_estimate_breaks_down(kind):
+    problems = [hyperplane(kind, 0.5, rows=120, parameters=6, seed=seed) for seed in range(5)]
+    assert all(each.recovered(lsq.robust_fit(each.X, each.y).params) for each in problems)
+
+
+def test_a_tighter_minority_yields_to_the_majority():
+    rng, x = np.random.default_rng(0), np.linspace(1, 5, 200)
+    y = np.where(rng.permutation(200) < 94, -x + rng.normal(0, 0.01, 200), x)
+    np.testing.assert_allclose(
+        lsq.robust_fit(x, y + (y > 0) * rng.normal(0, 0.1, 200)).params, [1, 0], atol=0.1
+    )
+
+
+def test_a_plane_is_not_tilted_to_gain_one_remote_outlier():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x, y = np.append(rng.normal(size=500), 60.0), np.append(rng.normal(size=500), 28.0)
+        assert not lsq.robust_fit(x, y).inliers[-1]
+
+
+def test_the_crowded_end_of_skewed_noise_is_not_taken_for_the_only_inliers():
+    rng = np.random.default_rng(0)
+    days = np.concatenate([np.linspace(1, 60, 33), np.geomspace(100, 1500, 39)])
+    fit = lsq.robust_fit(rng.uniform(20, 60, 72), days)
+    assert "skewed" in fit.reason
+    assert fit.inliers.mean() > 0.7
+
+
+@pytest.mark.parametrize(("chance", "is_kept"), [(0.03, True), (0.01, False)])
+def test_a_lone_row_is_dropped_only_if_clean_data_seldom_has_one_so_far_out(chance, is_kept):
+    x, y = np.arange(11.0), np.cos(2.4 * np.arange(11))
+    level = 1 - chance / 12  # Bonferroni's, for any one of the twelve rows
+    limit = lsq.ols(x, y).prediction_band([5.5], level).upper
+    assert lsq.robust_fit(np.append(x, 5.5), np.append(y, limit)).inliers[-1] == is_kept

@@ -374,3 +374,16 @@ def test_memory_stays_below_one_copy_of_x():
 def test_bad_options_are_named(option):
     with pytest.raises(ValueError, match=f"^{next(iter(option))} "):
         lsq.irls(*spoiled(23), **option)
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
+def test_the_compiled_steps_are_those_of_the_general_loop(loss, monkeypatch):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(60, 3))
+    y = X.sum(axis=1) + rng.standard_t(2, 60)
+    compiled = lsq.irls(X, y, loss=loss)
+    monkeypatch.setattr("lsqlearn.robust.irls.weighted_fit.NARROW", 0)
+    general = lsq.irls(X, y, loss=loss)
+    assert compiled.reason == general.reason
+    for column in ("params", "cost", "scale"):
+        np.testing.assert_allclose(compiled.history[column], general.history[column], rtol=1e-9)

@@ -5,6 +5,7 @@ import pytest
 from scipy.optimize import brentq, minimize
 
 import lsqlearn as lsq
+from lsqlearn.datasets.hyperplanes import hyperplane
 from lsqlearn.robust.irls.s_estimator import S_TUNING, guarded_huber, m_scale, s_estimates
 
 
@@ -37,3 +38,9 @@ def test_the_search_reaches_the_least_scale_that_trying_every_pair_finds(seed):
         theta, s = s_estimates(A.T.copy(), y, guarded_huber(A.T.copy(), y), 0)[0]
     assert scale(theta) == pytest.approx(s, rel=2e-3)
     assert s <= 1.002 * minimize(scale, best, method="Nelder-Mead").fun
+
+
+@pytest.mark.parametrize("kind", ["vertical", "one-sided", "clustered"])
+def test_the_start_holds_where_the_m_scale_has_just_broken_down(kind):
+    problems = [hyperplane(kind, 0.45, rows=40, parameters=4, seed=seed) for seed in range(6)]
+    assert all(each.recovered(lsq.irls(each.X, each.y, loss="tukey").params) for each in problems)
