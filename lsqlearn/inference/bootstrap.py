@@ -84,13 +84,18 @@ def percentiles(fit: Estimate, samples: Floats, level: float) -> Floats:
     absolute = fit.likelihood is not None and fit.likelihood.absolute
     tail = ndtr(stdtrit(np.inf if absolute else spare_rows(fit, "bootstrap"), (1 - level) / 2))
     failed = np.isnan(samples).any(axis=1)
-    if failed.mean() > (1 - level) / 2:
+    share = np.count_nonzero(failed) / len(failed)
+    if share > (1 - level) / 2:
         raise ValueError(
             f"{failed.sum()} of {len(samples)} resamples gave no answer, which is too many to "
             'leave out. The data barely determine this model: use method="profile", or bounds.'
         )
-    tail = max(tail - failed.mean(), 0.0) / (1 - failed.mean())
-    return np.quantile(samples[~failed], [tail, 1 - tail], axis=0, method="weibull").T
+    tail = max(tail - share, 0.0) / (1 - share)
+    ordered = np.sort(samples[~failed].T.copy())  # the kth of N stands for the quantile k/(N + 1)
+    last = ordered.shape[1] - 1
+    places = np.clip(np.array([tail, 1 - tail]) * (last + 2) - 1, 0, last)
+    below, above = ordered[:, places.astype(int)], ordered[:, np.ceil(places).astype(int)]
+    return below + places % 1 * (above - below)
 
 
 def _source(

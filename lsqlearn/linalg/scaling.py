@@ -10,7 +10,7 @@ import numpy as np
 
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import all_finite, norm, transpose_into
+from lsqlearn.core.vectors import add_multiple, all_finite, norm, transpose_into
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import BLOCK
 
@@ -20,6 +20,9 @@ LEAST_SQUARED, MOST_SQUARED = 1e-140, 1e140
 
 # A variance that is a smaller share than this of the mean square has lost digits by cancelling.
 CANCELLED = 1e-3
+
+# The mean of this many rows is nearly always within a spread of the mean of them all.
+SAMPLE = 32
 
 
 def unscaled_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
@@ -51,13 +54,13 @@ def standard_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
     def moments(unit: Floats) -> Floats:
         return design.sum(
             (3, len(centre)),
-            lambda X, rows, out: add_moments(X, w[rows], 1 / total, centre, unit, out),
+            lambda X, rows, out: _add_moments(X, w[rows], 1 / total, centre, unit, out),
         )
 
     if intercept:  # measuring from the heaviest row keeps a constant column, or that row, exact
         centre[:] = X[heaviest]
     sums = moments(spread)  # which is still all ones
-    if not settle_moments(sums, intercept, centre, spread):  # so measure again, now from the mean
+    if not _settle(sums, intercept, centre, spread):  # so measure again, now from the mean
         size = sums[1]
         require_in_range(size[size != 0])
         again = size * np.sqrt(moments(1 / np.maximum(size, LEAST_SPREAD))[2])
@@ -141,7 +144,7 @@ def refuse_overflow(params: Floats) -> None:
 
 
 @kernel
-def add_moments(
+def _add_moments(
     X: Floats, w: Floats, share: float, origin: Floats, unit: Floats, sums: Floats
 ) -> None:
     """Add the `_moments` of each column of X to that column of ``sums``."""
@@ -188,7 +191,7 @@ def _add_sparse_moments(starts: Ints, columns: Ints, X: Floats, w: Floats, sums:
 
 
 @kernel(allocates=False)
-def settle_moments(sums: Floats, intercept: bool, centre: Floats, spread: Floats) -> bool:
+def _settle(sums: Floats, intercept: bool, centre: Floats, spread: Floats) -> bool:
     """Move ``centre`` to the mean, and fill ``spread``. False if the squares can't be trusted."""
     trusted = True
     for j in range(len(centre)):
@@ -201,6 +204,41 @@ def settle_moments(sums: Floats, intercept: bool, centre: Floats, spread: Floats
             spread[j] = max(abs(centre[j]), LEAST_SPREAD) if centre[j] != 0 else 1.0
             trusted &= size == 0
     return trusted
+
+
+@kernel(allocates=False)
+def rough_centre(X: Floats, centre: Floats) -> None:
+    """Add the mean of a few rows from all over X to a ``centre`` of zeros."""
+    count = min(len(X), SAMPLE)
+    for k in range(count):
+        add_multiple(centre, 1 / count, X[k * len(X) // count])
+
+
+@kernel(allocates=False)
+def standardise_products(products: Floats, total: float, centre: Floats, spread: Floats) -> bool:
+    """Move a rough ``centre`` to the mean, fill ``spread``, and change the products to match.
+
+    ``products`` is the upper triangle of [ZᵀWZ  ZᵀWy], for spreads of 1 and weights of that
+    ``total``. False if the squares are out of range, or if they would lose digits by cancelling.
+    """
+    width, n = len(centre), len(products)
+    for j in range(width):
+        square = products[j, j]
+        if n > width:  # take a multiple of the ones from column j, on both sides of each product
+            mean = centre[j] + products[j, width] / total
+            shift, before, centre[j] = mean - centre[j], products[j, width], mean
+            for k in range(width):
+                products[min(j, k), max(j, k)] -= shift * products[k, width]
+            products[j, n] -= shift * products[width, n]
+            products[j, width] = before - shift * total
+            products[j, j] -= shift * products[j, width]
+        if not max(square / 4, LEAST_SQUARED**2) < products[j, j] < MOST_SQUARED**2:
+            return False
+        spread[j] = math.sqrt(products[j, j] / total)
+    for j in range(width):
+        for k in range(j, n + 1):
+            products[j, k] /= spread[j] * spread[k] if k < width else spread[j]
+    return True
 
 
 @kernel(allocates=False)

@@ -159,7 +159,8 @@ class LinearProblem(NamedTuple):
         pulls = data.model.apply(data.X, found.root)
         if data.weights is not None:
             pulls *= data.weights[:, None]
-        return fit.params + (Y[:, kept] - fit.predict()[kept]) @ (pulls @ found.root.T)
+        pulls = pulls @ found.root.T
+        return Y[:, kept] @ pulls + (fit.params - fit.predict()[kept] @ pulls)
 
 
 def _constraints(

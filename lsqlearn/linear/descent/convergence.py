@@ -28,6 +28,9 @@ STANDARD_ERRORS, LOOSE_TOLERANCE = 0.25, 1e-6
 # Noise that moves θ by a smaller share than this is the rounding of exact data.
 NO_NOISE = 1e-14
 
+# A fit that leaves less than this share of the squares has its cost added up row by row.
+NEARLY_EXACT = 0.01
+
 
 @dataclass(eq=False)
 class Bowl:
@@ -81,7 +84,10 @@ def measure_bowl(
     if not 1e-280 < hessian.max() < 1e280:
         raise ValueError("X is too large or too small to square. Leave standardise=True.")
     flattest, steepest = itemgetter(0, -1)(np.linalg.eigvalsh(hessian).tolist())
-    floor = norm(X @ bottom - y) ** 2 / 2
+    whole = norm(y) ** 2 / 2
+    floor = whole - norm(factors.triangle[:, -1].copy()) ** 2 / 2
+    if floor < NEARLY_EXACT * whole:  # so that subtraction has lost digits
+        floor = norm(X @ bottom - y) ** 2 / 2
     return Bowl(R, bottom, floor, standardiser, size, steepest, max(flattest, EPS * steepest))
 
 

@@ -21,14 +21,19 @@ from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.scaling import (
     Response,
     refuse_overflow,
-    standard_design,
     standard_response,
     unscaled_design,
 )
 from lsqlearn.linear.descent.convergence import Bowl, Goal, default_goal, measure_bowl
 from lsqlearn.linear.descent.epochs import load_rows
 from lsqlearn.linear.descent.schedule import Descent, Trail
-from lsqlearn.linear.direct.solve import factorise, refuse_collinear, require_enough_rows
+from lsqlearn.linear.direct.normal_equations import standard_products
+from lsqlearn.linear.direct.solve import (
+    factorise,
+    factorise_standard,
+    refuse_collinear,
+    require_enough_rows,
+)
 
 SCHEDULES = ("anchored", "constant", "decay")
 
@@ -90,16 +95,18 @@ def gradient_descent(
     choice(record, "record", ("epoch", "batch"))
     require_enough_rows(data)
 
-    design = standard_design(data.X, None, data.intercept)
     # The descent fits response.y by the columns of response.design. Standard columns have length
     # √m, not 1, so the user's rate is m times the one that goes with them.
-    columns = design if standardise else unscaled_design(data.X, None, data.intercept)
-    response = standard_response(columns, data.y, centred=standardise)
-    rate_unit = data.m if standardise else 1
-    factors = factorise(design, response.y)
+    response, products = standard_products(data.X, data.y, None, data.intercept)
+    design, rate_unit = response.design, data.m if standardise else 1
+    if standardise:
+        factors = factorise_standard(design, response.y, products=products)
+    else:
+        response = standard_response(unscaled_design(data.X, None, data.intercept), data.y, False)
+        factors = factorise(design, response.y)
     refuse_collinear(design, factors, data.names)
     with np.errstate(all="ignore"):  # divergence is reported, not warned of
-        Z, longest_row = _rows(columns)
+        Z, longest_row = _rows(response.design)
         bowl = measure_bowl(Z, response.y, design, factors, standardise)
         descent = Descent(Z, response.y, bowl, batch_size, schedule)
         learning_rate = learning_rate or descent.safe_rate(longest_row) * rate_unit

@@ -16,10 +16,10 @@ from lsqlearn.linalg.householder import solve_triangle
 from lsqlearn.linalg.rank import fill_rounding, frobenius
 from lsqlearn.linalg.scaling import (
     MOST_SPREAD,
-    add_moments,
     power_of_two,
     restore_response,
-    settle_moments,
+    rough_centre,
+    standardise_products,
     standardise_response,
 )
 from lsqlearn.linalg.triangular import invert_triangle
@@ -49,7 +49,6 @@ def solve_at_once(
     y: Floats,
     w: Floats,
     total: float,
-    heaviest: int,
     lightest: float,
     limit: float,
     rounds: int,
@@ -62,7 +61,8 @@ def solve_at_once(
 
     It fills ``vectors`` (5, n) and ``triangle``, which start at zero, the root in standard and in
     the user's units, and r. The normal equations give way to QR past a condition number of
-    ``limit``, and there are up to so many ``rounds`` of refinement.
+    ``limit``, and there are up to so many ``rounds`` of refinement. ``total`` and ``lightest``
+    are the sum and the least of the weights.
     """
     (m, width), n = X.shape, len(triangle)
     centre, spread = vectors[CENTRE, :width], vectors[SPREAD, :width]
@@ -70,24 +70,19 @@ def solve_at_once(
     root, user_root, spare = roots[0], roots[1], np.zeros((3, n))
     low, misfit, scratch = spare[0], spare[1], spare[2]
 
-    for j in range(width):
-        centre[j], spread[j] = X[heaviest, j] if n > width else 0.0, 1.0
-    sums = np.zeros((3, width))
-    add_moments(X, w, 1 / total, centre, spread, sums)
-    if not settle_moments(sums, n > width, centre, spread):
-        return NOTHING, False, 0.0
+    spread.fill(1.0)
+    if n > width:
+        rough_centre(X, centre)
     level, unit = standardise_response(y, w, n > width, r)
-
-    normal, condition = limit > 0, math.inf
+    products = np.zeros((n + 1, n + 1))
+    form_normal_equations(X, r, w, centre, spread, products)
+    if not standardise_products(products[:n], total, centre, spread):
+        return NOTHING, False, 0.0
+    for j in range(n):
+        theta[j] = products[j, n]
+    normal = limit > 0 and solve_normal_equations(products[:n], theta, triangle, theta)
     while True:
-        products = np.zeros((n + 1, n + 1))
         if normal:
-            form_normal_equations(X, r, w, centre, spread, products)
-            for j in range(n):
-                theta[j] = products[j, n]
-            if not solve_normal_equations(products[:n], theta, triangle, theta):
-                normal = False
-                continue
             fill_last_column(triangle, theta)
         else:
             triangle.fill(0.0)

@@ -4,6 +4,8 @@ Forming them takes about mn² operations and solving them n³/3: half the work o
 that XᵀWX has the square of the condition number of X, so twice as many digits are lost.
 """
 
+from typing import Any
+
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
@@ -13,6 +15,14 @@ from lsqlearn.linalg.design import Design, load_block
 from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import NARROW, row_ranges
 from lsqlearn.linalg.rank import Factorisation, from_triangle
+from lsqlearn.linalg.scaling import (
+    Response,
+    rough_centre,
+    standard_design,
+    standard_response,
+    standardise_products,
+    unscaled_design,
+)
 from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
 
 
@@ -68,6 +78,26 @@ def normal_equations(design: Design, y: Floats) -> Floats:
             X, y[rows], w[rows], design.centre, design.spread, out
         ),
     )[:n]
+
+
+def standard_products(
+    X: Any, y: Floats, weights: Floats | None, intercept: bool
+) -> tuple[Response, Floats | None]:
+    """y with its `standard_design`, and their normal equations, all from one pass over X.
+
+    The means and spreads are read off the products. If that fails, there are no products.
+    """
+    design = unscaled_design(X, weights, intercept)
+    response = standard_response(design, y)
+    if isinstance(X, np.ndarray) and design.m >= design.n:
+        if intercept:
+            rough_centre(X, design.centre)
+        products = normal_equations(design, response.y)
+        if standardise_products(
+            products, np.add.reduce(design.weights), design.centre, design.spread
+        ):
+            return response, products
+    return response._replace(design=standard_design(X, weights, intercept)), None
 
 
 def by_normal_equations(products: Floats) -> Factorisation | None:

@@ -13,6 +13,7 @@ from lsqlearn.linalg.design import ONE_PIECE, Design, weighted_length
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import MEND, Factorisation, clearly_full_rank, collinearity_error
 from lsqlearn.linalg.scaling import (
+    Response,
     largest,
     refuse_overflow,
     relative_weights,
@@ -31,7 +32,11 @@ from lsqlearn.linear.direct.at_once import (
     THETA,
     solve_at_once,
 )
-from lsqlearn.linear.direct.normal_equations import by_normal_equations, normal_equations
+from lsqlearn.linear.direct.normal_equations import (
+    by_normal_equations,
+    normal_equations,
+    standard_products,
+)
 from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.direct.svd import by_svd, full_rank_by_svd
@@ -96,36 +101,33 @@ def _at_once(
     rounds: int,
 ) -> tuple[Any, Any, Solution | None]:
     """The solution if one kernel can get that far, and otherwise the design and its factors."""
-    (m, width), stage = X.shape, NOTHING
+    m, width = X.shape
     n = width + intercept
-    if type(X) is np.ndarray and X.size <= ONE_PIECE and n <= min(m, NARROW) and method != "svd":
-        w, unit = relative_weights(weights, m)
-        extremes = (
-            (float(m), 0, 1.0) if weights is None else (np.add.reduce(w), w.argmax(), w[w.argmin()])
-        )
-        vectors, triangle, roots, r = (
-            np.zeros((5, n)),
-            np.zeros((n, n + 1)),
-            np.empty((2, n, n)),
-            np.empty(m),
-        )
-        limit = 0.0 if method == "qr" else limit
-        stage, normal, condition = solve_at_once(
-            X, y, w, *extremes, limit, rounds, vectors, triangle, roots, r
-        )
+    small = type(X) is np.ndarray and X.size <= ONE_PIECE and n <= min(m, NARROW)
+    if not small:
+        response, products = standard_products(X, y, weights, intercept)
+        return response.design, _for_the_user(response, method, limit, products), None
+    w, unit = relative_weights(weights, m)
+    total, lightest = (float(m), 1.0) if weights is None else (np.add.reduce(w), w[w.argmin()])
+    vectors, triangle = np.zeros((5, n)), np.zeros((n, n + 1))
+    roots, r = np.empty((2, n, n)), np.empty(m)
+    rounds, normal_limit = rounds * (method != "svd"), 0.0 if method in ("qr", "svd") else limit
+    stage, normal, condition = solve_at_once(
+        X, y, w, total, lightest, normal_limit, rounds, vectors, triangle, roots, r
+    )
     if stage == NOTHING:
         design = standard_design(X, weights, intercept)
         return design, factorise(design, y, method, limit), None
-    method = "normal" if normal else "qr"
+    used = "normal" if normal else "qr"
     if stage == SOLVED:
         return (
             None,
             None,
-            _with_errors(vectors[PARAMS], r, w, unit, roots[1], None, method, condition),
+            _with_errors(vectors[PARAMS], r, w, unit, roots[1], None, used, condition),
         )
     design = Design(X, intercept, vectors[CENTRE, :width], vectors[SPREAD, :width], w, unit)
-    factors = Factorisation(method, vectors[THETA], roots[0], vectors[LENGTHS], condition, triangle)
-    return design, factors, None
+    factors = Factorisation(used, vectors[THETA], roots[0], vectors[LENGTHS], condition, triangle)
+    return design, full_rank_by_svd(factors) if method == "svd" else factors, None
 
 
 def require_full_rank(data: LinearData, design: Design | None = None) -> Factorisation:
@@ -163,20 +165,30 @@ def factorise(
     to the SVD if the rank is in doubt. Leave y out if only the factors are wanted.
     """
     if y is None:
-        return _factorise(design, np.zeros(design.m), method, limit)
+        return factorise_standard(design, np.zeros(design.m), method, limit)
     # y is centred where X is, and scaled so that no product overflows.
     response = standard_response(design, y, centred=largest(design.centre) > 0)
-    factors = _factorise(design, response.y, method, limit)
+    return _for_the_user(response, method, limit)
+
+
+def _for_the_user(
+    response: Response, method: str, limit: float, products: Floats | None = None
+) -> Factorisation:
+    factors = factorise_standard(response.design, response.y, method, limit, products)
     restore_response(factors.theta, factors.triangle, response.unit, response.level)
     return factors
 
 
 def triangulate(
-    design: Design, y: Floats, method: str = "auto", limit: float = WELL_CONDITIONED
+    design: Design,
+    y: Floats,
+    method: str = "auto",
+    limit: float = WELL_CONDITIONED,
+    products: Floats | None = None,
 ) -> tuple[Factorisation, bool]:
     """The normal equations if they are sound, or else QR, and whether the rank is clearly full."""
     if method in ("auto", "normal"):
-        factors = by_normal_equations(normal_equations(design, y))
+        factors = by_normal_equations(normal_equations(design, y) if products is None else products)
         if factors and factors.condition <= limit and clearly_full_rank(design, factors):
             return factors, True
     factors = by_qr(triangle_of(design, y))
@@ -190,10 +202,17 @@ def triangle_for(A: Floats, weights: Floats | None = None) -> Floats:
     return triangle * design.weight_unit**0.5
 
 
-def _factorise(design: Design, y: Floats, method: str, limit: float) -> Factorisation:
+def factorise_standard(
+    design: Design,
+    y: Floats,
+    method: str = "auto",
+    limit: float = WELL_CONDITIONED,
+    products: Floats | None = None,
+) -> Factorisation:
+    """`factorise`, for a y that is centred and scaled, and whose ``products`` may be known."""
     if design.m < design.n:
         return by_svd(design, design.weighted_rows(y, slice(None)).copy())
-    factors, full_rank = triangulate(design, y, method, limit)
+    factors, full_rank = triangulate(design, y, method, limit, products)
     if full_rank:
         return full_rank_by_svd(factors) if method == "svd" else factors
     by_singular_values = by_svd(design, factors.triangle)

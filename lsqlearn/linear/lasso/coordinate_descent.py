@@ -143,7 +143,8 @@ class LassoSolver:
         active, theta, r, g = self.active, self.theta, self.r, self.g
         while not settle(active, lam):
             pass
-        while _look_around(active, lam, theta, r, g, self._violations):
+        while _look_around(active, lam, g, self._violations):
+            _read_out(active, active.values, theta, r)
             before = self._measure("finish", lam, active.u, active.slack[0])
             k = int(active.size[0])
             affordable = math.isqrt(WORK_PER_CALL // len(r) + k * k) - k + 1
@@ -245,7 +246,7 @@ def _follow(
         lam, rounds = lams[k], 0
         while not settle(active, lam):
             pass
-        while _look_around(active, lam, theta, r, g, violations):
+        while _look_around(active, lam, g, violations):
             count, rounds = 0, rounds + 1
             for j in range(len(theta)):
                 if violations[j] > 0:
@@ -263,11 +264,8 @@ def _follow(
 
 
 @kernel(allocates=False)
-def _look_around(
-    active: ActiveSet, lam: Floats, theta: Floats, r: Floats, g: Floats, violations: Floats
-) -> bool:
-    """Fill in the rest from the active set. True if some other column has |gⱼ| > λⱼ."""
-    _read_out(active, active.values, theta, r)
+def _look_around(active: ActiveSet, lam: Floats, g: Floats, violations: Floats) -> bool:
+    """Fill in g and the violations. True if a column outside the active set has |gⱼ| > λⱼ."""
     wanted = False
     for j in range(len(g)):
         g[j] = dot(active.columns[j], active.u)

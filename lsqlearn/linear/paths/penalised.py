@@ -22,10 +22,10 @@ from lsqlearn.linalg.scaling import (
     Response,
     refuse_overflow,
     require_in_range,
-    standard_design,
     standard_response,
     unscaled_design,
 )
+from lsqlearn.linear.direct.normal_equations import standard_products
 from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, triangulate
 from lsqlearn.linear.ols import ols
 
@@ -116,10 +116,10 @@ def penalised(
     compress = compress and len(X) >= X.shape[1] + intercept
     if not compress:
         return _uncompressed(X, y, weights, intercept)
-    design = standard_design(floats(X, "X"), weights, intercept)
-    response = standard_response(design, y)
+    response, products = standard_products(floats(X, "X"), y, weights, intercept)
+    design = response.design
     squares = weighted_length(design.weights, response.y) ** 2
-    factors, full_rank = triangulate(design, response.y, limit=AS_GOOD_AS_QR)
+    factors, full_rank = triangulate(design, response.y, "auto", AS_GOOD_AS_QR, products)
     if (
         factors.method == "normal"
         and norm(factors.triangle[:, -1].copy()) ** 2 > NEARLY_ALL * squares

@@ -24,9 +24,9 @@ from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import ridge_triangle
 from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
 from lsqlearn.linalg.rank import clearly_full_rank, echelon
-from lsqlearn.linalg.scaling import refuse_overflow, standard_design, standard_response
+from lsqlearn.linalg.scaling import refuse_overflow
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute, inverse_of_triangle
-from lsqlearn.linear.direct.normal_equations import by_normal_equations, normal_equations
+from lsqlearn.linear.direct.normal_equations import by_normal_equations, standard_products
 from lsqlearn.linear.direct.qr import by_qr
 from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, WELL_CONDITIONED, triangle_for
@@ -155,9 +155,12 @@ def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
 
 def _by_normal_equations(data: LinearData, lam: float) -> tuple[Design, Floats, Floats] | None:
     """With many columns it is much quicker to add λ to their products. None if that is unsound."""
-    design = standard_design(floats(data.X, "X"), data.weights, data.intercept)
-    response, root_lam = standard_response(design, data.y), _root_lam(design, lam)
-    products = normal_equations(design, response.y)
+    response, products = standard_products(
+        floats(data.X, "X"), data.y, data.weights, data.intercept
+    )
+    if products is None:
+        return None
+    design, root_lam = response.design, _root_lam(response.design, lam)
     with np.errstate(all="ignore"):
         products[np.diag_indices(data.n)] += root_lam**2
         factors = by_normal_equations(products)
