@@ -112,7 +112,8 @@ class Design:
             entries = np.concatenate([entries, np.ones(self.m)])
             rows = np.concatenate([rows, np.arange(self.m, dtype=rows.dtype)])
             starts = np.append(starts, starts[-1:] + self.m)
-        entries *= np.sqrt(self.weights).take(rows)
+        root_weights = np.sqrt(self.weights)
+        entries *= root_weights.take(rows) if np.ptp(root_weights) else root_weights[0]
         return csc_array((entries, rows, starts), shape=(self.m, self.n))
 
     def times(self, standard: Floats) -> Floats:

@@ -123,7 +123,12 @@ def iterative_fit(
         elif not converged:
             reason = f"The gradient is small, but X is too ill-conditioned to trust that. {_MEND}"
 
-    residuals, gradient = residuals_and_gradient(A.design, data.y, params, None, 1 / response.unit)
+    if sigma is None:
+        residuals = (A.times(rows[-1].theta) / A.row_scale - response.y) * response.unit
+    else:
+        residuals, gradient = residuals_and_gradient(
+            A.design, data.y, params, None, 1 / response.unit
+        )
     if more:  # the corrections get one row between them
         slope = largest(gradient) / A.design.weights.sum()
         length = norm(A.row_scale * residuals) / response.unit

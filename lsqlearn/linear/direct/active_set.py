@@ -59,14 +59,8 @@ LEAST, CLEARED, FLOOR = range(3)
 def within_bounds(columns: Floats, b: Floats, limits: Floats) -> Floats:
     """The θ within ``limits`` (2, n) that minimises ‖Aθ − b‖. ``columns`` (n, k) is Aᵀ."""
     (n, k), most = columns.shape, min(columns.shape)
-    whole = np.zeros(most + 1 + n, np.int64)
-    basis = Basis(
-        np.empty((most, k)),
-        np.empty((most, most)),
-        whole[:most],
-        whole[most : most + 1],
-        whole[most + 1 :],
-    )
+    places = np.zeros(most, np.int64), np.zeros(1, np.int64), np.zeros(n, np.int64)
+    basis = Basis(np.empty((most, k)), np.empty((most, most)), *places)
     theta, r, memory = np.empty(n), b.copy(), Memory(np.empty(n), np.zeros(n), np.empty(3))
     _set_out(columns, limits, theta, r, memory)
     with Progress("bounded least squares") as progress:

@@ -26,6 +26,9 @@ from lsqlearn.linear.direct.solve import standard_factors
 
 MOST_DENSE_ENTRIES = 2**28  # 2 GB
 
+# The best θ if there were no bounds, and the root of its covariance.
+Minimum = tuple[Floats, Floats]
+
 
 def involves_last(limits: Floats, equations: Equations | None) -> bool:
     """Whether the last parameter is constrained. If it is the intercept, X cannot be centred."""
@@ -34,15 +37,17 @@ def involves_last(limits: Floats, equations: Equations | None) -> bool:
 
 
 def constrained_fit(data: LinearData, limits: Floats, equations: Equations | None) -> Fit:
-    design, rows, root = _reduced(data, centred=not involves_last(limits, equations))
+    design, rows, free = _reduced(data, centred=not involves_last(limits, equations))
     A, b, units = rows[:, :-1], rows[:, -1].copy(), design.units
     standard_limits, converged = limits * units, True
-    if equations is None:
-        theta = within_bounds(A.T.copy(), b, standard_limits)
-    else:
+    if equations is not None:
         equations = Equations(equations.C / units, equations.d)
-        theta, root = _on_equations(design, A, b, equations, data.names, np.isinf(limits).all())
-        if root is None or ((theta < standard_limits[0]) | (theta > standard_limits[1])).any():
+        free = _on_equations(design, A, b, equations, data.names, np.isinf(limits).all())
+    theta, root = free or (b, None)
+    if root is None or not _is_within(theta, standard_limits):
+        if equations is None:
+            theta = within_bounds(A.T.copy(), b, standard_limits)
+        else:
             theta, converged = within_bounds_and_equations(A, b, standard_limits, equations)
             converged = converged and equations.hold_at(theta, norm(theta))
 
@@ -72,8 +77,14 @@ def constrained_fit(data: LinearData, limits: Floats, equations: Equations | Non
     )  # fmt: skip
 
 
-def _reduced(data: LinearData, centred: bool) -> tuple[Design, Floats, Floats | None]:
-    """The design, at most n rows [A b] with the same minimum, and A⁻¹ if the rank is full."""
+def _is_within(theta: Floats, limits: Floats) -> bool:
+    return all(
+        low <= x <= high for x, low, high in zip(theta.tolist(), *limits.tolist(), strict=True)
+    )
+
+
+def _reduced(data: LinearData, centred: bool) -> tuple[Design, Floats, Minimum | None]:
+    """The design, at most n rows [A b] with the same minimum, and that if it is unique."""
     X, intercept = data.X, data.intercept and centred
     if not isinstance(X, np.ndarray):
         if data.m * data.n > MOST_DENSE_ENTRIES:
@@ -87,7 +98,7 @@ def _reduced(data: LinearData, centred: bool) -> tuple[Design, Floats, Floats | 
         design = standard_design(X, data.weights, intercept)
         return design, design.weighted_rows(data.y, slice(None)), None
     design, factors = standard_factors(X, data.y, data.weights, intercept)
-    return design, factors.triangle, factors.root if factors.null is None else None
+    return design, factors.triangle, (factors.theta, factors.root) if factors.null is None else None
 
 
 def _uncertainty(design: Design, root: Floats, length: float) -> Uncertainty:
@@ -99,8 +110,8 @@ def _uncertainty(design: Design, root: Floats, length: float) -> Uncertainty:
 
 def _on_equations(
     design: Design, A: Floats, b: Floats, equations: Equations, names: Any, must_be_unique: Any
-) -> tuple[Floats, Floats | None]:
-    """The minimum without bounds, and the root of its covariance, or None if it is not unique."""
+) -> Minimum | None:
+    """None if it is not unique."""
     start, N, others = eliminated(equations)
     redundant = len(others) + len(equations.d) > len(start)
     if redundant and not equations.hold_at(start, norm(start)):
@@ -110,13 +121,13 @@ def _on_equations(
     reduced = A @ N
     if len(others) > len(A):
         if not must_be_unique:
-            return start, None
+            return None
         reduced = np.vstack([reduced, np.zeros((len(others) - len(A), len(others)))])
     U, singular, Vt = thin_svd(reduced)
     directions, rounding = N @ Vt.T, column_rounding(design, row_lengths(A.T))
     if (lost := singular <= 4 * row_lengths(directions.T * rounding)).any():
         if not must_be_unique:
-            return start, None
+            return None
         null = directions[:, lost]
         null = design.to_user(np.where(np.abs(null) > 1e-8, null, 0.0))
         raise collinearity_error(null, names, design.intercept)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import EPS, Floats, Ints
+from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
 from lsqlearn.linalg.updating import append_column, remove_column, split
@@ -67,17 +67,26 @@ def empty_set(columns: Floats, y: Floats) -> ActiveSet:
 
 def start_from(active: ActiveSet, theta: Floats) -> None:
     """Take the values of θ, for as many of its columns as are clearly independent."""
-    for position in np.flatnonzero(theta[active.members[: active.size[0]]] == 0)[::-1]:
-        _leave(active, position)
-    others = np.abs(theta)
-    others[active.members[: active.size[0]]] = 0.0
-    newcomers = np.flatnonzero(others)
+    used = theta.nonzero()[0]
     # The likeliest to leave go last, where leaving is cheapest.
-    for j in newcomers[np.argsort(-others[newcomers])].tolist():
-        _join_if_new(active, j)
-    k = active.size[0]
-    active.values[:k] = theta[active.members[:k]]
-    active.signs[:k] = np.sign(active.values[:k])
+    _take_values(active, theta, used[(-np.abs(theta[used])).argsort()], np.zeros(len(theta), bool))
+
+
+@kernel(allocates=False)
+def _take_values(active: ActiveSet, theta: Floats, used: Ints, is_member: Flags) -> None:
+    for position in range(active.size[0] - 1, -1, -1):
+        is_member[active.members[position]] = True
+        if theta[active.members[position]] == 0:
+            _leave(active, position)
+    for j in used:
+        k = active.size[0]
+        if not is_member[j] and k < len(active.members):
+            new = split(active.Qt, active.columns[j], active.inside[:k], active.outside)
+            if new > CLEARLY_NEW:
+                _append(active, j, new)
+    for i in range(active.size[0]):
+        active.values[i] = theta[active.members[i]]
+        active.signs[i] = math.copysign(1.0, active.values[i])
 
 
 @kernel(allocates=False)
@@ -191,14 +200,6 @@ def _first_to_vanish(values: Floats, signs: Floats, direction: Floats) -> tuple[
         if direction[i] * signs[i] < 0 and abs(values[i] / direction[i]) < reach:
             position, reach = i, abs(values[i] / direction[i])
     return position, reach
-
-
-@kernel(allocates=False)
-def _join_if_new(active: ActiveSet, j: int) -> None:
-    k = active.size[0]
-    new = split(active.Qt, active.columns[j], active.inside[:k], active.outside)
-    if new > CLEARLY_NEW and k < len(active.members):
-        _append(active, j, new)
 
 
 @kernel(allocates=False)
