@@ -96,6 +96,9 @@ def usual_inputs() -> list[Data]:
 
 
 def irls_jobs() -> Iterator[Job]:
+    data = spoilt(TINY)
+    peers = {"statsmodels RLM": rlm(data)}
+    yield Job("irls, Huber, parameters only", data.label, params_of(lsq.irls, data), peers, 1e-6)
     for data in [*usual_inputs(), spoilt(WIDE)]:
         ours, peers = with_errors(lsq.irls, data), {"statsmodels RLM": rlm(data)}
         # This one takes its scale by another rule.
@@ -169,7 +172,7 @@ def ssr3_jobs() -> Iterator[Job]:
 
 
 def robust_fit_jobs() -> Iterator[Job]:
-    for data in usual_inputs()[:4]:
+    for data in [*usual_inputs()[:4], spoilt((200, 5), 0.0), spoilt((200, 5), 0.35)]:
         # Against a few wrong y, Tukey's loss from least squares gets the same fit with its errors.
         peers = {"statsmodels RLM": rlm(data, norms.TukeyBiweight())}
         bare = {"RANSACRegressor": ransac_regressor(data)}

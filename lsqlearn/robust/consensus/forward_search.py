@@ -27,16 +27,18 @@ GAP = 2.62
 WIDEST = 4.0
 # A row is far from a sheet beyond this many times its noise.
 FAR = 2 * WIDEST
-# It widens only while rows are this many times as dense as the outliers further out.
-DENSER = 2
+# It widens only while rows are this many times as dense as the outliers further out, which
+# may be much sparser than those nearby.
+DENSER = 4
 # A sheet is as tight as another if its noise is at most this many times theirs, besides chance.
 AS_TIGHT = 1.03
 # It takes the place of the other if it gains this many rows for each that it gives up.
 GAIN_PER_LOSS = 8
 # Inside a sheet, a plane is grown only if its nearest rows are this much nearer than the sheet's.
 TIGHTER = 0.7
-# The shares of clean data that may show a gap, one row too far out, or a given number together.
-FALSE_GAPS, FALSE_ALONE, FALSE_ALARMS = 0.01, 0.02, 0.05
+# The share of clean data that may show a gap. For k rows that are too far out together, k + 1 times
+# this is allowed, as the choices of k overlap more and more, and their count overstates the chance.
+FALSE_ALARMS = 0.01
 # So many rows may mask each other, if no more than so many are to spare.
 MOST_MASKED, MOST_TO_MASK = 6, 100
 MOST_REFITS = 30
@@ -132,7 +134,7 @@ class ForwardSearch:
             if not (squares := float(r @ r)) > (spare - count) * rows.rounding**2:
                 break
             chance = log_choose(m, count) + _log_f_tail(squares / whole, count, spare - count)
-            chances.append(chance - math.log(FALSE_ALONE if count == 1 else FALSE_ALARMS))
+            chances.append(chance - math.log(FALSE_ALARMS * (count + 1)))
         if not (count := chances.index(min(chances))):
             return sheet
         members = sheet.members.copy()
@@ -225,7 +227,7 @@ def significant_gaps(m: int, n: int, counts: Ints) -> Floats:
     # The rows left out share the fit's error, and so miss together. Simulation sets this term.
     log_ways += 1.5 * n * (m - k) / k
     # The false alarms are shared among all k, with least for those that would waste most rows.
-    log_ways += np.log((m - k) ** 2 / FALSE_GAPS)
+    log_ways += np.log((m - k) ** 2 / FALSE_ALARMS)
     allowance = 2 * (log_ways + (m - k) * log_beyond) / (k - n)
     # Newton's method on s² − 1 − log s² = allowance, in log s², approaches the root from below.
     target = np.maximum(allowance, 1e-6)
