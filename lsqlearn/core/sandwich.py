@@ -9,16 +9,21 @@ Everything is worked in the ``basis`` Q = X·root, where root·rootᵀ = (XᵀWX
 weighted fit left. Then QᵀWQ = I, and neither units nor ill-conditioning remain.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.losses import Loss
+from lsqlearn.core.kernel import compilable, compiled_as, kernel
+from lsqlearn.core.losses import Loss, weight
+from lsqlearn.core.matrices import clipped_power, outer_sum, row_products, times
 from lsqlearn.core.reweighting import Iterate
 from lsqlearn.core.scale import INLIER_SCALES
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
+from lsqlearn.core.vectors import add_multiple, copy_into, dot
 
 # ψ′ is taken over this many standard errors of the fitted value, to each side of the residual.
 REACH, REACH_ROUNDS = 2.0, 3
@@ -41,6 +46,10 @@ LEAST_STIFFNESS = 0.1
 CHOSEN_DOF, FEWEST_DOF = 0.5, 2.5
 # How far classical standard errors may fall below the weighted ones before they are given up.
 MOST_UNDERSTATEMENT = 1.5
+# Up to these sizes, loops are quicker than calls of BLAS and LAPACK.
+FEW_COLUMNS, FEW_ENTRIES = 16, 1_000_000
+# Sizes are cut off here, so that their squares do not overflow.
+HUGE = 1e100
 
 
 def robust_uncertainty(
@@ -68,15 +77,16 @@ def robust_uncertainty(
     if scale == 0:
         return Uncertainty(root, 0.0, spare, null)
     weighted = Uncertainty(root, scale, len(w) - root.shape[1], null)
-    u = np.copysign(np.minimum(np.abs(point.r) / scale, 1e100), point.r)
     if cov == "classical":
-        return _classical(weighted, basis, u, w, loss)
-
-    def psi(v: Floats) -> Floats:
-        return loss.weigh(v, 1.0)[0] * v
-
-    found = sandwich(weighted, basis, u, w, psi, (1e-3, 1e6 if loss.convex else 1.0))
+        return _classical(weighted, basis, np.clip(point.r / scale, -HUGE, HUGE), w, loss)
+    found = sandwich(weighted, basis, point.r / scale, w, loss, reaches_of(loss.convex))
     return found if loss.convex else after_choosing(found)
+
+
+@compilable(allocates=False)
+def reaches_of(convex: bool) -> tuple[float, float]:
+    """The least and the most over which a loss's ψ′ is taken, to each side of a residual."""
+    return 1e-3, 1e6 if convex else 1.0
 
 
 def after_choosing(found: Uncertainty) -> Uncertainty:
@@ -86,114 +96,202 @@ def after_choosing(found: Uncertainty) -> Uncertainty:
     return replace(found, param_dof=np.maximum(CHOSEN_DOF * found.param_dof, least))
 
 
-class _Basis:
-    """The rows xᵢ of Q, and the sums and forms that are made of them."""
-
-    def __init__(self, basis: Floats) -> None:
-        self.columns = np.ascontiguousarray(basis.T)
-        self._work = np.empty_like(self.columns)
-        self.remoteness = np.minimum(self._against(self.columns), 1e100)  # xᵀ(XᵀWX)⁻¹x
-
-    def outer_sum(self, factors: Floats) -> Floats:
-        """Σ factorᵢ·xᵢxᵢᵀ"""
-        return np.multiply(self.columns, factors, out=self._work).dot(self.columns.T)
-
-    def forms(self, matrix: Floats) -> Floats:
-        """xᵢᵀ·matrix·xᵢ, for each row."""
-        return self._against(matrix.dot(self.columns, out=self._work))
-
-    def _against(self, columns: Floats) -> Floats:
-        return np.einsum("ji,ji->i", columns, self.columns)
-
-
 @np.errstate(all="ignore")
 def sandwich(
     weighted: Uncertainty,
     basis: Floats,
     u: Floats,
     w: Floats,
-    psi: Callable[[Floats], Floats],
+    psi: Loss | Callable[[Floats], Floats],
     reaches: tuple[float, float],
     farthest: float = 0.0,
 ) -> Uncertainty:
     """Mend the uncertainty of a weighted fit. u has its residuals, in units of its noise.
 
-    ``reaches`` are the least and the most over which ψ′ is taken, to each side of a residual.
     ``farthest`` is the largest |u| of any rows that were left out of these arrays.
     """
-    Q, heaviest, sizes = _Basis(basis), w.max(), np.abs(u)
-    h, trust = np.minimum(w * Q.remoteness, 1.0), w / heaviest  # h holds the leverages
-    spare = max(float(trust.dot(1 - h)), 1e-9)
-    farthest = min(max(farthest, float(sizes.max())), 1e100)
-    spread = filling = _filling(Q, u, trust, psi, h, spare, farthest)
+    Q, root, dof = np.ascontiguousarray(basis.T), weighted.root.copy(), np.empty(len(weighted.root))
+    u, is_small = u.copy(), len(Q) <= FEW_COLUMNS and Q.size <= FEW_ENTRIES
+    if is_small and isinstance(psi, Loss) and psi.code is not None:
+        built_in = psi.code, psi.tuning
+        mend_all(Q[None], u[None], w[None], built_in, reaches, farthest, root[None], dof)
+    else:
+        mend(Q, u, w, psi, reaches, farthest, root, dof)
+    return Uncertainty(
+        root, weighted.noise, weighted.dof, weighted.null, np.fmin(dof, weighted.dof)
+    )
+
+
+@kernel
+def mend_all(
+    bases: Floats,
+    U: Floats,
+    W: Floats,
+    psi: tuple[int, float],
+    reaches: tuple[float, float],
+    farthest: float,
+    roots: Floats,
+    dof: Floats,
+) -> None:
+    """`mend` compiled, for a stack of fits. ``psi`` is a built-in loss's code and its constant."""
+    for k in range(len(roots)):
+        mend(bases[k], U[k], W[k], psi, reaches, farthest, roots[k], dof)
+
+
+@compilable()
+def mend(
+    Q: Floats,
+    u: Floats,
+    w: Floats,
+    psi: Any,
+    reaches: tuple[float, float],
+    farthest: float,
+    root: Floats,
+    dof: Floats,
+) -> None:
+    """Turn ``root`` into the sandwich's, and fill ``dof`` if it is not empty. Q is (k, m)."""
+    remoteness, work = row_products(Q, Q), np.empty((4, len(u)))  # xᵀ(XᵀWX)⁻¹x
+    h, first, second, third = work[0], work[1], work[2], work[3]
+    heaviest, spare, farthest = _leverages(u, w, remoteness, farthest, h, first, second)
+    fewness = row_products(times(outer_sum(Q, first), Q), Q)
+    own, doubt = _pulls(psi, u), _pulls(psi, second)
+    pooled = _variances(w, heaviest, h, remoteness, fewness, len(Q), spare, farthest, own, doubt)
+    B = outer_sum(Q, own)
+    doubted = clipped_power(outer_sum(Q, doubt), 1.0, 0.0, MOST_DOUBT * pooled)
+    for j in range(len(B)):
+        add_multiple(B[j], 1.0, doubted[j])
 
     # Where few rows bear on a parameter, ψ′ at the fit itself is a matter of luck. So it is taken
     # over the stretch in which the fit might lie.
-    seen, rounding = REACH**2 * (1 - h), 1e-6 * sizes
-    softest = -MOST_SOFTENING / (Q.remoteness * (1 + Q.remoteness))
+    cov = give = B
     for _ in range(REACH_ROUNDS):
-        reach = np.sqrt(seen * Q.forms(spread.dot(spread.T)))
-        reach = np.minimum(np.fmax(reach, reaches[0]), reaches[1]) + rounding
-        slopes = np.maximum((psi(u + reach) - psi(u - reach)) / (reach + reach), softest)
-        stiffness, axes = _eigen(Q.outer_sum(slopes))
-        give = (axes / np.maximum(stiffness, LEAST_STIFFNESS * heaviest)).dot(axes.T)  # A⁻¹
-        spread = give.dot(filling)
+        _stretches(u, h, row_products(times(cov, Q), Q), reaches, first, second)
+        _slopes(first, second, _pulls(psi, first), _pulls(psi, second), remoteness, third)
+        give = clipped_power(outer_sum(Q, third), -1.0, LEAST_STIFFNESS * heaviest, math.inf)
+        cov = times(times(give, B), give)  # A⁻¹BA⁻¹
 
-    root = weighted.root
-    directions = root / np.abs(root).max(axis=1, keepdims=True, initial=1e-300)
-    dof = _satterthwaite(directions.dot(give).dot(Q.columns), w, h, spare, farthest)
-    dof = np.fmin(np.maximum(dof, 1.0), weighted.dof)
-    return Uncertainty(root.dot(spread), weighted.noise, weighted.dof, weighted.null, dof)
+    response = times(root, give)
+    _satterthwaite(times(response[: len(dof)], Q), w, h, spare, farthest, dof)
+    mended = times(response, clipped_power(B, 0.5, 0.0, math.inf))
+    for j in range(len(root)):
+        copy_into(root[j], mended[j])
 
 
-def _filling(
-    Q: _Basis,
-    u: Floats,
-    trust: Floats,
-    psi: Callable[[Floats], Floats],
-    h: Floats,
+def _built_in_pulls(psi: tuple[int, float], u: Floats) -> Floats:
+    pulls = np.empty(len(u))
+    for i in range(len(u)):
+        pulls[i] = weight(psi[0], u[i], psi[1]) * u[i]
+    return pulls
+
+
+@compiled_as(_built_in_pulls)
+def _pulls(psi: Any, u: Floats) -> Floats:
+    if type(psi) is tuple:  # with the compiler off
+        return _built_in_pulls(psi, u)
+    return psi.psi(u) if isinstance(psi, Loss) else psi(u)
+
+
+@kernel(allocates=False, reorder_sums=True)
+def _leverages(
+    u: Floats, w: Floats, remoteness: Floats, far: float, h: Floats, trusted: Floats, near: Floats
+) -> tuple[float, float, float]:
+    """Fill in the leverages h, the same times each row's trust, and u at a doubtful scale.
+
+    Returns the greatest weight, the degrees of freedom to spare, and the greatest |u|.
+    """
+    heaviest = spare = 0.0
+    for i in range(len(u)):
+        u[i], remoteness[i] = min(max(u[i], -HUGE), HUGE), min(remoteness[i], HUGE)
+        heaviest, far = max(heaviest, w[i]), max(far, abs(u[i]))
+    for i in range(len(u)):
+        h[i], trust = min(w[i] * remoteness[i], 1.0), w[i] / heaviest
+        trusted[i], near[i] = trust * h[i], u[i] / DOUBTFUL
+        spare += trust * (1 - h[i])
+    return heaviest, max(spare, 1e-9), min(far, HUGE)
+
+
+@kernel(allocates=False)
+def _variances(
+    w: Floats,
+    heaviest: float,
+    leverages: Floats,
+    remoteness: Floats,
+    fewness: Floats,
+    k: int,
     spare: float,
     farthest: float,
-) -> Floats:
-    """A square root of B, with the allowances that small samples need."""
-    pulls, remoteness = psi(u) ** 2, Q.remoteness
-    pooled = pulls.sum() / spare
-    # A row draws the fit towards itself, which leaves 1 − h of its variance to be seen in ψ².
-    # Times 1 + h, that is all but h² of it, and the other rows must speak for what is left.
-    own, borrowed = pulls * (1 + h), h * h * trust * pooled
-    if h.max() > LONE:
-        # A lone far row may also be the noisiest, and then only (1 − h)² is seen.
-        own /= (1 - np.clip(1.2 * (h - LONE), 0, 0.7)) ** 2
-        # A row that all but fixes its own fit may be as far off as any other was seen to be. All
-        # that vouches for it is how nearly the others predict it.
-        missed = pulls / (1 - h) ** 2 + pooled / (1 - h)
-        unseen = np.minimum(missed, farthest**2 - INLIER_SCALES**2)
-        own = np.where((h > UNCHECKED) & (h < 1 - 1e-9), np.maximum(own, unseen), own)
-    own *= 1 + len(Q.columns) / len(u)  # the weights were fitted to these residuals too
+    own: Floats,
+    doubt: Floats,
+) -> float:
+    """Turn ψ, and ψ at a doubtful scale, into the two parts of B. Returns the pooled variance."""
+    pooled, strongest = dot(own, own) / spare, 0.0
+    for i in range(len(w)):
+        strongest = max(strongest, own[i] * own[i])
+    for i in range(len(w)):
+        # A row draws the fit towards itself, which leaves 1 − h of its variance to be seen in ψ².
+        # Times 1 + h, that is all but h² of it, and the other rows must speak for what is left.
+        pull, h, remote = own[i] * own[i], leverages[i], remoteness[i]
+        variance, borrowed = pull * (1 + h), h * h * w[i] / heaviest * pooled
+        if h > LONE:  # a lone far row may also be the noisiest, and then only (1 − h)² is seen
+            seen = 1 - min(1.2 * (h - LONE), 0.7)
+            variance /= seen * seen
+        if UNCHECKED < h < 1 - 1e-9:
+            # A row that all but fixes its own fit may be as far off as any other was seen to be.
+            # All that vouches for it is how nearly the others predict it.
+            missed = (pull / (1 - h) + pooled) / (1 - h)
+            variance = max(variance, min(missed, farthest * farthest - INLIER_SCALES**2))
+        own[i] = variance * (1 + k / len(w)) + borrowed  # the weights were fitted to these too
 
-    # One of a few rows that is rejected, but not by far, may only show that they are all noisy.
-    doubt = DOUBTFUL**2 * np.maximum(psi(u / DOUBTFUL) ** 2 - pulls, 0.0)
-    # The mean leverage of the rows that decide its fit is 1 over their number.
-    fewness = Q.forms(Q.outer_sum(trust * h)) / remoteness
-    doubt *= np.fmin(FEW * fewness, 1.0) * np.minimum(FEW * remoteness, 1 / remoteness)
-    doubted = _square_root(Q.outer_sum(np.minimum(doubt, 2 * pulls.max())), MOST_DOUBT * pooled)
-    return _square_root(Q.outer_sum(own + borrowed) + doubted.dot(doubted.T))
+        # One of a few rows that is rejected, but not by far, may only show that they are all noisy.
+        # The mean leverage of the rows that decide its fit is 1 over their number.
+        extra = DOUBTFUL**2 * max(doubt[i] * doubt[i] - pull, 0.0)
+        few = FEW * fewness[i] / remote
+        extra *= (few if few < 1 else 1.0) * min(FEW * remote, 1 / remote)
+        doubt[i] = min(extra, 2 * strongest)
+    return pooled
 
 
-def _satterthwaite(influence: Floats, w: Floats, h: Floats, spare: float, far: float) -> Floats:
-    """How many rows, in effect, each parameter's variance is a mean of. Destroys ``influence``.
+@kernel(allocates=False)
+def _stretches(
+    u: Floats, h: Floats, variances: Floats, reaches: tuple[float, float], low: Floats, high: Floats
+) -> None:
+    for i in range(len(u)):
+        reach = REACH * math.sqrt((1 - h[i]) * variances[i])
+        reach = min(reach if reach > reaches[0] else reaches[0], reaches[1]) + 1e-6 * abs(u[i])
+        low[i], high[i] = u[i] - reach, u[i] + reach
 
-    A row counts for more than its influence², in case the rows that matter most are the noisiest.
+
+@kernel(allocates=False)
+def _slopes(
+    low: Floats, high: Floats, at_low: Floats, at_high: Floats, remoteness: Floats, slopes: Floats
+) -> None:
+    for i in range(len(low)):
+        softest = -MOST_SOFTENING / (remoteness[i] * (1 + remoteness[i]))
+        slopes[i] = max((at_high[i] - at_low[i]) / (high[i] - low[i]), softest)
+
+
+@kernel(allocates=False, reorder_sums=True)
+def _satterthwaite(
+    influence: Floats, w: Floats, h: Floats, spare: float, far: float, dof: Floats
+) -> None:
+    """How many rows, in effect, each parameter's variance is a mean of.
+
+    A row counts as its influence to the power 2⅝, and not 2, in case the rows that matter most
+    are the noisiest.
     """
-    shares = np.abs(influence, out=influence)
-    shares *= w
-    shares /= shares.max(axis=1, keepdims=True)
-    shares **= 2.6
-    total, borrowed = shares.sum(axis=1), shares.dot(h * h)
-    doubt = (1 + h) ** 2 * (1 - h)
-    if far > INLIER_SCALES:  # then the noise of a row that stands alone is anyone's guess
-        doubt[(h > ALONE) & (h < 1 - 1e-9)] = 1.0
-    return total**2 / (np.square(shares, out=shares).dot(doubt) + borrowed**2 / spare)
+    for j in range(len(dof)):
+        greatest = total = borrowed = squares = 0.0
+        for i in range(len(w)):
+            greatest = max(greatest, abs(influence[j, i]) * w[i])
+        for i in range(len(w)):
+            share = abs(influence[j, i]) * w[i] / greatest
+            share *= share * math.sqrt(share * math.sqrt(math.sqrt(share)))
+            # If there is any outlier, the noise of a row that stands alone is anyone's guess.
+            is_alone = far > INLIER_SCALES and ALONE < h[i] < 1 - 1e-9
+            total, borrowed = total + share, borrowed + share * h[i] * h[i]
+            squares += share * share * (1.0 if is_alone else (1 + h[i]) * (1 - h[i] * h[i]))
+        rows = total * total / (squares + borrowed * borrowed / spare)
+        dof[j] = max(rows, 1.0) if greatest > 0 else math.inf
 
 
 def _classical(
@@ -217,15 +315,3 @@ def _classical(
     if (sizes[0] <= MOST_UNDERSTATEMENT * sizes[1]).all():
         root = plain
     return Uncertainty(root * factor, weighted.noise, weighted.dof, weighted.null)
-
-
-def _square_root(symmetric: Floats, most: float = np.inf) -> Floats:
-    values, axes = _eigen(symmetric)
-    return axes * np.sqrt(np.minimum(np.maximum(values, 0.0), most))
-
-
-def _eigen(symmetric: Floats) -> tuple[Floats, Floats]:
-    from scipy.linalg.lapack import dsyevd  # on a small matrix, three times as quick as NumPy's
-
-    values, axes, _ = dsyevd(symmetric)
-    return values, axes

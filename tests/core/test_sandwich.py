@@ -73,3 +73,11 @@ def test_the_designs_cross_every_three_choices():
     for design in coverage.designs(everything=True):
         assert any(set(design[:3]) <= each for each in chosen)
         assert any(set(design[2:]) <= each for each in chosen)
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
+def test_loops_and_lapack_give_the_same_errors(loss, monkeypatch):
+    X, y = replicates(0, 30, 3)
+    looped = lsq.irls(X, y, loss=loss).confidence_intervals()
+    monkeypatch.setattr("lsqlearn.core.sandwich.FEW_COLUMNS", 0)
+    np.testing.assert_allclose(lsq.irls(X, y, loss=loss).confidence_intervals(), looped, rtol=1e-10)

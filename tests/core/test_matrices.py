@@ -1,0 +1,13 @@
+import numpy as np
+import pytest
+
+from lsqlearn.core.matrices import _clipped_power, clipped_power
+
+
+@pytest.mark.parametrize("form", [clipped_power, _clipped_power], ids=["LAPACK", "Jacobi"])
+@pytest.mark.parametrize("values", [[2.0], [-1, 0, 1e-9, 3, 3, 50], [4, 4, 4]], ids=str)
+def test_eigenvalues_are_clipped_before_the_power_is_taken(form, values):
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(values),) * 2))[0]
+    S = axes * values @ axes.T
+    expected = axes / np.clip(values, 0.1, 10) @ axes.T
+    np.testing.assert_allclose(form((S + S.T) / 2, -1.0, 0.1, 10.0), expected, atol=1e-12)
