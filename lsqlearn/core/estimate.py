@@ -156,7 +156,7 @@ class Estimate:
     @cached_property
     def stderr(self) -> Floats | None:
         """Standard errors: infinite where the data cannot tell, None where theory gives none."""
-        return self.uncertainty.stderr() if self.uncertainty else None
+        return found.stderr() if (found := self.uncertainty) else None
 
     @cached_property
     def cov(self) -> Floats | None:

@@ -84,7 +84,7 @@ def percentiles(fit: Estimate, samples: Floats, level: float) -> Floats:
     absolute = fit.likelihood is not None and fit.likelihood.absolute
     tail = ndtr(stdtrit(np.inf if absolute else spare_rows(fit, "bootstrap"), (1 - level) / 2))
     failed = np.isnan(samples).any(axis=1)
-    share = np.count_nonzero(failed) / len(failed)
+    share = np.count_nonzero(failed) / len(samples)
     if share > (1 - level) / 2:
         raise ValueError(
             f"{failed.sum()} of {len(samples)} resamples gave no answer, which is too many to "

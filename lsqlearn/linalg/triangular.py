@@ -52,12 +52,17 @@ def forward_substitute(R: Floats, b: Floats) -> None:
 
 
 @kernel(allocates=False)
-def invert_triangle(R: Floats, columns: Floats) -> None:
-    """Fill ``columns`` (n, n) with those of R[:n, :n]⁻¹, so that it holds the transpose."""
-    for j in range(len(columns)):
-        for i in range(len(columns)):
-            columns[j, i] = 1.0 if i == j else 0.0
-        back_substitute(R, columns[j, : j + 1])
+def invert_triangle(R: Floats, inverse: Floats) -> None:
+    """Fill ``inverse`` (n, n) with R[:n, :n]⁻¹: back substitution on all of I at once."""
+    n = len(inverse)
+    for j in range(n - 1, -1, -1):
+        row = inverse[j]
+        for k in range(n):
+            row[k] = 1.0 if k == j else 0.0
+        for k in range(j + 1, n):
+            add_multiple(row, -R[j, k], inverse[k])
+        for k in range(j, n):
+            row[k] /= R[j, j]
 
 
 def inverse_of_triangle(R: Floats) -> Floats:
@@ -68,6 +73,5 @@ def inverse_of_triangle(R: Floats) -> Floats:
 
         inverse, singular = dtrtri(R[:, :n].T, lower=True)
         return np.full((n, n), np.inf) if singular else np.ascontiguousarray(inverse.T)
-    columns = np.empty((n, n))
-    invert_triangle(R, columns)
-    return columns.T.copy()
+    invert_triangle(R, inverse := np.empty((n, n)))
+    return inverse

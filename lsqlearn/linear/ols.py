@@ -28,16 +28,15 @@ from lsqlearn.linear.cg.cgls import products_stay_sparse
 from lsqlearn.linear.cg.conjugate_gradients import iterative_fit
 from lsqlearn.linear.direct.constrained import constrained_fit, involves_last
 from lsqlearn.linear.direct.equations import Equations, checked_equations
-from lsqlearn.linear.direct.generalised import generalised_fit
-from lsqlearn.linear.direct.hc3 import hc3
-from lsqlearn.linear.direct.solve import (
+from lsqlearn.linear.direct.factorise import (
     WELL_CONDITIONED,
     factorise,
     refuse_collinear,
     require_enough_rows,
-    solution,
-    solve,
 )
+from lsqlearn.linear.direct.generalised import generalised_fit
+from lsqlearn.linear.direct.hc3 import hc3
+from lsqlearn.linear.direct.solve import solution, solve
 from lsqlearn.linear.fixed import with_fixed
 
 METHODS = ("auto", "normal", "qr", "svd", "cg")
@@ -266,7 +265,7 @@ def _direct(data: LinearData, method: str, standardise: bool, refine: bool) -> F
             'square it, which leaves too few digits. Use method="qr", or the default.'
         )
     reason = f"Solved by {_NAMES[found.method]}."
-    if found.rank < len(found.params):
+    if found.uncertainty.null is not None:
         reason += (
             f" The rank is {found.rank} for {data.n} parameters, so of the many equally good fits "
             "this is the one whose slopes have least norm."

@@ -20,9 +20,6 @@ def independence(R: Floats, lengths: Floats, root: Floats) -> float:
     invert_triangle(R, root)
     least = 1.0
     for j in range(len(root)):
-        for k in range(j):
-            root[k, j], root[j, k] = root[j, k], 0.0
-    for j in range(len(root)):
         distance = 1 / (norm(root[j]) * lengths[j])
         least = min(least, distance) if distance < math.inf else 0.0
     return least

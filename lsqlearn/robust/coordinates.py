@@ -13,8 +13,8 @@ from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.triangular import back_substitute
+from lsqlearn.linear.direct.factorise import factorise, refuse_collinear, require_enough_rows
 from lsqlearn.linear.direct.qr import triangle_of
-from lsqlearn.linear.direct.solve import factorise, refuse_collinear, require_enough_rows
 from lsqlearn.robust.medians import median_design
 
 # The rounding of a residual, relative to its terms, if θ came from a mildly ill-conditioned solve.

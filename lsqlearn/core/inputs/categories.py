@@ -28,7 +28,8 @@ def coded(column: Any) -> Labels:
         (column.astype(object).to_numpy(), None, None) if is_pandas(column) else opened(column)
     )
     entries = np.array(data, dtype=object)
-    flat, distinct = entries.ravel().tolist(), []
+    flat = entries.ravel().tolist()
+    distinct: list[Any] = []
     try:
         code_of = dict.fromkeys(flat, -1)
     except TypeError:

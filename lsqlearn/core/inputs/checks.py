@@ -72,6 +72,8 @@ def read(value: Any, name: str) -> Numbers:
         return Numbers(value)
     if type(value) is Numbers:
         return value
+    if type(value) in (float, np.float64):
+        return Numbers(np.array(value))
     if type(value) is np.ndarray or is_pandas(value) and value.ndim == 1:
         dtype = value.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "fiub":  # with no mask, unit or levels
@@ -256,6 +258,7 @@ def number(
     unit: Any = None,
 ) -> float:
     """A single finite number within the limits given. ``unit`` is that of y, for a size in y."""
+    value = float(value) if type(value) is np.float64 else value
     if type(value) is not float or not math.isfinite(value):
         array = finite(spread(value, name, unit).values, name)
         if array.size != 1:

@@ -22,8 +22,8 @@ from lsqlearn.linalg.scaling import (
 from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, cgls
 from lsqlearn.linear.cg.convergence import corrected, least_stretch
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
+from lsqlearn.linear.direct.factorise import require_enough_rows
 from lsqlearn.linear.direct.refinement import residuals_and_gradient
-from lsqlearn.linear.direct.solve import require_enough_rows
 
 PRECONDITIONERS = ("diagonal", "incomplete-cholesky")
 
@@ -104,7 +104,7 @@ def iterative_fit(
     )
     with np.errstate(all="ignore"):
         done, trail = rows[-1].iteration, response.to_user(np.array([row.theta for row in rows]))
-    params, more, sigma = trail[-1].copy(), 0, None
+    params, residuals, more, sigma = trail[-1].copy(), None, 0, None
     if check_rank and (converged or limit >= usual_limit):
         sigma = least_stretch(A, data.names, best, 2 * max(limit, usual_limit))
     refuse_overflow(params)
@@ -114,7 +114,7 @@ def iterative_fit(
         reason = f"The gradient vanished after {done} iterations. The error was not checked."
     else:
         spare = limit - done if sigma else 0
-        params, more, converged = corrected(
+        params, residuals, more, converged = corrected(
             A, data.y, response, params, sigma, best, spare, tolerance
         )
         reason = f"The gradient vanished after {done + more} iterations."
@@ -123,17 +123,16 @@ def iterative_fit(
         elif not converged:
             reason = f"The gradient is small, but X is too ill-conditioned to trust that. {_MEND}"
 
-    if sigma is None:
-        residuals = (A.times(rows[-1].theta) / A.row_scale - response.y) * response.unit
-    else:
+    if more:  # the corrections get one row between them
         residuals, gradient = residuals_and_gradient(
             A.design, data.y, params, None, 1 / response.unit
         )
-    if more:  # the corrections get one row between them
         slope = largest(gradient) / A.design.weights.sum()
         length = norm(A.row_scale * residuals) / response.unit
         rows.append(_Row(done + more, response.to_standard(params), length, slope))
         trail = np.vstack([trail, params])
+    if residuals is None:
+        residuals = (A.times(rows[-1].theta) / A.row_scale - response.y) * response.unit
     return data.fit(
         params,
         residuals,

@@ -70,11 +70,12 @@ def corrected(
     precondition: Preconditioner,
     limit: int,
     tolerance: float | None,
-) -> tuple[Floats, int, bool]:
+) -> tuple[Floats, Floats | None, int, bool]:
     """Bound the error of ``params``, and spend up to ``limit`` iterations on making that small.
 
-    Returns the parameters, the iterations spent, and whether the bound is now small enough.
-    If the caller gave a ``tolerance``, its square root is the relative error that will do.
+    Returns the parameters, their residuals if they have not changed, the iterations spent, and
+    whether the bound is now small enough. The square root of the caller's ``tolerance``, if there
+    is one, is the relative error that will do.
     """
     design, zeros = A.design, np.zeros(A.design.m)
     spent, previous, unit = 0, np.inf, response.unit
@@ -84,7 +85,7 @@ def corrected(
             size = max(norm(response.to_standard(params)), norm(A.row_scale * response.y))
             leeway = min(response.leeway(params, 0.0), size)
             allowed = max(ACCURACY * leeway, FINEST * size, (tolerance or 0.0) ** 0.5 * size)
-            _, gradient = residuals_and_gradient(design, y, params, low, 1 / unit)
+            residuals, gradient = residuals_and_gradient(design, y, params, low, 1 / unit)
             tilted = _Tilted(A, gradient / design.weights.sum())
             for k, now in enumerate(cgls(tilted, zeros, np.zeros(design.n), precondition)):
                 progress.update(spent + k)
@@ -97,7 +98,7 @@ def corrected(
             if accurate or spent >= limit or not slope + rounding < previous / 2:
                 break
             previous = slope + rounding
-    return params, spent, accurate
+    return params, None if spent else residuals, spent, accurate
 
 
 class _Tilted(NamedTuple):

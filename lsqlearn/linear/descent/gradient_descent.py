@@ -27,13 +27,13 @@ from lsqlearn.linalg.scaling import (
 from lsqlearn.linear.descent.convergence import Bowl, Goal, default_goal, measure_bowl
 from lsqlearn.linear.descent.epochs import load_rows
 from lsqlearn.linear.descent.schedule import Descent, Trail
-from lsqlearn.linear.direct.normal_equations import standard_products
-from lsqlearn.linear.direct.solve import (
+from lsqlearn.linear.direct.factorise import (
     factorise,
-    factorise_standard,
+    factorise_response,
     refuse_collinear,
     require_enough_rows,
 )
+from lsqlearn.linear.direct.normal_equations import standard_products
 
 SCHEDULES = ("anchored", "constant", "decay")
 
@@ -100,7 +100,7 @@ def gradient_descent(
     response, products = standard_products(data.X, data.y, None, data.intercept)
     design, rate_unit = response.design, data.m if standardise else 1
     if standardise:
-        factors = factorise_standard(design, response.y, products=products)
+        factors = factorise_response(response._replace(level=0.0, unit=1.0), products=products)
     else:
         response = standard_response(unscaled_design(data.X, None, data.intercept), data.y, False)
         factors = factorise(design, response.y)

@@ -147,7 +147,7 @@ class Descent:
         anchor = floor if self.schedule == "anchored" and self.steps > 1 else -1.0
         arrival = (INSIDE * goal.excess, INSIDE * goal.tolerance) if stops else (-1.0, -1.0)
         ceiling = BLOW_UP * (self.bowl.excess(start) + self.y @ self.y)
-        return Marks(*map(float, (anchor, goal.tolerance, *arrival, ceiling)))
+        return Marks(*np.array([anchor, goal.tolerance, *arrival, ceiling]).tolist())
 
 
 def _worth_keeping(before: int, count: int, n: int, last: bool) -> Ints:

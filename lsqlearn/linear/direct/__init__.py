@@ -1,1 +1,1 @@
-"""Solving in one go: the normal equations, QR and the SVD. solve.py chooses among them."""
+"""Solving in one go: the normal equations, QR and the SVD. factorise.py chooses among them."""

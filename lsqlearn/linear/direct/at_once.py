@@ -70,6 +70,7 @@ def solve_at_once(
     root, user_root, spare = roots[0], roots[1], np.zeros((3, n))
     low, misfit, scratch = spare[0], spare[1], spare[2]
 
+    # `standard_products`
     spread.fill(1.0)
     if n > width:
         rough_centre(X, centre)
@@ -78,6 +79,8 @@ def solve_at_once(
     form_normal_equations(X, r, w, centre, spread, products)
     if not standardise_products(products[:n], total, centre, spread):
         return NOTHING, False, 0.0
+
+    # `factorise`
     for j in range(n):
         theta[j] = products[j, n]
     normal = limit > 0 and solve_normal_equations(products[:n], theta, triangle, theta)
@@ -88,8 +91,7 @@ def solve_at_once(
             triangle.fill(0.0)
             reflect_to_triangle(X, r, w, centre, spread, triangle)
             solve_triangle(triangle, theta)
-        invert_triangle(triangle, user_root)
-        transpose_into(root, user_root)
+        invert_triangle(triangle, root)
         transpose_into(products, triangle)
         for j in range(n):
             lengths[j] = norm(products[j, :n])
@@ -102,6 +104,7 @@ def solve_at_once(
         normal = False
     restore_response(theta, triangle, unit, level)
 
+    # `solution`
     copy_into(params, theta)
     for j in range(n):
         copy_into(user_root[j], root[j])

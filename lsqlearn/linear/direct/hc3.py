@@ -10,7 +10,7 @@ from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE, Uncertainty
 from lsqlearn.core.vectors import row_lengths
-from lsqlearn.linear.direct.solve import triangle_for
+from lsqlearn.linear.direct.factorise import triangle_for
 
 
 def hc3(data: LinearData, residuals: Floats, plain: Uncertainty) -> Uncertainty:

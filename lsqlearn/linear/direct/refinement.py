@@ -237,14 +237,14 @@ def standard_gradient(terms: Floats, centre: Floats, spread: Floats, gradient: F
         gradient[j] = (high + low) / unit
 
 
+@intrinsic
+def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
+    return float64(float64, float64, float64), lambda _, builder, __, args: builder.fma(*args)
+
+
 @compiled_as(lambda a, b, c: _fma(a, b, c))  # type: ignore[call-arg]
 def fused_multiply_add(a: float, b: float, c: float) -> float:
     """a·b + c with a single rounding. Compiled, it is one instruction."""
     if not math.isfinite(a * b + c):
         return a * b + c
     return float(Fraction(a) * Fraction(b) + Fraction(c))
-
-
-@intrinsic
-def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
-    return float64(float64, float64, float64), lambda _, builder, __, args: builder.fma(*args)

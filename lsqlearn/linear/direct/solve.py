@@ -1,4 +1,4 @@
-"""A least-squares solve on checked data: choose a factorisation, check the rank, and refine."""
+"""A least-squares solve on checked data: standardise, factorise and refine."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,16 +11,11 @@ from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
 from lsqlearn.core.vectors import divide
 from lsqlearn.linalg.design import ONE_PIECE, Design, weighted_length
 from lsqlearn.linalg.lapack import NARROW
-from lsqlearn.linalg.rank import MEND, Factorisation, clearly_full_rank, collinearity_error
+from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import (
-    Response,
-    largest,
     refuse_overflow,
     relative_weights,
-    restore_response,
     standard_design,
-    standard_response,
-    unscaled_design,
 )
 from lsqlearn.linear.direct.at_once import (
     CENTRE,
@@ -32,22 +27,18 @@ from lsqlearn.linear.direct.at_once import (
     THETA,
     solve_at_once,
 )
+from lsqlearn.linear.direct.factorise import (
+    WELL_CONDITIONED,
+    factorise,
+    factorise_response,
+    refuse_collinear,
+    require_enough_rows,
+)
 from lsqlearn.linear.direct.normal_equations import (
-    by_normal_equations,
-    normal_equations,
     standard_products,
 )
-from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.direct.refinement import refined
-from lsqlearn.linear.direct.svd import by_svd, full_rank_by_svd
-
-# The normal equations are chosen while they leave the standard errors some eleven digits.
-WELL_CONDITIONED = 300.0
-
-# Where no refinement follows, they are chosen while they lose no more than about three digits.
-AS_GOOD_AS_QR = 60.0
-
-_MORE_ROWS = f"Add rows, drop columns, {MEND}"
+from lsqlearn.linear.direct.svd import full_rank_by_svd
 
 
 class Solution(NamedTuple):
@@ -58,8 +49,11 @@ class Solution(NamedTuple):
     cost: float
     uncertainty: Uncertainty
     method: str
-    rank: int
     condition: float
+
+    @property
+    def rank(self) -> int:
+        return self.uncertainty.rank
 
 
 def solve(
@@ -106,7 +100,7 @@ def _at_once(
     small = type(X) is np.ndarray and X.size <= ONE_PIECE and n <= min(m, NARROW)
     if not small:
         response, products = standard_products(X, y, weights, intercept)
-        return response.design, _for_the_user(response, method, limit, products), None
+        return response.design, factorise_response(response, method, limit, products), None
     w, unit = relative_weights(weights, m)
     total, lightest = (float(m), 1.0) if weights is None else (np.add.reduce(w), w[w.argmin()])
     vectors, triangle = np.zeros((5, n)), np.zeros((n, n + 1))
@@ -120,11 +114,9 @@ def _at_once(
         return design, factorise(design, y, method, limit), None
     used = "normal" if normal else "qr"
     if stage == SOLVED:
-        return (
-            None,
-            None,
-            _with_errors(vectors[PARAMS], r, w, unit, roots[1], None, used, condition),
-        )
+        params, root = vectors[PARAMS], roots[1]
+        cost, uncertainty = _errors(r, w, unit, root, None)
+        return None, None, Solution(params, r, cost, uncertainty, used, condition)
     design = Design(X, intercept, vectors[CENTRE, :width], vectors[SPREAD, :width], w, unit)
     factors = Factorisation(used, vectors[THETA], roots[0], vectors[LENGTHS], condition, triangle)
     return design, full_rank_by_svd(factors) if method == "svd" else factors, None
@@ -141,95 +133,6 @@ def require_full_rank(data: LinearData, design: Design | None = None) -> Factori
     return factors
 
 
-def require_enough_rows(data: LinearData) -> None:
-    data.require_rows(0, _MORE_ROWS)
-
-
-def refuse_collinear(design: Design, factors: Factorisation, names: Sequence[str]) -> None:
-    if factors.null is None:
-        return
-    if _full_rank_without_weights(design):
-        raise ValueError(
-            "The weights are so unequal that the light rows are lost in the rounding of the "
-            f"heavy ones, which leaves the rank too low. Narrow their range, {MEND}"
-        )
-    raise collinearity_error(factors.null, names, design.intercept)
-
-
-def factorise(
-    design: Design, y: Floats | None = None, method: str = "auto", limit: float = WELL_CONDITIONED
-) -> Factorisation:
-    """Solve by the cheapest factorisation that is sound, starting from ``method``.
-
-    The normal equations give way to QR past a condition number of ``limit``, and QR gives way
-    to the SVD if the rank is in doubt. Leave y out if only the factors are wanted.
-    """
-    if y is None:
-        return factorise_standard(design, np.zeros(design.m), method, limit)
-    # y is centred where X is, and scaled so that no product overflows.
-    response = standard_response(design, y, centred=largest(design.centre) > 0)
-    return _for_the_user(response, method, limit)
-
-
-def _for_the_user(
-    response: Response, method: str, limit: float, products: Floats | None = None
-) -> Factorisation:
-    factors = factorise_standard(response.design, response.y, method, limit, products)
-    restore_response(factors.theta, factors.triangle, response.unit, response.level)
-    return factors
-
-
-def triangulate(
-    design: Design,
-    y: Floats,
-    method: str = "auto",
-    limit: float = WELL_CONDITIONED,
-    products: Floats | None = None,
-) -> tuple[Factorisation, bool]:
-    """The normal equations if they are sound, or else QR, and whether the rank is clearly full."""
-    if method in ("auto", "normal"):
-        factors = by_normal_equations(normal_equations(design, y) if products is None else products)
-        if factors and factors.condition <= limit and clearly_full_rank(design, factors):
-            return factors, True
-    factors = by_qr(triangle_of(design, y))
-    return factors, clearly_full_rank(design, factors)
-
-
-def triangle_for(A: Floats, weights: Floats | None = None) -> Floats:
-    """An upper triangular R with RᵀR = AᵀWA, and a column of zeros after it."""
-    design = unscaled_design(np.ascontiguousarray(A), weights, False)
-    triangle = triangulate(design, np.zeros(len(A)), limit=AS_GOOD_AS_QR)[0].triangle
-    return triangle * design.weight_unit**0.5
-
-
-def factorise_standard(
-    design: Design,
-    y: Floats,
-    method: str = "auto",
-    limit: float = WELL_CONDITIONED,
-    products: Floats | None = None,
-) -> Factorisation:
-    """`factorise`, for a y that is centred and scaled, and whose ``products`` may be known."""
-    if design.m < design.n:
-        return by_svd(design, design.weighted_rows(y, slice(None)).copy())
-    factors, full_rank = triangulate(design, y, method, limit, products)
-    if full_rank:
-        return full_rank_by_svd(factors) if method == "svd" else factors
-    by_singular_values = by_svd(design, factors.triangle)
-    if by_singular_values.null is not None and _full_rank_without_weights(design):
-        # The rounding in a very heavy row is large, but cannot make the other rows collinear.
-        by_singular_values = by_svd(design, factors.triangle, exact_data=True)
-    return factors if by_singular_values.null is None else by_singular_values
-
-
-def _full_rank_without_weights(design: Design) -> bool:
-    """False too if the weights are equal already."""
-    used = design.weights > 0
-    if not used.any() or design.weights[used].min() == design.weights.max():
-        return False
-    return factorise(standard_design(design.X, used.astype(float), design.intercept)).null is None
-
-
 def solution(design: Design, y: Floats, factors: Factorisation, refine: bool = True) -> Solution:
     """Take a factorisation back to the user's units."""
     params, root = design.to_user(factors.theta), design.to_user(factors.root)
@@ -239,32 +142,16 @@ def solution(design: Design, y: Floats, factors: Factorisation, refine: bool = T
         refuse_overflow(params)
     else:
         residuals = design.times(factors.theta) - y
-    return _with_errors(
-        params,
-        residuals,
-        design.weights,
-        design.weight_unit,
-        root,
-        factors.null,
-        factors.method,
-        factors.condition,
-    )
+    errors = _errors(residuals, design.weights, design.weight_unit, root, factors.null)
+    return Solution(params, residuals, *errors, factors.method, factors.condition)
 
 
-def _with_errors(
-    params: Floats,
-    r: Floats,
-    w: Floats,
-    weight_unit: float,
-    root: Floats,
-    null: Floats | None,
-    method: str,
-    condition: float,
-) -> Solution:
-    length, rank = weighted_length(w, r), root.shape[1]
+def _errors(
+    r: Floats, w: Floats, weight_unit: float, root: Floats, null: Floats | None
+) -> tuple[float, Uncertainty]:
+    """The cost and the uncertainty, with the user's weights."""
+    length, dof = weighted_length(w, r), len(r) - root.shape[1]
     if weight_unit != 1:
         length *= weight_unit**0.5
         divide(root.ravel(), weight_unit**0.5)
-    dof = len(r) - rank
-    uncertainty = Uncertainty(root, estimated_noise(length, dof), dof, null)
-    return Solution(params, r, length * length / 2, uncertainty, method, rank, condition)
+    return length * length / 2, Uncertainty(root, estimated_noise(length, dof), dof, null)

@@ -25,8 +25,8 @@ from lsqlearn.linalg.scaling import (
     standard_response,
     unscaled_design,
 )
+from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, triangulate
 from lsqlearn.linear.direct.normal_equations import standard_products
-from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, triangulate
 from lsqlearn.linear.ols import ols
 
 # With fewer slopes in use than this share, it is quicker to pick their columns out of X.

@@ -26,10 +26,10 @@ from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
 from lsqlearn.linalg.rank import clearly_full_rank, echelon
 from lsqlearn.linalg.scaling import refuse_overflow
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute, inverse_of_triangle
+from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, WELL_CONDITIONED, triangle_for
 from lsqlearn.linear.direct.normal_equations import by_normal_equations, standard_products
 from lsqlearn.linear.direct.qr import by_qr
 from lsqlearn.linear.direct.refinement import refined
-from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, WELL_CONDITIONED, triangle_for
 from lsqlearn.linear.paths.cross_validation import (
     RULES,
     CrossValidation,

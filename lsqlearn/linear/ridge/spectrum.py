@@ -17,7 +17,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.linalg.lapack import graded_svd, thin_svd
 from lsqlearn.linalg.rank import echelon
 from lsqlearn.linalg.triangular import inverse_of_triangle
-from lsqlearn.linear.direct.solve import triangle_for
+from lsqlearn.linear.direct.factorise import triangle_for
 from lsqlearn.linear.paths.cross_validation import ROWS_AT_ONCE, ErrorCurve, held_out_error
 from lsqlearn.linear.paths.penalised import Penalised
 

@@ -110,7 +110,7 @@ class SparseUncertainty(Uncertainty):
         return ~self._free
 
     @cached_property
-    def root(self) -> Floats:
+    def root(self) -> Floats:  # type: ignore[override]
         if (n := len(self._free)) > MOST_DENSE:
             raise ValueError(
                 f"That needs the whole covariance matrix, which for {n:,} parameters is not "

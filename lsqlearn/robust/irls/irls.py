@@ -25,13 +25,9 @@ from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
 from lsqlearn.linalg.design import SHARE
 from lsqlearn.linalg.scaling import refuse_overflow
+from lsqlearn.linear.direct.factorise import factorise, refuse_collinear, require_enough_rows
 from lsqlearn.linear.direct.refinement import refined
-from lsqlearn.linear.direct.solve import (
-    factorise,
-    refuse_collinear,
-    require_enough_rows,
-    standard_factors,
-)
+from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.linear.fixed import with_fixed
 from lsqlearn.robust.irls.s_estimator import (
     MM_TUNING,

@@ -32,8 +32,8 @@ from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import Response
+from lsqlearn.linear.direct.factorise import factorise
 from lsqlearn.linear.direct.normal_equations import add_inner_products, solve_normal_equations
-from lsqlearn.linear.direct.solve import factorise
 from lsqlearn.robust.sampling import fill_residuals
 
 # Past this condition number, the normal equations give way to QR.
