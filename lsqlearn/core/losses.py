@@ -118,10 +118,11 @@ class Loss:
             return self._built_in(reweigh, r, c)
         # The weight is flat near zero, where the quotient would be all rounding error.
         u = np.copysign(np.maximum(np.abs(r / c), 1e-3), r)
-        h = 1e-4 * np.clip(np.abs(u), 0.1, None)
-        near = self._own(u + h) - self._own(u - h)
-        far = self._own(u + 2 * h) - self._own(u - 2 * h)
-        if (near * u < -1e-9 * np.abs(self._own(u) * u)).any():
+        h = 1e-4 * np.maximum(np.abs(u), 0.1)
+        points = np.array([u, u + h, u - h, u + 2 * h, u - 2 * h])
+        value, *around = self._own(points.ravel()).reshape(points.shape)
+        near, far = around[0] - around[1], around[2] - around[3]
+        if (near * u < -1e-9 * np.abs(value * u)).any():
             raise ValueError(f"The loss {self.name} falls as a residual grows. It must not.")
         return np.maximum((8 * near - far) / (12 * h * u), 0.0)
 

@@ -29,7 +29,7 @@ WIDEST = 4.0
 FAR = 2 * WIDEST
 # It widens only while rows are this many times as dense as the outliers further out, which
 # may be much sparser than those nearby.
-DENSER = 4
+DENSER = 3
 # A sheet is as tight as another if its noise is at most this many times theirs, besides chance.
 AS_TIGHT = 1.03
 # It takes the place of the other if it gains this many rows for each that it gives up.
@@ -134,7 +134,7 @@ class ForwardSearch:
             if not (squares := float(r @ r)) > (spare - count) * rows.rounding**2:
                 break
             chance = log_choose(m, count) + _log_f_tail(squares / whole, count, spare - count)
-            chances.append(chance - math.log(FALSE_ALARMS * (count + 1)))
+            chances.append(chance if chance < math.log(FALSE_ALARMS * (count + 1)) else 0.0)
         if not (count := chances.index(min(chances))):
             return sheet
         members = sheet.members.copy()

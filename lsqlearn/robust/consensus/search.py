@@ -22,7 +22,7 @@ from lsqlearn.robust.consensus.leverage import (
 )
 from lsqlearn.robust.consensus.refit import Choice
 from lsqlearn.robust.consensus.rows import Rows
-from lsqlearn.robust.consensus.starts import DECISIVE, Start, Starts
+from lsqlearn.robust.consensus.starts import Start, Starts
 from lsqlearn.robust.consensus.ties import (
     clear_of_piles,
     hidden_noise,
@@ -158,7 +158,7 @@ class Search:
         """The best-supported plane. The search goes on if the first starts leave it in doubt."""
         starts = Starts(rows, COARSE[0] * epsilon, COARSE[1], self.rng)
         found = _best_supported(rows, self._recorded(starts.first()), epsilon)
-        if support(rows, found, epsilon) - rows.n < DECISIVE * (rows.m - rows.n):
+        if not starts.are_enough(support(rows, found, epsilon)):
             found = _best_supported(rows, [found.theta, *self._recorded(starts.more())], epsilon)
         if support(rows, found, epsilon) - rows.n < DOUBTFUL * (rows.m - rows.n):
             found = _best_supported(rows, [found.theta, *self._recorded(starts.further())], epsilon)

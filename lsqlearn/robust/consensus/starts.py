@@ -32,6 +32,8 @@ Start = tuple[str, Floats]
 
 # A sheet with this share of the rows leaves too few for a rival, so the search ends early.
 DECISIVE = 0.7
+# Of the rows near the first plane, this share are counted on in choosing how many samples to draw.
+SURELY_INLIERS = 0.85
 # Each refit narrows the biweight by this factor.
 COOLING = 0.8
 # The first width is so many times the distance of this share of the rows: from the level of a part,
@@ -89,12 +91,22 @@ class Starts:
         self.rows, self.rng = rows, rng
         self.narrowest, self.share = max(narrowest, rows.rounding), share
         self.ssr3_path: list[Floats] = []
+        self.drawn = 0
 
     def first(self) -> Iterator[Start]:
-        """Enough wherever the inliers are a `DECISIVE` share of the rows."""
-        m, n = self.rows.m, self.rows.n
+        """All the rows, and as many samples as it takes to find any plane that holds as many."""
+        rows = self.rows
         yield "all rows", self._overall
-        yield from self._samples(int(min(trials_needed(DECISIVE * m, m, n, CONFIDENCE), TRIALS)), 1)
+        near = np.count_nonzero(np.abs(rows.residuals(self._overall)) <= self.narrowest)
+        needed = trials_needed(SURELY_INLIERS * near, rows.m, rows.n, CONFIDENCE)
+        self.drawn = int(min(needed, SAMPLINGS * TRIALS))
+        yield from self._samples(self.drawn, 1)
+
+    def are_enough(self, inliers: int) -> bool:
+        """Whether the `first` starts can hardly have missed a plane with more rows than this."""
+        m, n = self.rows.m, self.rows.n
+        is_sampled = 2 * inliers > m + n and trials_needed(inliers, m, n, CONFIDENCE) <= self.drawn
+        return is_sampled or inliers - n >= DECISIVE * (m - n)
 
     def more(self) -> Iterator[Start]:
         """Enough wherever the inliers are a good part of the rows."""

@@ -133,7 +133,7 @@ class WeightedFit:
         self._factored: tuple[Floats, Factorisation] | None = None
         self._level = 1 + abs(response.level) / response.unit
         is_small = design.X.size <= SHARE and design.n <= NARROW
-        self._rows = self.rows() if is_small and loss.code is not None else None
+        self._rows = self.rows() if is_small else None
 
     def rows(self) -> tuple[Floats, Floats]:
         """Zᵀ and y, with each row times its precision."""
@@ -145,9 +145,12 @@ class WeightedFit:
         return block[:-1], block[-1]
 
     def at(self, theta: Floats, blur: float = 0.0) -> Point:
-        r = self.design.times(theta)
-        r -= self.response.y
-        r *= self.precision
+        if self._rows:
+            fill_residuals(*self._rows, theta, r := np.empty(self.design.m))
+        else:
+            r = self.design.times(theta)
+            r -= self.response.y
+            r *= self.precision
         return Point(theta, r, blur, self._rounding(theta))
 
     def iterate(
@@ -187,16 +190,17 @@ class WeightedFit:
         return done, np.column_stack(list(zip(*done.steps, strict=True)))
 
     def refit(self, point: Point, w: Floats) -> Point:
+        theta, blur, total = point.theta.copy(), math.inf, w.sum() or 1.0
+        pull = dot(w, np.abs(point.r)) / total
+        own_error = OWN_LOSS_ERROR * pull * (self.loss.code is None)
         if self._rows:
-            (columns, y), theta, r = self._rows, point.theta.copy(), np.empty(len(w))
-            if (blur := weighted_step(columns, point.r, w, theta, 0.0)) < math.inf:
-                fill_residuals(columns, y, theta, r)
-                return Point(theta, r, blur, self._rounding(theta))
-        factors, total = self.factors(w), w.sum() or 1.0
-        theta = point.theta - factors.root @ (factors.root.T @ self._gradient(point.r, w))
-        doubt = 4 * EPS * factors.condition + OWN_LOSS_ERROR * (self.loss.code is None)
-        blur = 4 * EPS * float(np.abs(theta) @ factors.lengths) / math.sqrt(total)
-        return self.at(theta, blur + doubt * dot(w, np.abs(point.r)) / total)
+            blur = weighted_step(self._rows[0], point.r, w, theta, 0.0)
+        if blur == math.inf:
+            factors = self.factors(w)
+            theta -= factors.root @ (factors.root.T @ self._gradient(point.r, w))
+            terms = float(np.abs(theta) @ factors.lengths) / math.sqrt(total)
+            blur = 4 * EPS * (terms + factors.condition * pull)
+        return self.at(theta, blur + own_error)
 
     def newton_step(self, now: Iterate) -> Point:
         """Newton's direction, followed to the first minimum of the cost along it."""

@@ -86,15 +86,18 @@ class Sampler:
             self.degenerate = True
             return
 
-        trial = self.trials + np.arange(size)
-        best = cost < np.minimum.accumulate(np.append(self.cost, cost[:-1]))
-        kept = best | (trial < TRIALS_RECORDED)
-        if kept.any():
-            record: dict[str, Any] = {"trial": trial, "sample": sample, "params": theta}
-            record |= {"cost": cost, "consensus": consensus, "best": best}
-            self._records.append({name: column[kept] for name, column in record.items()})
-        if best.any():
-            self.theta, self.cost = theta[cost.argmin()], float(cost.min())
+        trial, record = np.arange(self.trials, self.trials + size), np.minimum.accumulate(cost)
+        best = cost < self.cost
+        best[1:] &= cost[1:] < record[:-1]
+        table: dict[str, Any] = {"trial": trial, "sample": sample, "params": theta}
+        table |= {"cost": cost, "consensus": consensus, "best": best}
+        if self.trials + size > TRIALS_RECORDED:
+            kept = best | (trial < TRIALS_RECORDED)
+            table = {name: column[kept] for name, column in table.items()}
+        if len(table["trial"]):
+            self._records.append(table)
+        if record[-1] < self.cost:
+            self.theta, self.cost = theta[cost.argmin()], float(record[-1])
         self.trials, self.skipped = self.trials + size, self.skipped + skipped
         np.add.at(self.times_drawn, sample.ravel(), 1)
 

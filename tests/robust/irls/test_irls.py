@@ -271,8 +271,8 @@ def test_the_robust_start_rejects_a_code_for_missing_data():
 def test_the_slope_of_engels_curve_has_the_error_that_resampling_gives():
     table, rng = datasets.engel(), np.random.default_rng(0)
     draws = rng.integers(len(table.y), size=(200, len(table.y)))
-    resampled = np.std([lsq.irls(table.X[rows], table.y[rows]).params[0] for rows in draws])
     for fit in (lsq.irls, partial(lsq.irls, loss="tukey"), lsq.robust_fit):
+        resampled = np.std([fit(table.X[rows], table.y[rows]).params[0] for rows in draws])
         assert fit(table.X, table.y).stderr[0] == pytest.approx(resampled, rel=0.25)
     assert lsq.irls(table.X, table.y, cov="classical").stderr[0] < resampled / 2
 
