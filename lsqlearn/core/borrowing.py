@@ -1,34 +1,35 @@
 """Work arrays that cost nothing to pass between kernels.
 
-Numba counts the references to every array in a tuple at every call, with atomic instructions. On
-a small problem that takes a third of the time. A borrowed array is not counted, so something else
-must keep its memory alive for as long as it is used.
+Numba counts the references to an array at every call, with atomic instructions, which is a sixth
+of a small fit's time. A borrowed array is not counted, so something else must keep its memory
+alive for as long as it is used.
 """
 
 from typing import Any
 
+from numba import types
 from numba.extending import intrinsic
 
-from lsqlearn.core.kernel import compilable, compiled_as
+from lsqlearn.core.kernel import compiled_as
 from lsqlearn.core.types import Floats
 
 
-@compiled_as(lambda array: _without_owner(array))  # type: ignore[call-arg]
-def borrowed(array: Any) -> Any:
-    return array
-
-
 @intrinsic
-def _without_owner(context: Any, array: Any) -> Any:
+def _uncounted(context: Any, store: Any, first: Any, rows: Any, columns: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, arguments[0])
-        view.meminfo, view.parent = view.meminfo.type(None), view.parent.type(None)
-        return view._getvalue()
+        whole = context.make_array(store)(context, builder, arguments[0])
+        matrix = context.make_array(signature.return_type)(context, builder)
+        context.populate_array(
+            matrix, data=builder.gep(whole.data, [arguments[1]]), shape=arguments[2:],
+            strides=[builder.mul(arguments[3], whole.itemsize), whole.itemsize],
+            itemsize=whole.itemsize, meminfo=None,
+        )  # fmt: skip
+        return matrix._getvalue()
 
-    return array(array), generate
+    return store.copy(ndim=2)(store, types.intp, types.intp, types.intp), generate
 
 
-@compilable()
-def carve(store: Floats, rows: int, columns: int) -> tuple[Floats, Floats]:
-    """A matrix from the front of a vector, and the rest of the vector."""
-    return store[: rows * columns].reshape((rows, columns)), store[rows * columns :]
+@compiled_as(lambda store, first, rows, columns: _uncounted(store, first, rows, columns))  # type: ignore
+def borrow(store: Floats, first: int, rows: int, columns: int) -> Floats:
+    """A matrix whose entries are those of a vector, from its ``first`` on."""
+    return store[first : first + rows * columns].reshape(rows, columns)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqlearn.autodiff.tape import Tape, tape_values
-from lsqlearn.core.borrowing import borrowed
 from lsqlearn.core.inputs.checks import floats
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
@@ -13,6 +12,7 @@ from lsqlearn.core.threads import map_on_threads
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.iteration import OFFSET, PARAMS, iterate
+from lsqlearn.nonlinear.linearisation import new_work
 from lsqlearn.nonlinear.nearby import nearby_minima
 from lsqlearn.nonlinear.objective import UNWEIGHTED, Traced, fill_residuals, sizes_of
 from lsqlearn.nonlinear.options import Options
@@ -53,18 +53,18 @@ def fit_block(
     block: Block,
 ) -> None:
     n, m = bounds.shape[1], block.Y.shape[1]
-    R, log = np.empty((n, n + 1)), np.empty((1, PARAMS + 2 * n))
+    work, log = new_work(m, n), np.empty((1, PARAMS + 2 * n))
+    R = work[: n * (n + 1)].reshape((n, n + 1))
     start, r = np.empty(n), np.empty(m)
-    tape = borrowed(code[0]), borrowed(code[1]), borrowed(code[2])  # the caller holds them
     for k in range(len(block.Y)):
         y, root_weights, theta = block.Y[k], block.root_weights[k], block.params[k]
         y_size, spread = sizes_of(y, root_weights)
-        objective = Traced(*tape, borrowed(y), y_size, borrowed(root_weights))
+        objective = Traced(*code, y, y_size, root_weights)
         for j in range(n):
             start[j] = theta[j]
         first_size = fill_residuals(objective, theta, r)
         for again in range(2):
-            status, _, size, noise, error = iterate(objective, settings, theta, bounds, R, log)
+            status, _, size, noise, error = iterate(objective, settings, theta, bounds, work, log)
             strayed = retry and not again and may_have_strayed(theta, start, phases)
             if not (strayed and restore(objective, theta, start, phases, bounds, R, noise)):
                 break

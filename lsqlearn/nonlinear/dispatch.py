@@ -24,7 +24,10 @@ def dense_or_sparse(function: Function) -> Function:
 
 
 def dense_only(function: Function) -> Function:
-    """For a sparse argument, its method of the same name is called, with the other arguments."""
+    """For a sparse argument, its method of the same name is called, with the other arguments.
+
+    A function that is no kernel is `compilable`, and must make no array.
+    """
 
     def method(sparse: Sparse, arguments: tuple[Any, ...]) -> Any:
         return getattr(sparse, function.__name__)(*(a for a in arguments if a is not sparse))
@@ -46,4 +49,4 @@ def _choosing(dense: Function, otherwise: Callable[[Sparse, tuple[Any, ...]], An
     if hasattr(dense, "_numba_type_"):  # Numba then takes this for the kernel itself
         vars(choose)["_numba_type_"] = dense._numba_type_
         return cast(Function, choose)
-    return cast(Function, compiled_as(source)(choose))
+    return cast(Function, compiled_as(source, allocates=False)(choose))

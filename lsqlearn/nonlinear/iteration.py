@@ -15,22 +15,23 @@ import math
 from enum import IntEnum, auto
 from typing import Any
 
-import numpy as np
-
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import copy_into, norm
 from lsqlearn.nonlinear.linearisation import (
+    BENT,
     CURRENT,
     RANK,
+    STRAIGHT,
     Linearisation,
     Point,
-    hand_back,
     has_collapsed,
+    kept,
     linearise,
     look_ahead,
     new_linearisation,
     recentre,
+    room_for,
     slope_and_curvature,
 )
 from lsqlearn.nonlinear.objective import fill_curvature, fill_residuals, report
@@ -78,12 +79,12 @@ class Status(IntEnum):
     DIVERGED = auto()
 
 
-@kernel
+@kernel(allocates=False)
 def iterate(
-    objective: Any, settings: Settings, theta: Floats, bounds: Floats, R: Floats, log: Floats
+    objective: Any, settings: Settings, theta: Floats, bounds: Floats, work: Floats, log: Floats
 ) -> tuple[Status, int, float, float, float]:
     """Improve θ in place, step by step, until the stopping test is met."""
-    model, here = begin(objective, settings, theta, bounds, log)
+    model, here = begin(objective, settings, theta, bounds, work, log)
     control = first_control(settings, here)
 
     while True:
@@ -101,26 +102,25 @@ def iterate(
         accepted = gain > LEAST_GAIN and is_safe(here, trial, there)
         control = next_control(settings, control, here, trial, gain, accepted)
         if accepted:
-            here = there
-            move_to(objective, settings, model, here)
+            here = move_to(objective, settings, model, there)
         record(objective, log, control.iterations, model, here, trial, gain, accepted)
 
-    hand_back(here, theta, R)
+    copy_into(theta, here.theta)
     return status, control.iterations, here.size, here.noise, here.error
 
 
-@compilable()
+@compilable(allocates=False)
 def begin(
-    objective: Any, settings: Settings, theta: Floats, bounds: Floats, log: Floats
+    objective: Any, settings: Settings, theta: Floats, bounds: Floats, work: Floats, log: Floats
 ) -> tuple[Linearisation, Point]:
-    model, r = new_linearisation(objective, bounds), np.empty(len(objective.y))
-    size, no_step = fill_residuals(objective, theta, r), np.full(len(theta), 0.0)
-    step = Step(no_step, math.nan, math.nan, False)
+    model = new_linearisation(work, len(objective.y), bounds)
+    no_step, _, r = room_for(model, STRAIGHT)
+    no_step[:] = 0.0
+    step = Step(no_step, math.nan, math.nan, False, STRAIGHT)
+    size = fill_residuals(objective, theta, r)
     trial = Trial(theta, r, step, size, 0.0, 0.0, 0.0, 0.0, math.nan, False)
-    here = linearise(objective, model, trial)
-    move_to(objective, settings, model, here)
-    # A bare 0 or True would have the callee compiled once more, for that value.
-    record(objective, log, len(theta) * 0, model, here, trial, math.nan, len(theta) >= 0)
+    here = move_to(objective, settings, model, linearise(objective, model, trial))
+    record(objective, log, 0, model, here, trial, math.nan, True)
     return model, here
 
 
@@ -141,25 +141,17 @@ def stopping_test(
     return Status.LIMIT if control.iterations == settings.max_iterations else Status.RUNNING
 
 
-@compilable()
+@compilable(allocates=False)
 def try_step(objective: Any, model: Linearisation, here: Point, step: Step) -> Trial:
     """Evaluate the residuals after a step, beside what the linear model predicted."""
-    theta, r = np.empty(len(here.theta)), np.empty(len(here.r))
-    return Trial(theta, r, step, *_measure(objective, model, here, step, theta, r))
-
-
-@compilable(allocates=False)
-def _measure(
-    objective: Any, model: Linearisation, here: Point, step: Step, theta: Floats, r: Floats
-) -> tuple[float, float, float, float, float, float, bool]:
-    """Fill θ and r, and return the rest of a `Trial`."""
+    _, theta, r = room_for(model, step.place)
     length = _move(model.bounds, model.units, here.theta, step.move, theta)
     size = fill_residuals(objective, theta, r) if not math.isnan(length) else length
     slope, curvature = slope_and_curvature(here, step.move, here.size)
     predicted = -slope - curvature / 2
     gain = _decrease(here.size, size) / predicted if predicted > 0 else -1.0
     hidden = abs(predicted) * here.size < 8 * here.noise > abs(size - here.size)
-    return size, length, slope, curvature, predicted, gain, hidden
+    return Trial(theta, r, step, size, length, slope, curvature, predicted, gain, hidden)
 
 
 @compilable(allocates=False)
@@ -172,14 +164,14 @@ def is_promising(trial: Trial) -> bool:
     return trial.hidden or trial.gain > LEAST_GAIN
 
 
-@compilable()
+@compilable(allocates=False)
 def try_bending(objective: Any, model: Linearisation, here: Point, trial: Trial) -> Trial:
     """Give a poor step a second chance, with its geodesic correction, and keep the better."""
-    move, old = np.empty(len(here.theta)), trial.step
+    (move, _, _), old = room_for(model, BENT), trial.step
     is_ahead = look_ahead(model, objective, here, trial, move)
     if not (is_ahead or (model.state[CURRENT] and bend(model, here, trial, move))):
         return trial
-    bent = try_step(objective, model, here, Step(move, old.control, old.offset, old.cut))
+    bent = try_step(objective, model, here, Step(move, old.control, old.offset, old.cut, BENT))
     if not bent.size < trial.size:
         return trial
     # It is judged by what the straight step promised. As that one was poor, even a perfect gain
@@ -214,10 +206,12 @@ def is_safe(here: Point, trial: Trial, there: Point) -> bool:
 
 
 @compilable(allocates=False)
-def move_to(objective: Any, settings: Settings, model: Linearisation, there: Point) -> None:
-    recentre(model, there, settings.scaling)
+def move_to(objective: Any, settings: Settings, model: Linearisation, there: Point) -> Point:
+    here = kept(model, there)
+    recentre(model, here, settings.scaling)
     if settings.method == NEWTON:
-        fill_curvature(objective, there.theta, there.r, model.D, model.S)
+        fill_curvature(objective, here.theta, here.r, model.D, model.S)
+    return here
 
 
 @compilable(allocates=False)

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.borrowing import borrowed, carve
-from lsqlearn.core.kernel import compilable, compiled_as, kernel
+from lsqlearn.core.borrowing import borrow
+from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.householder import fold_rows, ridge_triangle, solve_triangle
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
-from lsqlearn.nonlinear.dispatch import Sparse, dense_only
+from lsqlearn.nonlinear.dispatch import dense_only
 from lsqlearn.nonlinear.objective import fill_jacobian, fill_residuals
 
 # A change in r of this many times its rounding error is real beyond doubt.
@@ -56,6 +56,9 @@ class Linearisation(NamedTuple):
     ``bounds``. ``pressed`` (2, n) is the direction, if any, in which a bound stopped each
     parameter: on the way here, and in the move being tried. ``state`` holds the `RANK` of A, and
     whether J is still `CURRENT`, and not that of a step which was then rejected.
+
+    ``moves``, ``thetas`` and ``residuals`` have a row for each place: `HERE`, and the `STRAIGHT`
+    and `BENT` trials. ``triangles`` and ``lengths`` hold here's, and then the latest trial's.
     """
 
     J: Floats
@@ -69,11 +72,15 @@ class Linearisation(NamedTuple):
     pressed: Floats
     state: Floats
     scratch: Floats
-    spare: Floats
-    store: Floats  # all the others but ``bounds`` are borrowed from this
+    moves: Floats
+    thetas: Floats
+    residuals: Floats
+    triangles: Floats
+    lengths: Floats
 
 
 RANK, CURRENT = range(2)
+HERE, STRAIGHT, BENT, SPARE = range(4)
 
 
 @dense_only
@@ -171,38 +178,63 @@ def slope_and_curvature(point: Point, step: Floats, size: float) -> tuple[float,
 
 
 @dense_only
-@kernel
-def gradient_of_the_miss(model: Linearisation, here: Point, step: Floats, r: Floats) -> Floats:
-    """Aᵀe, where e is what the linear model failed to foresee of the residuals r after a step."""
-    missed, g = np.empty(len(r)), np.empty(len(step))
+@kernel(allocates=False)
+def gradient_of_the_miss(
+    model: Linearisation, here: Point, step: Floats, r: Floats, g: Floats
+) -> None:
+    """Fill g with Aᵀe, where e is what the linear model failed to foresee of r after a step."""
+    missed = model.residuals[SPARE]
     for i in range(len(r)):
         missed[i] = (r[i] - here.r[i]) / here.size
     for j in range(len(step)):
         add_multiple(missed, -step[j] / here.size, model.J[j])
     for j in range(len(step)):
         g[j] = dot(model.J[j], missed) * (model.units[j] / here.size) if step[j] != 0.0 else 0.0
-    return g
 
 
-def _new_dense(objective: Any, bounds: Floats) -> Linearisation:
-    m, n = len(objective.y), bounds.shape[1]
-    store = np.empty((n + 1) * m + (3 * n + 9) * n + 2)
-    J, rest = carve(borrowed(store), n, m)
-    square, rest = carve(rest, 3 * n + 9, n)
-    A, S, scratch = square[:n], square[n : 2 * n], square[2 * n : 3 * n + 2]
-    b, D, units, room, pressed = square[-7], square[-6], square[-5], square[-4:-2], square[-2:]
+@compilable()
+def new_work(m: int, n: int) -> Floats:
+    """Memory for a `Linearisation`. A loop that made its own arrays would be slower.
+
+    It begins with the triangle [R, z] of the point that the loop has reached.
+    """
+    return np.empty(2 * n * (n + 1) + (3 * n + 17) * n + (n + 4) * m + 2)
+
+
+@dense_only
+def new_linearisation(work: Floats, m: int, bounds: Floats) -> Linearisation:
+    n = bounds.shape[1]
+    triangles = borrow(work, 0, 2 * n, n + 1)
+    short = borrow(work, triangles.size, 3 * n + 17, n)
+    long = borrow(work, triangles.size + short.size, n + 4, m)
+    b, D, units, room, pressed = short[0], short[1], short[2], short[3:5], short[5:7]
+    moves, thetas, lengths = short[7:10], short[10:13], short[13:15]
+    A, S, scratch = short[15 : n + 15], short[n + 15 : 2 * n + 15], short[2 * n + 15 :]
     for j in range(n):
         D[j] = pressed[1, j] = 0.0
     return Linearisation(
-        J, A, b, S, D, units, borrowed(bounds), room, pressed, rest[:2], scratch, rest[2:], store
-    )
+        long[4:], A, b, S, D, units, bounds, room, pressed, work[-2:], scratch,
+        moves, thetas, long, triangles, lengths,
+    )  # fmt: skip
 
 
-@compiled_as(_new_dense)
-def new_linearisation(objective: Any, bounds: Floats) -> Linearisation:
-    function: Any = getattr(objective, "function", None)
-    is_sparse = isinstance(function, Sparse)
-    return function.linearisation(bounds) if is_sparse else _new_dense(objective, bounds)
+@dense_only
+def room_for(model: Linearisation, place: int) -> tuple[Floats, Floats, Floats]:
+    """Arrays for a move, the θ that it leads to, and the residuals there."""
+    return model.moves[place], model.thetas[place], model.residuals[place]
+
+
+@dense_only
+def kept(model: Linearisation, there: Point) -> Point:
+    """A copy of a point, which later trials will leave alone."""
+    n, (_, theta, r) = len(there.theta), room_for(model, HERE)
+    R, lengths = model.triangles[:n], model.lengths[0]
+    copy_into(theta, there.theta)
+    copy_into(r, there.r)
+    copy_into(lengths, there.lengths)
+    for j in range(n):
+        copy_into(R[j], there.R[j])
+    return Point(theta, r, there.size, R, lengths, there.error, there.noise)
 
 
 @dense_only
@@ -213,7 +245,7 @@ def linearise(objective: Any, model: Linearisation, trial: Any) -> Point:
     Scaled up like the others, it would send its parameter anywhere.
     """
     theta, r, size, J = trial.theta, trial.r, trial.size, model.J
-    R, lengths = np.empty((len(theta), len(theta) + 1)), np.empty(len(theta))
+    R, lengths = model.triangles[len(theta) :], model.lengths[1]
     model.state[CURRENT] = False
     error, noise = fill_jacobian(objective, theta, J)
     compress(J, r, R, lengths)
@@ -236,7 +268,7 @@ def drop_rounding_errors(objective: Any, model: Linearisation, point: Point) -> 
 @compilable(allocates=False)
 def column_is_real(objective: Any, model: Linearisation, point: Point, j: int) -> bool:
     """Whether a move that, by column j, stands clear of rounding, does what the column says."""
-    moved, r = model.scratch[0], model.spare
+    moved, r = model.scratch[0], model.residuals[SPARE]
     copy_into(moved, point.theta)
     for factor in TEST_CHANGES:
         moved[j] = point.theta[j] + factor * point.noise / point.lengths[j]
@@ -298,13 +330,6 @@ def has_collapsed(here: Point, lengths: Floats, share: float) -> bool:
 def look_ahead(model: Linearisation, objective: Any, here: Point, trial: Any, move: Floats) -> bool:
     """Only a sparse problem follows an uphill step further. Small ones are safer without."""
     return False
-
-
-@dense_only
-def hand_back(here: Point, theta: Floats, R: Floats) -> None:
-    copy_into(theta, here.theta)
-    for j in range(len(theta)):
-        copy_into(R[j], here.R[j])
 
 
 @dense_only

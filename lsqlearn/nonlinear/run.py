@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.autodiff.tape import Tape
+from lsqlearn.core.borrowing import borrow
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import COST, FREE_RANK, OFFSET, PARAMS, Status, iterate
+from lsqlearn.nonlinear.linearisation import new_work
 from lsqlearn.nonlinear.objective import Function, Objective
 from lsqlearn.nonlinear.steps.methods import NEWTON, Settings
 
@@ -105,8 +107,10 @@ def on_bound(theta: Floats, bounds: Floats) -> Flags:
 
 
 def _logged(loop: Any, objective: Any, settings: Settings, start: Floats, bounds: Floats) -> Run:
-    n, is_sparse = len(start), isinstance(objective[0], Sparse)
-    R: Any = [] if is_sparse else np.empty((n, n + 1))
+    n, function = len(start), objective[0]
     theta, log = start.copy(), new_log(settings, n)
-    outcome = loop(objective, settings, theta, bounds, R, log)
-    return Run(theta, R[0] if is_sparse else R, log[: outcome[1] + 1].copy(), *outcome)
+    is_sparse = isinstance(function, Sparse)
+    work = function.new_work() if is_sparse else new_work(len(objective.y), n)
+    outcome = loop(objective, settings, theta, bounds, work, log)
+    R = work.here if is_sparse else borrow(work, 0, n, n + 1).copy()
+    return Run(theta, R, log[: outcome[1] + 1].copy(), *outcome)

@@ -6,7 +6,7 @@ the part of r/‖r‖ that a step could remove. One solve finds that, and the Ga
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -49,8 +49,8 @@ class SparseFunction(Sparse):
         """The parameters that may place a jump. Only a tape has these, as only it can tell."""
         return self.source.edges
 
-    def linearisation(self, bounds: Floats) -> "SparseLinearisation":
-        return SparseLinearisation(self, bounds)
+    def new_work(self) -> "SparseLinearisation":
+        return SparseLinearisation(self)
 
     def solver_for(self, J: Rows, n: int) -> Solver:
         if self._solver is None or not self._solver.normal.suits(J):
@@ -81,10 +81,6 @@ class SparsePoint(Sparse):
 
     def has_collapsed(self, lengths: Floats, share: float) -> bool:
         return bool(((lengths < share * self.lengths) & (self.U.scales != 0)).any())
-
-    def hand_back(self, theta: Floats, R: list[Any]) -> None:
-        theta[:] = self.theta
-        R.append(self)
 
     def covariance_root(self, tolerance: float, free: Flags) -> tuple[Inverse, Floats | None]:
         """What stands for the root of (JᵀJ)⁻¹, and vectors in J's null space."""
@@ -156,11 +152,24 @@ class SparseLinearisation(Sparse):
     """As a dense `Linearisation`. The rank is not followed, and is given as 0."""
 
     A: ScaledJacobian
+    S = None
 
-    def __init__(self, function: SparseFunction, bounds: Floats) -> None:
-        self.function, n = function, bounds.shape[1]
-        self.bounds, self.D, self.state = bounds, np.zeros(n), np.zeros(2)
+    def __init__(self, function: SparseFunction) -> None:
+        self.function = function
+
+    def new_linearisation(self, m: int, bounds: Floats) -> Self:
+        n = bounds.shape[1]
+        self.m, self.n, self.bounds = m, n, bounds
+        self.D, self.state = np.zeros(n), np.zeros(2)
         self.room, self.pressed = np.empty((2, n)), np.zeros((2, n))
+        return self
+
+    def room_for(self, place: int) -> tuple[Floats, Floats, Floats]:
+        return np.empty(self.n), np.empty(self.n), np.empty(self.m)
+
+    def kept(self, there: SparsePoint) -> SparsePoint:
+        self.here = there
+        return there
 
     def linearise(self, objective: Any, trial: Any) -> SparsePoint:
         theta, n, function = trial.theta, len(trial.theta), self.function
@@ -235,7 +244,7 @@ class SparseLinearisation(Sparse):
         Turning a long map about one end stretches it, and the next step repairs that. Damping
         would instead creep round the bend. This is the watchdog technique.
         """
-        ahead = SparseLinearisation(self.function, self.bounds)
+        ahead = SparseLinearisation(self.function).new_linearisation(self.m, self.bounds)
         settings = Settings(LM, 0.0, 0.0, 0, True, False)
         ahead.D, control = self.D, Control(trial.step.control, 1.0, 0, 0, 0, math.inf)
         for _ in range(MOST_AHEAD if here.size < trial.size < math.inf else 0):
@@ -253,6 +262,6 @@ class SparseLinearisation(Sparse):
                 break
         return False
 
-    def gradient_of_the_miss(self, here: SparsePoint, step: Floats, r: Floats) -> Floats:
+    def gradient_of_the_miss(self, here: SparsePoint, step: Floats, r: Floats, g: Floats) -> None:
         missed = (r - here.r - here.U.J.times(step)) / here.size
-        return np.where(step != 0, self.A.gradient(missed), 0.0)
+        g[:] = np.where(step != 0, self.A.gradient(missed), 0.0)

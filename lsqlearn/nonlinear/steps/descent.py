@@ -17,7 +17,7 @@ from lsqlearn.autodiff.tape import Tape, tape_jacobian, tape_values
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.nonlinear.iteration import Status, begin, move_to, record, stopping_test, try_step
-from lsqlearn.nonlinear.linearisation import linearise
+from lsqlearn.nonlinear.linearisation import STRAIGHT, linearise, new_work
 from lsqlearn.nonlinear.objective import Objective, fill_jacobian, fill_residuals
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.run import Run, new_log
@@ -115,7 +115,7 @@ def descend_in_batches(
     b, plain = min(options.batch_size or m, m), options.learning_rate is not None
     epochs, rng = Epochs(objective, b, bounds), np.random.default_rng(options.seed)
     log = new_log(settings, n)
-    model, here = begin(objective, settings, start.copy(), bounds, log)
+    model, here = begin(objective, settings, start, bounds, new_work(m, n), log)
     control, rate, accepted = first_control(settings, here), options.learning_rate or 1.0, True
     first_size, anchor, scales = here.size, np.zeros((n, m)), np.ones(n)
     while True:
@@ -131,12 +131,11 @@ def descend_in_batches(
             anchor, scales = _anchor(model.J, here.r), _scales(model.J, model.D, b)
 
         move = epochs.run(here.theta, rng.permutation(m), anchor, rate * scales) - here.theta
-        trial = try_step(objective, model, here, Step(move, rate, offset, False))
+        trial = try_step(objective, model, here, Step(move, rate, offset, False, STRAIGHT))
         lower = trial.size < (1e10 * first_size if plain else here.size + 8 * here.noise)
         there = linearise(objective, model, trial) if lower else here
         if accepted := lower and there.noise < math.inf:
-            here = there
-            move_to(objective, settings, model, here)
+            here = move_to(objective, settings, model, there)
         control = control._replace(iterations=control.iterations + 1)
         record(objective, log, control.iterations, model, here, trial, math.nan, accepted)
         rate = rate if plain else min(1.05 * rate, 1.0) if accepted else rate / 2

@@ -31,14 +31,13 @@ def next_mu(mu: float, gain: float, failures: int) -> float:
 
 
 @dense_or_sparse
-def geodesic_correction(J: Floats, r: Floats, mu: float, g: Floats) -> Floats:
+def geodesic_correction(J: Floats, r: Floats, mu: float, g: Floats) -> None:
     """What to add to a step p, so that it bends with a curved valley instead of leaving it.
 
-    The trial showed what the linear model missed: e = r(θ + p) − r − Jp. Given g = Jᵀe, this is
-    the damped step that cancels e, and half of Transtrum and Sethna's acceleration.
+    The trial showed what the linear model missed: e = r(θ + p) − r − Jp. This turns g = Jᵀe into
+    the damped step that cancels e, which is half of Transtrum and Sethna's acceleration.
     """
     damped_solve_again(J, r, np.full(len(g), math.sqrt(mu)), g)
-    return g
 
 
 @kernel(allocates=False)

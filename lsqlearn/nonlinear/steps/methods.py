@@ -6,13 +6,18 @@ The control is μ for Levenberg-Marquardt, Δ for dogleg, and a step length η f
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import dot
 from lsqlearn.nonlinear.dispatch import dense_or_sparse
-from lsqlearn.nonlinear.linearisation import Linearisation, Point, gradient_of_the_miss, pin
+from lsqlearn.nonlinear.linearisation import (
+    STRAIGHT,
+    Linearisation,
+    Point,
+    gradient_of_the_miss,
+    pin,
+    room_for,
+)
 from lsqlearn.nonlinear.steps.dogleg import cauchy_point, dogleg_step, next_delta
 from lsqlearn.nonlinear.steps.gauss_newton import gauss_newton_step
 from lsqlearn.nonlinear.steps.levenberg_marquardt import (
@@ -72,12 +77,16 @@ class Control(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A move of θ, with the control and the offset that led to it. A bound may have ``cut`` it."""
+    """A move of θ, with the control and the offset that led to it. A bound may have ``cut`` it.
+
+    ``place`` says where in the linearisation its trial is kept.
+    """
 
     move: Floats
     control: float
     offset: float
     cut: bool
+    place: int
 
 
 class Trial(NamedTuple):
@@ -102,7 +111,7 @@ class Trial(NamedTuple):
 
 @dense_or_sparse
 def direction(
-    method: int | None, model: Linearisation, A: Floats, b: Floats, control: Control, size: float
+    method: int | None, A: Floats, b: Floats, S: Floats, control: Control, size: float
 ) -> tuple[Floats, float]:
     """The method's step q, and the multiple of it to take."""
     if method is None:
@@ -112,24 +121,41 @@ def direction(
     if method == GAUSS_NEWTON:
         return gauss_newton_step(A, b), control.value
     if method == NEWTON:
-        return newton_step(A, b, without_the_held(A, model.S)), control.value
+        return newton_step(A, b, without_the_held(A, S)), control.value
     return cauchy_point(A, b), control.value
 
 
-@dense_or_sparse
+@compilable(allocates=False)
 def propose(settings: Settings, model: Linearisation, here: Point, control: Control) -> Step:
-    """The method's step.
+    move, limits = room_for(model, STRAIGHT)[0], (model.units, model.room, model.pressed)
+    cut = _within_bounds(
+        settings.method, model.A, model.b, model.S, control, here.size, limits, move
+    )
+    return Step(move, control.value, math.sqrt(dot(model.b, model.b)), cut, STRAIGHT)
+
+
+@dense_or_sparse
+def _within_bounds(
+    method: int | None,
+    A: Floats,
+    b: Floats,
+    S: Floats,
+    control: Control,
+    size: float,
+    limits: tuple[Floats, Floats, Floats],
+    move: Floats,
+) -> bool:
+    """Fill ``move`` with the method's step. True if a bound has cut it.
 
     While it would cross a bound, the parameter that would cross first is stopped short, and the
     step is found again for the others.
     """
-    A, b, units, room, pressed = model.A, model.b, model.units, model.room, model.pressed
-    move, cut = np.empty(len(units)), False
+    (units, room, pressed), cut = limits, False
     pressed[1].fill(0.0)
     while True:
-        q, length = direction(settings.method, model, A, b, control, here.size)
+        q, length = direction(method, A, b, S, control, size)
         if not _stop_short(q, length, units, room, pressed, move):
-            return Step(move, control.value, math.sqrt(dot(model.b, model.b)), cut)
+            return cut
         (A, b), cut = pin(A, b, pressed[1], q), True
 
 
@@ -154,23 +180,20 @@ def _stop_short(
     return first >= 0
 
 
-@dense_or_sparse
+@compilable(allocates=False)
 def bend(model: Linearisation, here: Point, trial: Trial, bent: Floats) -> bool:
     """Fill ``bent`` with LM's step and its geodesic correction. False if that is not small."""
-    straight, units, room = trial.step.move, model.units, model.room
-    g = gradient_of_the_miss(model, here, straight, trial.r)
-    correction = geodesic_correction(model.A, model.b, trial.step.control, g)
-    small = 2 * math.sqrt(dot(correction, correction)) <= trial.length
-    return _corrected(straight, correction, units, room, bent) and small
+    gradient_of_the_miss(model, here, trial.step.move, trial.r, bent)
+    geodesic_correction(model.A, model.b, trial.step.control, bent)
+    small = 2 * math.sqrt(dot(bent, bent)) <= trial.length
+    return _corrected(trial.step.move, model.units, model.room, bent) and small
 
 
 @kernel(allocates=False)
-def _corrected(
-    straight: Floats, correction: Floats, units: Floats, room: Floats, bent: Floats
-) -> bool:
+def _corrected(straight: Floats, units: Floats, room: Floats, bent: Floats) -> bool:
     inside = True
     for j in range(len(bent)):
-        bent[j] = straight[j] + correction[j] * units[j] if straight[j] != 0.0 else 0.0
+        bent[j] = straight[j] + bent[j] * units[j] if straight[j] != 0.0 else 0.0
         inside = inside and -room[0, j] <= bent[j] <= room[1, j]
     return inside
 
@@ -180,12 +203,12 @@ def has_trust_region(settings: Settings) -> bool:
     return settings.method is LM or settings.method == DOGLEG
 
 
-@dense_or_sparse
+@compilable(allocates=False)
 def first_control(settings: Settings, here: Point) -> Control:
     return Control(settings.control if settings.control > 0 else here.size, 1.0, 0, 0, 0, math.inf)
 
 
-@dense_or_sparse
+@compilable(allocates=False)
 def next_control(
     settings: Settings, control: Control, here: Point, trial: Trial, gain: float, accepted: bool
 ) -> Control:
@@ -194,7 +217,8 @@ def next_control(
     if settings.method is LM:
         value = next_mu(control.value, gain, failures)
         # Damping far below the curvature along a rejected step would only repeat that step.
-        least = 0.25 * trial.curvature / (trial.length * trial.length)
+        squared = trial.length * trial.length
+        least = 0.25 * trial.curvature / squared if squared > 0 else 0.0
         value = least if failures and value < least < math.inf else value
     elif settings.method == DOGLEG:
         value = next_delta(control.value, gain if accepted else -1.0, trial.length * here.size)
