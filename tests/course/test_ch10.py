@@ -67,5 +67,5 @@ def test_the_boxed_algorithm_names_the_phases_of_iterate_in_their_order():
     cells = nbformat.read(chapter, as_version=4).cells
     (box,) = [cell.source for cell in cells if "> **Algorithm 10.1" in cell.source]
     called = re.findall(r"(\w+)\(", inspect.getsource(inspect.unwrap(iterate)))
-    unnamed = {"iterate", "is_poor", "is_promising", "record", "copy_into"}
+    unnamed = {"kernel", "iterate", "is_poor", "is_promising", "record", "copy_into"}
     assert re.findall(r"\(`(\w+)`\)", box) == [name for name in called if name not in unnamed]
