@@ -25,7 +25,9 @@ from benchmarks.reference import FOLDER
 from benchmarks.tables import print_row, start_table
 from lsqlearn.autodiff.sparse_tape import SparseTape
 from lsqlearn.autodiff.tape import record
+from lsqlearn.autodiff.tracer import Untraceable
 from lsqlearn.datasets.maps import camera_scene, city_drive
+from lsqlearn.nonlinear.sparse.colouring import find_pattern
 
 PEAK_MEMORY = """
 import resource, runpy, sys, lsqlearn
@@ -48,22 +50,31 @@ def gtsam_solver(edges: Any, p0: Any) -> Callable[[], float]:
     import gtsam
 
     graph, start = gtsam.NonlinearFactorGraph(), gtsam.Values()
-    for edge in edges:
-        noise = gtsam.noiseModel.Gaussian.Information(edge[5:][[[0, 1, 2], [1, 3, 4], [2, 4, 5]]])
-        pose = gtsam.Pose2(*edge[2:5])
-        graph.add(gtsam.BetweenFactorPose2(int(edge[0]), int(edge[1]), pose, noise))
+    informations = edges[:, 5:][:, [[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
+    for (i, j, *measured), information in zip(edges[:, :5].tolist(), informations, strict=True):
+        noise = gtsam.noiseModel.Gaussian.Information(information)
+        graph.add(gtsam.BetweenFactorPose2(int(i), int(j), gtsam.Pose2(*measured), noise))
     graph.add(gtsam.PriorFactorPose2(0, gtsam.Pose2(), gtsam.noiseModel.Isotropic.Sigma(3, 1e-6)))
-    for k, row in enumerate(np.append(np.zeros(3), p0).reshape(-1, 3)):
+    for k, row in enumerate(np.append(np.zeros(3), p0).reshape(-1, 3).tolist()):
         start.insert(k, gtsam.Pose2(*row))
     return lambda: graph.error(gtsam.LevenbergMarquardtOptimizer(graph, start).optimize())
+
+
+def pattern_of(residuals: Any, p0: Any) -> Any:
+    try:
+        return SparseTape(record(residuals, len(p0), as_vector=True), len(p0), np.inf).pattern
+    except Untraceable:
+        moved = p0 + np.random.default_rng(0).uniform(0.01, 0.02, (2, len(p0)))
+        found = find_pattern(residuals, *moved)
+        return optimize.approx_fprime(moved[0], residuals) != 0 if found is None else found
 
 
 def with_scipy(
     clock: Callable[[], float], residuals: Any, p0: Any, goal: float, limit: float, **options: Any
 ) -> tuple[float, float]:
     """Its time and cost when it reaches the goal, stops by itself, or runs out of time."""
-    pattern = SparseTape(record(residuals, len(p0), as_vector=True), len(p0), np.inf).pattern
-    start, least = clock(), np.inf
+    pattern, least = pattern_of(residuals, p0), np.inf
+    start = clock()
 
     def watched(p: Any) -> Any:
         nonlocal least
