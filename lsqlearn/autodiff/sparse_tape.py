@@ -9,6 +9,7 @@ So the work is in proportion to the nonzeros, however many parameters there are.
 """
 
 from collections import Counter
+from copy import copy
 from functools import lru_cache, reduce
 from operator import or_
 from typing import Any, NamedTuple
@@ -203,7 +204,8 @@ class SparseTape(LoadedProgram):
         n = self._layout.shape[1]
         pairs = zip(self._traced, dependencies(self._traced), strict=True)
         bits = reduce(or_, (bits for node, bits in pairs if node[0] in STEPS), 0)
-        return np.array(list(f"{bits:0{n}b}"))[::-1] == "1"
+        packed = np.frombuffer(bits.to_bytes(n // 8 + 1, "little"), np.uint8)
+        return np.unpackbits(packed, count=n, bitorder="little") == 1
 
     def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
         """J (m, n) in CSR form. Both its error and the function's noise are zero."""
@@ -211,9 +213,9 @@ class SparseTape(LoadedProgram):
         for steps, targets in self._steps:
             self._slots[targets] = 0.0
             accumulate(steps, self._factors, self._slots)
-        layout = self._layout
-        entries = self._slots.take(layout.data), layout.indices, layout.indptr
-        return type(layout)(entries, shape=layout.shape), 0.0, 0.0
+        J = copy(self._layout)
+        J.data = self._slots.take(J.data)
+        return J, 0.0, 0.0
 
     def _fill_factors(self, theta: Floats) -> None:
         if not np.array_equal(self.memory[: len(theta)], theta):

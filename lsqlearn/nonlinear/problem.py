@@ -23,6 +23,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.batch import refit_all
 from lsqlearn.nonlinear.curve_data import CurveData
+from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.minimise import minimise
 from lsqlearn.nonlinear.objective import Function, Objective, Target, objective_of
@@ -33,8 +34,9 @@ from lsqlearn.nonlinear.reweighting import robust_answer
 from lsqlearn.nonlinear.steps.methods import NEWTON
 from lsqlearn.nonlinear.user import CurveModel, UserFunction, UserJacobian
 
-# With fewer parameters than this, a dense Jacobian is quick however many zeros it has.
-FEWEST_SPARSE = 100
+# With fewer parameters than the first, a dense Jacobian is quick however many zeros it has. Up to
+# the second it still serves a loss, a list of scalars, and a search when a sparse fit has failed.
+FEWEST_SPARSE, MANY = 48, 100
 
 
 @dataclass(eq=False)
@@ -61,6 +63,11 @@ class Problem:
         with np.errstate(all="ignore"), Progress("nonlinear fit") as progress:
             traced = None if self.jac else self._on_a_tape(user, progress)
             answer, values, derivatives = traced or self._on_numbers(user, progress)
+        if not answer.verdict.converged and isinstance(answer.verdict.run.R, Sparse):
+            options = self.options
+            if options.retry and not options.sparse and len(user.names) < MANY:
+                self.options = options._replace(sparse=False)
+                return Problem.solve(self, strict)
         fit = self.as_fit(answer, values, derivatives)
         if user.last_failure and not fit.converged:
             fit.reason += f" {user.last_failure}"
@@ -213,7 +220,10 @@ class Problem:
     def sparse(self) -> Any:
         """The module that tries the problem as a sparse one, or None if it is to be dense."""
         options, wish = self.options, self.options.sparse
-        if wish is False or len(self.parameters.start) < (1 if wish else FEWEST_SPARSE):
+        n = len(self.parameters.start)
+        if wish is False or (n < FEWEST_SPARSE and not (wish and n)):
+            return None
+        if not wish and n < MANY and (options.loss is not None or not self.takes_vector):
             return None
         needs_dense = {
             'method="newton"': options.settings.method == NEWTON,
@@ -231,7 +241,7 @@ class Problem:
         return choice
 
     def _require_memory(self, user: UserFunction) -> None:
-        if len(user.names) >= FEWEST_SPARSE:
+        if len(user.names) >= MANY:
             from lsqlearn.nonlinear.sparse.jacobians import require_memory
 
             require_memory(len(self.data.y), len(user.names), user.obstacle)

@@ -52,7 +52,7 @@ class Run(NamedTuple):
         return np.hypot.reduce(np.abs(self.R[:, :-1]), axis=0, initial=0.0)
 
     @property
-    def is_level(self) -> Flags:
+    def is_level(self) -> Any:
         """Whether each column is zero, or was only rounding error."""
         return ~self.R[:, :-1].any(axis=0) if type(self.R) is np.ndarray else self.R.U.scales == 0
 

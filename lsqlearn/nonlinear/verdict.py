@@ -43,7 +43,7 @@ CANCELLED = 300.0
 # A Jacobian with more error than this cannot show that a parameter is undetermined.
 CRUDE = 0.01
 MOST_ROUNDS, STEPS_IN_A_ROUND, LONG_RUN, MOST_EDGES = 50, 100, 1000, 20
-# More edges are looked for while they come to no more rows than this in all.
+# Edges are looked for until so many suspects have proved none, or they come to this many rows.
 EDGE_ROWS = 2_000_000
 # Of a sparse problem's parameters, only so many of the steepest are moved alone.
 MOST_PROBED = 20
@@ -316,8 +316,11 @@ def _find_edges(
         suspects = null.any(axis=1) & roles_in(objective, len(run.theta)).edges
         if isinstance(run.R, Sparse) and suspects.sum() > 2 * (len(run.theta) - rank):
             suspects &= run.is_level  # the others move together, in a gauge
-        for j in np.flatnonzero(suspects)[: max(MOST_EDGES, EDGE_ROWS // len(objective.y))]:
+        most = max(MOST_EDGES, EDGE_ROWS // len(objective.y))
+        for tried, j in enumerate(np.flatnonzero(suspects)[:most], 1):
             edges[:, j] = Profile(objective, run, bounds, j).edge() or edges[:, j]
+            if tried - np.count_nonzero(edges[1]) == MOST_EDGES:
+                break
     return edges
 
 

@@ -192,7 +192,7 @@ def traced_curve(
     function: Callable[[Any, Any], Any], n: int, X: Floats, as_vector: bool, sparse: Any
 ) -> TracedCurve | None:
     """``sparse`` may make a sparse tape of what was recorded."""
-    constants = []
+    constants: list[int] = []
 
     def shifted(theta: Any) -> Any:
         graph, columns = theta[n].graph, []

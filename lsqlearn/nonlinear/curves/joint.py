@@ -77,7 +77,7 @@ class JointProblem(Problem):
         r, codes = np.where(w > 0, w * fit.residuals, 0.0), model.labels.codes + 1
         means = np.bincount(codes, w * w * y) / np.bincount(codes, w * w)
         left, spread = (np.bincount(codes, v * v)[1:] for v in (r, w * (y - means[codes])))
-        for k in np.flatnonzero(left > WELL_EXPLAINED**2 * spread):
+        for k in np.flatnonzero(left > WELL_EXPLAINED**2 * spread).tolist():
             rows, places = model.rows[k], model.places[k]
             orders, dof = row_orders(model.alone(k).columns()), len(rows) - len(places)
             if not explains_the_data(r[rows], np.inf, spread[k] ** 0.5, dof, orders):

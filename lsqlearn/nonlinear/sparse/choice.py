@@ -46,7 +46,10 @@ def sparse_tape(result: Tracer, n: int, options: Options) -> SparseTape | None:
         tape = SparseTape(result, n, most if options.sparse else min(most, 2e5 + m * n))
     except TooDense:
         return None
-    return tape if _is_worth_it(tape.pattern, options) else None
+    if not _is_worth_it(tape.pattern, options):
+        return None
+    result.graph.constants.clear()  # the tape has its own copy, and they are large
+    return tape
 
 
 def sparse_numbers(

@@ -17,6 +17,7 @@ from lsqlearn.core.types import Floats, Ints
 from lsqlearn.linear.cg.incomplete_cholesky import substitute
 from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
 from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
+from lsqlearn.nonlinear.sparse.supernodes import Supernodes, blocks_in
 
 # Added to a diagonal of ones, so that a singular matrix has no pivot that is all rounding error.
 SHIFT = 1e-14
@@ -37,10 +38,13 @@ class Triangle(NamedTuple):
 
 
 class Cholesky:
-    """Calling it applies (AᵀA + shift·I)⁻¹, for the A last given to `factor`."""
+    """Calling it applies (AᵀA + shift·I)⁻¹, for the A last given to `factor`.
 
-    def __init__(self, normal: NormalMatrix) -> None:
-        self._normal = normal
+    One that is made ``in_panels``, if it has blocks, cannot give its pivots or its triangle.
+    """
+
+    def __init__(self, normal: NormalMatrix, in_panels: bool = False) -> None:
+        self._normal, self.in_panels = normal, in_panels
         self._ldl: Any = None
 
     def factor(self, A: Damped, shift: float = SHIFT) -> None:
@@ -51,7 +55,8 @@ class Cholesky:
         self._U, self._diagonal = np.vstack([B, E]), A.d * A.d + (A.scales == 0) + E.sum(axis=0)
         K = self._normal.upper(A, self._diagonal + shift)
         if self._ldl is None:
-            self._ldl = qdldl.Solver(K, upper=True)
+            blocks = self.in_panels and blocks_in(K)
+            self._ldl = Supernodes(K, *blocks) if blocks else qdldl.Solver(K, upper=True)
         else:
             self._ldl.update(K, upper=True)
         self._solve_by(self._ldl.solve)

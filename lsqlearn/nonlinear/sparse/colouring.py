@@ -4,6 +4,7 @@ They can then be moved together, and told apart by the rows that change (Curtis,
 1974). The same idea finds the pattern of a function that can only be called.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,9 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.nonlinear.sparse.matrix import Rows
 
-# A pattern is given up once it takes so many colours, or a quarter of the parameters.
-MOST_COLOURS = 1000
+PARTS = 4
+# A pattern is given up if a round would take as many calls as there are parameters, or these.
+MOST_CALLS, MOST_ENTRIES = 4000, 5e7
 # It is also given up if its rows still touch most of so many blocks.
 ENOUGH_BLOCKS, MOST = 32, 0.75
 
@@ -42,25 +44,27 @@ def _colour(starts: Any, columns: Any, tops: Any, rows: Any, taken: Ints, colour
 def find_pattern(function: Callable[[Floats], Floats], theta: Floats, moved: Floats) -> Any:
     """Which values change when each parameter alone is ``moved``. None if too many do.
 
-    The parameters begin as one block, which is halved again and again. Each round colours the
-    blocks by what is known of them, and moves the first and the second halves of each colour.
+    The parameters begin as one block, which is split again and again. Each round colours the
+    blocks by what is known of them, and moves each part of each colour's blocks in turn.
     """
     centre, n = function(theta), len(theta)
-    pattern = csr_array(np.ones((len(centre), 1), bool))
-    for level in reversed(range((n - 1).bit_length())):
-        halves, colours = np.arange(n) >> level, colours_of(pattern)
-        if colours.max() >= min(n / 4, MOST_COLOURS):
+    pattern, width = (
+        csr_array(np.ones((len(centre), 1), bool)),
+        PARTS ** math.ceil(math.log(n + 0.5, PARTS)),
+    )
+    while (width := width // PARTS) > 0:
+        parts, colours = np.arange(n) // width, colours_of(pattern)
+        if PARTS * (colours.max() + 1) >= min(n, MOST_CALLS) or PARTS * pattern.nnz > MOST_ENTRIES:
             return None
-        tests = (2 * colours[:, None] + [0, 1]).ravel()
-        each = tests[halves]
-        changed = np.array(
-            [function(np.where(each == k, moved, theta)) != centre for k in range(tests.max() + 1)]
-        )
-        rows, blocks = (np.repeat(index, 2) for index in pattern.nonzero())
-        blocks = 2 * blocks + np.arange(len(blocks)) % 2
-        kept = changed[tests[blocks], rows] & (blocks <= halves[-1])
-        shape = len(centre), halves[-1] + 1
-        pattern = csr_array((kept[kept], (rows[kept], blocks[kept])), shape=shape)
-        if shape[1] >= ENOUGH_BLOCKS and pattern.nnz > MOST * shape[0] * shape[1]:
+        tests = (PARTS * colours[:, None] + np.arange(PARTS)).ravel()
+        each, changed = tests[parts], np.zeros((tests.max() + 1, len(centre)), bool)
+        for test in np.unique(each):
+            changed[test] = function(np.where(each == test, moved, theta)) != centre
+        rows = np.repeat(np.arange(len(centre)), PARTS * np.diff(pattern.indptr))
+        blocks = (PARTS * pattern.indices[:, None] + np.arange(PARTS)).ravel()
+        kept = np.flatnonzero(changed[tests[blocks], rows] & (blocks <= parts[-1]))
+        entries = np.ones(len(kept), bool), blocks[kept], kept.searchsorted(PARTS * pattern.indptr)
+        pattern = csr_array(entries, shape=(len(centre), parts[-1] + 1))
+        if parts[-1] >= ENOUGH_BLOCKS and len(kept) > MOST * math.prod(pattern.shape):
             return None
     return pattern

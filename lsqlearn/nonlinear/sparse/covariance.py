@@ -48,7 +48,7 @@ class Inverse:
 
     def times(self, g: Floats) -> Floats:
         A = self.A._replace(d=np.maximum(self.A.d, 1e-30))
-        return A.scales * self._solver.solve_normal(A, A.scales * g, 1e-12)
+        return A.scales * self._solver.solve_normal(A, A.scales * g, 1e-16)
 
     @cached_property
     def deviations(self) -> Floats | None:
@@ -143,7 +143,7 @@ class SparseUncertainty(Uncertainty):
         return rows, np.array([g @ self._inverse.times(g) for g in J[rows].toarray()])
 
     def _deviations(self) -> Any:
-        if self.null is not None and self.null.any(axis=1)[self._free].all():
+        if self.null is not None and self.null[self._free].any(axis=1).all():
             return np.zeros(len(self._free))  # no need to find what would be made infinite
         if (found := self._inverse.deviations) is None:
             return None

@@ -11,15 +11,19 @@ from scipy.linalg import qr
 
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
-from lsqlearn.nonlinear.sparse.cholesky import SHIFT
+from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
 from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
-from lsqlearn.nonlinear.sparse.solver import CHANGE_A_STEP, Solver
+from lsqlearn.nonlinear.sparse.solver import SMALL_CHANGE, Solver
 
 MOST_PROBES, MOST_ROUNDS = 12, 8
+# The first probes name what is undetermined. The others only count, and need shrink only to this.
+FINE_PROBES, ENOUGH_TO_COUNT = 2, 1e-7
 # What is left of a probe, whose entries began at about 1, is nothing if it is this short.
 VANISHED = 1e-7
 # Relative to the largest entry of a null vector, one this small is rounding error.
 BLUR = 1e-7
+# Conjugate gradients alone could never fit a direction that J shrinks to this.
+WITHOUT_A_FACTOR = 1e-10
 # A shift far above the rounding of any pivot.
 CLEAR_SHIFT = 1e-11
 # The damping of a free gauge, as a share of the least curvature in any other direction.
@@ -27,7 +31,7 @@ GAUGE_DAMPING = 1e-5
 
 
 class Gauge(NamedTuple):
-    """``null`` (n, k) spans the null space, or is a random sample of one that is large.
+    """``null`` (n, k) is a random sample of the null space.
 
     Holding the ``anchors`` leaves no freedom, and there is one for each of its ``dimensions``.
     If it would take too long to find them, they are None, and the count is an estimate.
@@ -58,14 +62,17 @@ def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
     """A direction is null if A shrinks it to the ``tolerance``. So is any column of zeros."""
     n, rng, dead = len(A.d), np.random.default_rng(0), np.flatnonzero(A.scales == 0)
     found, squares = np.empty((0, n)), []
+    tolerance = tolerance if solver.is_direct else max(tolerance, WITHOUT_A_FACTOR)
     is_clear = solver.is_direct and _is_far_from_singular(A, solver, _random(A, rng))
     while not is_clear and len(found) < MOST_PROBES:
-        if (v := _null_part(A, solver, _random(A, rng), found, tolerance)) is None:
+        aim = tolerance if len(found) < FINE_PROBES else max(tolerance, ENOUGH_TO_COUNT)
+        if (v := _null_part(A, solver, _random(A, rng), found, aim)) is None:
             break
         squares.append(len(found) + v @ v)  # on average, the null space's dimension
         found = np.vstack([found, v / norm(v)])
-    blur = max(BLUR, 100 * tolerance) * np.abs(found).max(axis=1, keepdims=True, initial=0.0)
-    null = np.where(np.abs(found) > blur, found, 0.0) * A.scales
+    fine = found[:FINE_PROBES]
+    blur = max(BLUR, 100 * tolerance) * np.abs(fine).max(axis=1, keepdims=True, initial=0.0)
+    null = np.where(np.abs(fine) > blur, fine, 0.0) * A.scales
     if len(found) == MOST_PROBES:
         anchors = _many_anchors(A, np.flatnonzero(null.any(axis=0)))
     else:
@@ -84,7 +91,7 @@ def _random(A: Damped, rng: np.random.Generator) -> Floats:
 
 def _is_far_from_singular(A: Damped, solver: Solver, v: Floats) -> bool:
     """Inverse iteration. The factor at hand serves, if the run was no longer changing it."""
-    inverse = solver.prepared(A, 10 * CHANGE_A_STEP)
+    inverse = solver.prepared(A, SMALL_CHANGE)
     for _ in range(4):
         v = max(SHIFT, A.d.max() ** 2) * inverse(v)
         if norm(v) < VANISHED:
@@ -99,7 +106,8 @@ def _null_part(
     """The part of v that is null, and at right angles to those found, if it has one."""
     Av = A.undamped.times(v)
     for _ in range(MOST_ROUNDS):
-        v = v - solver.solve(A, Av, 1e-8)[0]
+        aim = max(tolerance * min(norm(v), 1.0) / norm(Av) / 10, 1e-11) if Av.any() else 1.0
+        v = v - solver.solve(A, Av, 1e-8 if solver.is_direct else aim**2)[0]
         v -= (found @ v) @ found
         if not norm(v) > VANISHED:
             break
@@ -117,7 +125,8 @@ def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
     solver, pivots = Solver(part.J, len(loose)), []
     if not solver.is_quick:
         return None
+    cholesky = Cholesky(solver.normal)
     for multiple in (1, 2):
-        solver.cholesky.factor(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
-        pivots.append(solver.cholesky.pivots())
+        cholesky.factor(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
+        pivots.append(cholesky.pivots())
     return loose[pivots[1] > 1.5 * pivots[0]]

@@ -1,6 +1,8 @@
 """Sparse Jacobians of functions that are not traced: the user's own, or by finite differences."""
 
+import math
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from lsqlearn.nonlinear.sparse.colouring import colours_of, find_pattern
 from lsqlearn.nonlinear.sparse.matrix import Rows, reciprocal
 from lsqlearn.nonlinear.user import UserFunction
 
-# Strides are chosen anew when a column's length has changed by this factor.
+# Strides are chosen anew when their effects have come to differ by this factor.
 OUTGROWN = 30.0
 # To find a pattern, parameters are moved by about this share of their size.
 PROBE = 1e-3
@@ -35,6 +37,38 @@ def as_rows(matrix: Any, name: str, m: int, parameters: Parameters) -> Any:
     return rows
 
 
+class Directions:
+    """Differences in t, where θⱼ moves by t[colours[j]] of its stride, away from its nearer bound.
+
+    The steps that were found in t are kept from one θ to the next.
+    """
+
+    def __init__(self, user: UserFunction, bounds: Floats, strides: Floats, colours: Ints) -> None:
+        self._user, self._bounds, self.strides, self._colours = user, bounds, strides, colours
+        self._probes: list[Probe | None] = [None] * (colours.max() + 1)
+
+    def slopes(self, theta: Floats) -> tuple[Floats, Floats, float, float]:
+        """The slopes in t (colours, m), the strides with their signs, the error and the noise."""
+        (lower, upper), strides, colours = self._bounds, self.strides, self._colours
+        reach = np.full((2, len(self._probes)), np.inf)
+        if is_bounded := np.isfinite(self._bounds).any():
+            room = np.array([theta - lower, upper - theta])
+            for side, distances in zip(reach, np.sort(room, axis=0), strict=True):
+                np.minimum.at(side, colours, distances / strides)
+            strides = np.where(room[1] >= room[0], strides, -strides)
+
+        def moved(t: Floats) -> Floats:
+            there = theta + t[colours] * strides
+            return self._user(np.clip(there, lower, upper) if is_bounded else there)
+
+        differences = Differences(moved, -reach[0], reach[1])
+        differences.probes, slopes = (
+            self._probes,
+            np.empty((len(reach[0]), math.prod(self._user.shape or ()))),
+        )
+        return slopes, strides, *differences.jacobian(np.zeros(len(slopes)), slopes)
+
+
 class OnNumbers:
     """A function that can only be called. ``fault`` is what a wrong Jacobian would mean."""
 
@@ -51,40 +85,28 @@ class OnNumbers:
         J, error, _ = self.sparse_jacobian(theta)
         if not np.isfinite(J.data).all():
             raise ValueError(f"The Jacobian is NaN or infinite at {where}.")
-        if wrong := self._contradiction(theta, J, error):
+        test = self._random_direction(_strides(theta, _lengths(J)))
+        if wrong := self._contradiction(test, theta, J, error):
             raise ValueError(f"{self.fault} At {where}, along a test direction, {wrong}.")
 
-    def _contradiction(self, theta: Floats, J: Any, error: float) -> str:
-        """What a difference along a random direction has against this Jacobian, if anything."""
-        shares = np.random.default_rng(0).uniform(0.5, 1, len(theta))
-        strides = shares * _strides(theta, _lengths(J))
-        differences, strides = self._along(theta, strides, np.zeros(len(theta), np.int64))
-        measured = np.empty((1, J.shape[0]))
-        differences.jacobian(np.zeros(1), measured)
-        probe, given = differences.probes[0], J @ strides
-        if probe is None or max(probe.error, error) > 1e-3:
+    def _random_direction(self, strides: Floats) -> Directions:
+        shares = np.random.default_rng(0).uniform(0.5, 1, len(strides))
+        return Directions(self._user, self._bounds, shares * strides, np.zeros(len(strides), int))
+
+    def _contradiction(self, test: Directions, theta: Floats, J: Any, error: float) -> str:
+        """What a difference along one direction has against this Jacobian, if anything."""
+        (measured,), strides, own_error, _ = test.slopes(theta)
+        if not 0 < own_error <= 1e-3 or error > 1e-3:
             return ""  # a kink, or an effect too slight to measure
-        gap = np.abs(given - measured[0]) * (True if self._user.used is None else self._user.used)
-        if not norm(gap) > (1e-5 + 100 * (probe.error + error)) * norm(measured[0]):
+        given = J @ strides
+        gap = np.abs(given - measured) * (True if self._user.used is None else self._user.used)
+        if not norm(gap) > (1e-5 + 100 * (own_error + error)) * norm(measured):
             return ""
         row = int(np.argmax(gap))
         return (
             f"it gives row {row} a slope of {given[row]:.6g}, where the function's own is "
-            f"{measured[0, row]:.6g}"
+            f"{measured[row]:.6g}"
         )
-
-    def _along(self, theta: Floats, strides: Floats, colours: Ints) -> tuple[Differences, Floats]:
-        """Differences in t, where θⱼ moves by t[colours[j]] strides, away from its nearer bound."""
-        below, above = theta - self._bounds[0], self._bounds[1] - theta
-        strides = np.where(above >= below, strides, -strides)
-        reach = np.full((2, colours.max() + 1), np.inf)
-        for side, room in zip(reach, (np.minimum(below, above), np.maximum(below, above))):  # noqa: B905
-            np.minimum.at(side, colours, room / np.abs(strides))
-
-        def moved(t: Floats) -> Floats:
-            return self._user(np.clip(theta + t[colours] * strides, *self._bounds))
-
-        return Differences(moved, -reach[0], reach[1]), strides
 
 
 class ColouredDifferences(OnNumbers):
@@ -93,34 +115,27 @@ class ColouredDifferences(OnNumbers):
 
     def __init__(self, user: UserFunction, pattern: Any, parameters: Parameters) -> None:
         super().__init__(user, parameters)
-        self._lengths = np.zeros(pattern.shape[1])
-        self._follow(pattern)
+        self._follow(pattern, _strides(parameters.start, np.zeros(pattern.shape[1])))
 
-    def _follow(self, pattern: Any) -> None:
-        self._pattern, self._colours = pattern, colours_of(pattern)
-        self._rows = np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
-        self._strides: Floats | None = None
-        self._probes: list[Probe | None] = []
+    def _follow(self, pattern: Any, strides: Floats) -> None:
+        self._pattern, colours, m = pattern, colours_of(pattern), pattern.shape[0]
+        self._places = m * colours[pattern.indices] + np.repeat(
+            np.arange(m), np.diff(pattern.indptr)
+        )
+        self._directions = Directions(self._user, self._bounds, strides, colours)
+        self._test = self._random_direction(strides)
 
     def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
+        J = copy(self._pattern)
         for _ in range(3):
-            if self._strides is None:
-                self._strides, self._probes = _strides(theta, self._lengths), []
-            J, error, noise = self._measure(theta, self._strides)
-            now, then = _lengths(J), self._lengths
-            if not ((now > OUTGROWN * then) | ((then > OUTGROWN * now) & (now > 0))).any():
+            slopes, strides, error, noise = self._directions.slopes(theta)
+            J.data = slopes.take(self._places) / strides.take(J.indices)
+            better = _strides(theta, _lengths(J))
+            ratios = better / np.abs(strides)
+            if not ratios.max() > OUTGROWN * ratios.min():
                 break
-            self._lengths, self._strides = now, None
+            self._follow(self._pattern, better)
         return J, error, noise
-
-    def _measure(self, theta: Floats, strides: Floats) -> tuple[Any, float, float]:
-        pattern, colours = self._pattern, self._colours
-        differences, strides = self._along(theta, strides, colours)
-        self._probes = differences.probes = self._probes or differences.probes
-        slopes = np.empty((len(self._probes), pattern.shape[0]))
-        error, noise = differences.jacobian(np.zeros(len(slopes)), slopes)
-        values = slopes[colours[pattern.indices], self._rows] / strides[pattern.indices]
-        return csr_array((values, pattern.indices, pattern.indptr), pattern.shape), error, noise
 
 
 class FoundDifferences(ColouredDifferences):
@@ -131,14 +146,12 @@ class FoundDifferences(ColouredDifferences):
 
     def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
         J, error, noise = super().sparse_jacobian(theta)
-        if not self._contradiction(theta, J, error):
+        if not self._contradiction(self._test, theta, J, error):
             return J, error, noise
-        pattern = pattern_near(self._user, theta, self._bounds, 0.0)
-        if pattern is None:
-            require_memory(*J.shape, self._user.obstacle)
-        self._follow(
-            self._pattern + csr_array(np.ones(J.shape, bool) if pattern is None else pattern)
-        )
+        if (pattern := pattern_near(self._user, theta, self._bounds, 0.0)) is None:
+            require_memory(J.shape[0], len(theta), self._user.obstacle)
+            pattern = csr_array(np.ones(J.shape, bool))
+        self._follow(self._pattern + pattern, self._directions.strides)
         return super().sparse_jacobian(theta)
 
     def verify(self, theta: Floats, where: str) -> None:
@@ -193,9 +206,13 @@ def _strides(theta: Floats, lengths: Floats) -> Floats:
     it may be weak only here.
     """
     sizes = np.abs(theta)
-    sizes = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
+    sizes = np.maximum(sizes, _middle(sizes[sizes > 0]) if sizes.any() else 1.0)
     if lengths.any():
-        effect = np.median((lengths * sizes)[lengths > 0])
+        effect = _middle((lengths * sizes)[lengths > 0])
         even = np.clip(effect * reciprocal(lengths), 1e-4 * np.abs(theta), 1e6 * sizes)
         sizes = np.where(lengths > 0, even, sizes)
     return np.exp2(np.round(np.log2(sizes)))
+
+
+def _middle(values: Floats) -> float:
+    return np.partition(values, len(values) // 2)[len(values) // 2]

@@ -7,6 +7,7 @@ do. Where a factor would fill in, the diagonal is tried first, and then an incom
 
 from collections import deque
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 from psutil import virtual_memory
@@ -17,21 +18,23 @@ from lsqlearn.linear.cg.cgls import Preconditioner, cgls
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
 from lsqlearn.nonlinear.sparse.fill import foreseen_fill
-from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
+from lsqlearn.nonlinear.sparse.matrix import Damped, Rows, reciprocal
 from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
 
 # Bounds on the multiplications: of a factor that is quick, and of one made as a last resort.
 QUICK_WORK, MOST_WORK = 3e10, 2e12
+# With a bound of so many for each parameter, or long columns, a factor is quicker by panels.
+THICK = 2e4
 # The foreseen entries are several times too many, so each is reckoned at only this many bytes.
 BYTES_AN_ENTRY = 8
 # An incomplete factor is worth having if AᵀA takes this few products for each entry of A.
 FEW_PRODUCTS = 20
-# Iterations allowed with A's own factor, and with no factor at all.
-FRESH_STEPS, MANY_STEPS = 100, 3000
+# Iterations allowed with the factor of an earlier A, with A's own, and with neither.
+STALE_STEPS, FRESH_STEPS, MANY_STEPS = 3, 100, 3000
 # An iteration takes as long as so many of a factor's multiplications, for each entry of A.
 WORK_AN_ENTRY = 20
-# An earlier factor needs about one more iteration for each change in A of this much.
-CHANGE_A_STEP = 1e-3
+# An earlier factor is tried if A's columns have moved by less than this.
+SMALL_CHANGE = 1.5e-3
 # A step is solved for until no more than this share of its decrease is still to be had.
 STEP_TOLERANCE = 1e-4
 
@@ -51,20 +54,24 @@ class Solver:
 
     def __init__(self, J: Rows, n: int) -> None:
         self.normal = NormalMatrix(J, n)
-        self.cholesky, self.fill = Cholesky(self.normal), foreseen_fill(self.normal)
+        self.fill = foreseen_fill(self.normal)
+        is_thick = self.fill.work > max(THICK * n, 1e8) or self.normal.products > max(80 * n, 1e6)
+        self.cholesky = Cholesky(self.normal, is_thick)
         needed = BYTES_AN_ENTRY * self.fill.entries
         fits = needed < 1e8 or needed < virtual_memory().available
         self.can_factor = fits and self.fill.work <= MOST_WORK
         self.is_quick = fits and self.fill.work <= QUICK_WORK
-        worth = int(self.fill.likely / WORK_AN_ENTRY / (len(J.values) + n))
+        # What a factor costs in iterations: probably, and at most.
+        worth, most = (
+            int(w / WORK_AN_ENTRY / (len(J.values) + n)) for w in (self.fill.likely, self.fill.work)
+        )
         self.ladder = [(Kind.COMPLETE, FRESH_STEPS)] * self.can_factor
         if not self.is_quick and self.normal.products <= FEW_PRODUCTS * len(J.values):
             self.ladder[:0] = [(Kind.DIAGONAL, 2 * FRESH_STEPS), (Kind.INCOMPLETE, MANY_STEPS)]
-        elif not self.is_quick or worth >= FRESH_STEPS:
-            self.ladder[:0] = [
-                (Kind.DIAGONAL, min(worth, MANY_STEPS) if self.is_quick else MANY_STEPS)
-            ]
-        self._stale_steps = min(3 + worth // 8, 10)
+        elif not self.is_quick:
+            self.ladder[:0] = [(Kind.DIAGONAL, MANY_STEPS)]
+        elif worth >= FRESH_STEPS or (most > 30 and most * _least_eigenvalue(J, n) ** 0.5 > 15):
+            self.ladder[:0] = [(Kind.DIAGONAL, min(max(worth, FRESH_STEPS), MANY_STEPS))]
         self._prepared: tuple[Damped, Preconditioner] | None = None
 
     @property
@@ -72,6 +79,8 @@ class Solver:
         return self.ladder[0][0] is Kind.COMPLETE
 
     def insist_on_a_factor(self) -> None:
+        """One that can give its triangle."""
+        self.cholesky = Cholesky(self.normal) if self.cholesky.in_panels else self.cholesky
         self.ladder, self._prepared = self.ladder[-1:], None
 
     def prepared(self, A: Damped, change: float = 0.0) -> Preconditioner:
@@ -85,10 +94,12 @@ class Solver:
     ) -> tuple[Floats, Floats]:
         """The x that minimises ‖Ax − y‖, and Ax. Zeros are added to a y that is short."""
         y = np.concatenate([y, np.zeros(len(A.J.starts) - 1 + len(A.d) - len(y))])
-        if self.is_direct and 0 < self.change_to(A) < CHANGE_A_STEP * self._stale_steps:
-            x, Ax, done = _descend(A, y, self.cholesky, tolerance, self._stale_steps)
+        change = self.change_to(A)
+        if self.is_direct and 0 < change < SMALL_CHANGE:
+            x, Ax, done = _descend(A, y, self.cholesky, tolerance, STALE_STEPS)
             if done:
                 return x, Ax
+        self._prepared = None if change else self._prepared
         while True:
             x, Ax, done = _descend(A, y, self.prepared(A), tolerance, self.ladder[0][1])
             if done or len(self.ladder) == 1:
@@ -121,33 +132,45 @@ class Solver:
             return self.cholesky
         squares = 1 + A.d * A.d
         if self.ladder[0][0] is Kind.DIAGONAL:
-            return lambda g: g / squares
+            return partial(np.multiply, 1 / squares)
         unit = squares**-0.5
         factor = IncompleteCholesky(self.normal.upper(A._replace(scales=A.scales * unit), 0 * unit))
         return lambda g: unit * factor(unit * g)
+
+
+def _least_eigenvalue(J: Rows, n: int) -> float:
+    """A bound for unit columns, from the rows with one entry, as data terms and priors have.
+
+    Conjugate gradients takes a few times its inverse square root in iterations.
+    """
+    alone = J.starts[:-1][np.diff(J.starts) == 1]
+    if len(alone) < n:
+        return 0.0
+    shares = J.values[alone] * reciprocal(J.column_lengths(n))[J.columns[alone]]
+    return np.bincount(J.columns[alone], shares**2, n).min()
 
 
 def _descend(
     A: Damped, y: Floats, M: Preconditioner, tolerance: float, most: int
 ) -> tuple[Floats, Floats, bool]:
     """x and Ax, and whether the tolerance was met. gᵀM⁻¹g estimates the decrease that is left."""
-    m = len(y) - len(A.d)
-    x, floor = np.zeros(len(A.d)), 1e-24 * dot(y[:m], y[:m])
-    if type(M) is Cholesky:
-        # Below this floor, what is left may be rounding error that the shift has magnified.
-        g, floor = A.transposed_times(y), EPS**2 / SHIFT * dot(y[:m], y[:m])
-        x = M(g)
-        Ax, left = A.times(x), dot(g, x)
-        if abs(dot(Ax, Ax) - left) <= max(tolerance * left, floor):  # it did as M foresaw
+    m, is_factor = len(y) - len(A.d), type(M) is Cholesky
+    first, squares, x = A.transposed_times(y), dot(y[:m], y[:m]), np.zeros(len(A.d))
+    # Below this floor, what is left may be rounding error, which a factor's shift magnifies.
+    floor = EPS**2 / (SHIFT if is_factor else 1e-4) * squares
+    if is_factor:
+        Ax = A.times(x := M(first))
+        left, fitted = dot(first, x), dot(Ax, Ax)
+        if abs(fitted - left) <= max(tolerance * left, floor):  # it did as M foresaw
             return x, Ax, True
-        x *= min(left / dot(Ax, Ax), 1.0)
-    else:
-        tolerance **= 2  # as the estimate may be far too low
+        x *= min(left / fitted, 1.0)
     waiting: deque[Floats] = deque()
-    for k, (x, r, g) in enumerate(cgls(A, y, x, lambda _: waiting.pop())):  # noqa: B020
+    for k, (x, r, g) in enumerate(cgls(A, y, x, lambda _: waiting.pop())):  # noqa: B007, B020
         waiting.append(M(g))
-        left, Ax, damped = dot(g, waiting[0]), r + y, A.d * x
-        done = abs(left) <= max(tolerance * (dot(Ax[:m], Ax[:m]) + dot(damped, damped)), floor)
+        left, fitted = dot(g, waiting[0]), dot(first, x)
+        # Without a factor the estimate may be far too low, which matters if a fit is about to stop.
+        is_doubtful = not is_factor and fitted < 1e-10 * squares
+        done = abs(left) <= max(tolerance ** (1 + is_doubtful) * fitted, floor)
         if done or k == most:
             break
-    return x, Ax, done
+    return x, r + y, done

@@ -334,6 +334,33 @@ def test_errors_survive_hundreds_of_nearly_dependent_columns():
     assert fit.cov[0, 0] == pytest.approx(fit.stderr[0] ** 2, rel=1e-4)
 
 
+@pytest.mark.parametrize("ridge", [0.0, 1.0])
+def test_a_solid_grid_with_a_term_for_each_cell_needs_no_factor(ridge, monkeypatch):
+    """Without those terms it is ill-conditioned, and is factored."""
+    factors, factor = [], solver.Cholesky.factor
+    monkeypatch.setattr(solver.Cholesky, "factor", lambda *a: factors.append(factor(*a)))
+    y = np.random.default_rng(0).normal(size=(12, 12, 12))
+
+    def residuals(p):
+        slopes = [
+            (np.diff(p.reshape(y.shape), axis=k) - np.delete(y, 0, k)).ravel() for k in range(3)
+        ]
+        return np.concatenate([ridge * p, p[:1], *slopes])
+
+    fit = lsq.least_squares(residuals, np.zeros(y.size))
+    assert fit.history.offset[-1] < 1e-6
+    assert bool(factors) == (ridge == 0)
+
+
+def test_a_small_sparse_fit_that_fails_is_tried_as_a_dense_one():
+    def kinks(p):
+        return np.abs(p - np.arange(50)) + 1
+
+    with pytest.raises(lsq.ConvergenceError):
+        lsq.least_squares(kinks, np.full(50, 0.3), sparse=True)
+    assert lsq.least_squares(kinks, np.full(50, 0.3)).cost == pytest.approx(25, rel=1e-4)
+
+
 def untraced(function):
     return lambda p: function(np.array(p, float))
 
