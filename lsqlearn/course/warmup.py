@@ -68,7 +68,9 @@ def small_fits() -> dict[str, Callable[[], object]]:
             for start in (None, [-1.0, 1.0])
         ],
         "many curves at once": lambda: lsq.curve_fit_many(_decay, t, [levels, levels], [1.0, 1.0]),
-        "robust losses": lambda: [lsq.irls(X, spoilt, loss=loss).stderr for loss in ("huber", "tukey")],
+        "robust losses": lambda: [
+            lsq.irls(X, spoilt, loss=loss).stderr for loss in ("huber", "tukey")
+        ],
         "RANSAC": lambda: lsq.ransac(X, spoilt, 0.2),
         "SSR3": lambda: [lsq.ssr3(X, spoilt, 0.2, groups=groups) for groups in (None, [[1, 2]])],
         "robust_fit": lambda: [lsq.robust_fit(X, spoilt, epsilon) for epsilon in (0.2, None)],

@@ -42,9 +42,6 @@ FEWEST_CANDIDATES, SWEEPS_PER_ROUND = 100, 10
 # Descent hands over to the active set after a round that changes only a few signs.
 DESCENT_ROUNDS, FEW_CHANGES, FEW_CHANGES_SHARE = 15, 3, 0.05
 
-# Along a path, a penalty that takes more rounds than this is given the full treatment.
-QUICK_ROUNDS = 8
-
 # A gap of ε leaves θ about √ε from the minimiser. This many times that is still near.
 NEAR = 10
 
@@ -97,12 +94,31 @@ def duality_gap(theta: Floats, r: Floats, lam: Floats, u: Floats, g: Floats, sla
     return max(gap, 0.0)
 
 
-def most_violated(violations: Floats, count: int) -> Ints:
-    """Up to ``count`` of the columns whose |gⱼ| − λⱼ is positive, choosing the largest."""
-    wanting = (violations > 0).nonzero()[0]
-    if len(wanting) > count:
-        wanting = wanting[np.argpartition(violations[wanting], -count)[-count:]]
-    return wanting
+@kernel(allocates=False)
+def most_violated(violations: Floats, most: int, chosen: Ints) -> int:
+    """List up to so many of the columns whose |gⱼ| − λⱼ is positive, choosing about the largest.
+
+    Returns how many there are.
+    """
+    low = high = trial = 0.0
+    for j in range(len(violations)):
+        high = max(high, violations[j])
+    for _ in range(30):  # bisect for the level that so many exceed
+        count = 0
+        for j in range(len(violations)):
+            count += violations[j] > trial
+        if count < most and trial > 0:
+            high = trial
+        else:
+            low = trial
+            if count <= most:
+                break
+        trial = (low + high) / 2
+    count = 0
+    for j in range(len(violations)):
+        if violations[j] > low and count < most:
+            chosen[count], count = j, count + 1
+    return count
 
 
 class Iterate(NamedTuple):
@@ -123,6 +139,7 @@ class LassoSolver:
         self.y_length = (dot(self.y, self.y) + 2 * self.floor) ** 0.5
         self.theta, self.r = np.zeros(len(self.columns)), -self.y
         self.g, self._violations = self.columns @ self.r, np.empty(len(self.columns))
+        self._candidates = np.empty(len(self.columns), np.int64)
         self.active = empty_set(self.columns, self.y)
 
     def solve(self, lam: Floats, tolerance: float) -> Iterator[Iterate]:
@@ -140,29 +157,21 @@ class LassoSolver:
 
     def finish(self, lam: Floats, tolerance: float) -> Iterator[Iterate]:
         """Go from the active set as it stands to the minimum. Enough alone, if that is near."""
-        active, theta, r, g = self.active, self.theta, self.r, self.g
-        while not settle(active, lam):
-            pass
-        while _look_around(active, lam, g, self._violations):
-            _read_out(active, active.values, theta, r)
-            before = self._measure("finish", lam, active.u, active.slack[0])
-            k = int(active.size[0])
-            affordable = math.isqrt(WORK_PER_CALL // len(r) + k * k) - k + 1
-            candidates = most_violated(self._violations, min(max(k, FEWEST_CANDIDATES), affordable))
-            if not admit(active, candidates, lam, r):
-                break
-            yield before
-            solve_on_members(active, lam)
-        cost, gap, rounding = _conclude(active, lam, theta, r, g, self.y_length)
-        cost += self.floor
-        converged = gap <= tolerance * cost + rounding
-        yield Iterate("finish", theta.copy(), cost, gap / cost if cost else 0.0, converged)
+        resumed, answer = False, np.empty((1, len(self.theta)))
+        while True:
+            solved, paused, cost, gap = self._finish(lam[None], tolerance, resumed, 1, answer)
+            yield Iterate(
+                "finish", self.theta.copy(), cost, gap / cost if cost else 0.0, solved > 0
+            )
+            if not (resumed := paused):
+                return
 
     def follow(self, lams: Floats, solutions: Floats) -> int:
-        """`finish` for each of these penalties while that is quick. Returns how many it solved."""
-        some = lams[: WORK_PER_CALL // (10 * self.columns.size) + 1]
-        work = self.theta, self.r, self.g, self._violations, np.empty(FEWEST_CANDIDATES, np.int64)
-        return _follow(self.active, some, *work, self.y_length, self.floor, solutions)
+        """`finish` for as many of these penalties as takes little work. Returns how many."""
+        rounds = WORK_PER_CALL // (10 * self.columns.size) + 1
+        return self._finish(
+            lams[:rounds], TOLERANCE, False, min(rounds, MAX_ITERATIONS), solutions
+        )[0]
 
     def sweep_only(self, lam: Floats, tolerance: float) -> Iterator[Iterate]:
         """Yield the start and each plain sweep over all the columns, until the gap has closed.
@@ -182,6 +191,22 @@ class LassoSolver:
             self.g = self.columns @ self.r
             now = self._measure("descent", lam)
         yield now._replace(converged=True)
+
+    def _finish(
+        self, lams: Floats, tolerance: float, resumed: bool, rounds: int, solutions: Floats
+    ) -> tuple[int, bool, float, float]:
+        state = self.theta, self.r, self.g, self._violations, self._candidates
+        return finish(
+            self.active,
+            lams,
+            tolerance,
+            resumed,
+            rounds,
+            *state,
+            self.y_length,
+            self.floor,
+            solutions,
+        )
 
     def _exact(self, lam: Floats, tolerance: float) -> Iterate:
         twin = copy(self)
@@ -207,8 +232,10 @@ class LassoSolver:
         signs = np.sign(self.theta)
         support = signs.nonzero()[0]
         violations = np.where(signs == 0, np.abs(self.g) - lam, 0.0)
-        keenest = most_violated(violations, max(2 * len(support), FEWEST_CANDIDATES))
-        working = np.sort(np.concatenate([support, keenest]))
+        count = most_violated(
+            violations, max(2 * len(support), FEWEST_CANDIDATES), self._candidates
+        )
+        working = np.sort(np.concatenate([support, self._candidates[:count]]))
         for _ in range(SWEEPS_PER_ROUND):
             sweep(self.columns, working, lam, self.theta, self.r)
         return int(np.count_nonzero(np.sign(self.theta) != signs))
@@ -230,9 +257,12 @@ def _cost(theta: Floats, r: Floats, lam: Floats) -> float:
 
 
 @kernel(allocates=False)
-def _follow(
+def finish(
     active: ActiveSet,
     lams: Floats,
+    tolerance: float,
+    resumed: bool,
+    rounds: int,
     theta: Floats,
     r: Floats,
     g: Floats,
@@ -241,26 +271,39 @@ def _follow(
     y_length: float,
     floor: float,
     solutions: Floats,
-) -> int:
+) -> tuple[int, bool, float, float]:
+    """Take the active set to the minimum for each of ``lams`` in turn, into ``solutions``.
+
+    It pauses after so many ``rounds`` of letting columns in, and may then be ``resumed``. Returns
+    how many penalties were solved, whether it has paused, and the cost and the gap of θ.
+    """
+    cost = gap = 0.0
     for k in range(len(lams)):
-        lam, rounds = lams[k], 0
-        while not settle(active, lam):
+        lam = lams[k]
+        while not (resumed and k == 0 or settle(active, lam)):
             pass
         while _look_around(active, lam, g, violations):
-            count, rounds = 0, rounds + 1
-            for j in range(len(theta)):
-                if violations[j] > 0:
-                    if count == len(candidates) or rounds > QUICK_ROUNDS:
-                        return k
-                    candidates[count], count = j, count + 1
+            rounds, size = rounds - 1, active.size[0]
+            if rounds <= 0:
+                _read_out(active, active.values, theta, r)
+                cost, gap = (
+                    _cost(theta, r, lam),
+                    duality_gap(theta, r, lam, active.u, g, active.slack[0]),
+                )
+            affordable = int(math.sqrt(WORK_PER_CALL / len(r) + size * size)) - size + 1
+            count = most_violated(
+                violations, min(max(size, FEWEST_CANDIDATES), affordable), candidates
+            )
             if not admit(active, candidates[:count], lam, r):
                 break
             solve_on_members(active, lam)
+            if rounds <= 0:
+                return k, True, cost + floor, gap
         cost, gap, rounding = _conclude(active, lam, theta, r, g, y_length)
-        if not gap <= TOLERANCE * (cost + floor) + rounding:
-            return k
+        if not gap <= tolerance * (cost + floor) + rounding:
+            return k, False, cost + floor, gap
         copy_into(solutions[k], theta)
-    return len(lams)
+    return len(lams), False, cost + floor, gap
 
 
 @kernel(allocates=False)
