@@ -1,6 +1,7 @@
 """The record of what each iteration of a solver did."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,21 @@ class History:
     solver has that row alone.
     """
 
+    _make: Callable[[], dict[str, Any]]
+
     def __init__(self, **columns: ArrayLike) -> None:
         self._columns = {name: np.asarray(column) for name, column in columns.items()}
+
+    @classmethod
+    def when_read(cls, make: Callable[[], dict[str, Any]]) -> "History":
+        """Few people read a history, and making its columns takes a tenth of a small fit."""
+        history = cls.__new__(cls)
+        history._make = make
+        return history
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        return self._make()
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """One compiled run for each of many curves, as ``curve_fit_many`` and the bootstrap need."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.threads import map_on_threads
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import norm
-from lsqlearn.nonlinear.iteration import OFFSET, PARAMS, iterate
+from lsqlearn.nonlinear.iteration import COST, OFFSET, PARAMS, iterate
 from lsqlearn.nonlinear.linearisation import new_work
 from lsqlearn.nonlinear.nearby import nearby_minima
-from lsqlearn.nonlinear.objective import UNWEIGHTED, Traced, fill_residuals, sizes_of
+from lsqlearn.nonlinear.objective import UNWEIGHTED, Traced, sizes_of
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.run import LONGEST_COMPILED_RUN, on_bound, seconds_per_iteration
@@ -24,7 +25,8 @@ from lsqlearn.nonlinear.user import UserFunction
 from lsqlearn.nonlinear.verdict import explains_the_data, is_clear_minimum, row_orders
 
 COMPILED_ITERATIONS = 200
-MOST_CURVES_IN_A_BLOCK = 250
+# A job is cut into about this many blocks, so that the cores finish together.
+BLOCKS, FEWEST_IN_A_BLOCK, MOST_IN_A_BLOCK = 8, 25, 250
 
 
 class Block(NamedTuple):
@@ -53,7 +55,7 @@ def fit_block(
     block: Block,
 ) -> None:
     n, m = bounds.shape[1], block.Y.shape[1]
-    work, log = new_work(m, n), np.empty((1, PARAMS + 2 * n))
+    work, log = new_work(m, n), np.empty((2, PARAMS + 2 * n))
     R = work[: n * (n + 1)].reshape((n, n + 1))
     start, r = np.empty(n), np.empty(m)
     for k in range(len(block.Y)):
@@ -62,9 +64,12 @@ def fit_block(
         objective = Traced(*code, y, y_size, root_weights)
         for j in range(n):
             start[j] = theta[j]
-        first_size = fill_residuals(objective, theta, r)
         for again in range(2):
-            status, _, size, noise, error = iterate(objective, settings, theta, bounds, work, log)
+            status, last, size, noise, error = iterate(
+                objective, settings, theta, bounds, work, log
+            )
+            if not again:
+                first_size = math.sqrt(2 * log[0, COST])
             strayed = retry and not again and may_have_strayed(theta, start, phases)
             if not (strayed and restore(objective, theta, start, phases, bounds, R, noise)):
                 break
@@ -75,7 +80,7 @@ def fit_block(
             weight = root_weights[i] if len(root_weights) else 1.0
             r[i] = weight * (block.values[k, i] - y[i]) if weight != 0.0 else 0.0
             dof -= weight == 0.0
-        facts = log[0, OFFSET], size, error, y_size, m
+        facts = log[min(last, 1), OFFSET], size, error, y_size, m
         clear = is_clear_minimum(status.value, *facts, theta, R, block.roots[k]) and dof > 0
         sound = len(orders) == 0 or explains_the_data(r, first_size, spread, dof, orders)
         if clear and (sound or y_size == 0):
@@ -106,7 +111,8 @@ def run_block(
     settings, retry = options.settings, options.retry
     steps = min(settings.max_iterations, COMPILED_ITERATIONS)
     longest = COMPILED_ITERATIONS * seconds_per_iteration(tape, m, tape.n)
-    curves = min(int(LONGEST_COMPILED_RUN / longest), MOST_CURVES_IN_A_BLOCK)
+    curves = min(max(-(-count // BLOCKS), FEWEST_IN_A_BLOCK), MOST_IN_A_BLOCK)
+    curves = min(curves, int(LONGEST_COMPILED_RUN / longest))
     orders = row_orders(columns)
     orders = orders if retry and not roles.linear.all() else orders[:0]
     shared = settings._replace(max_iterations=steps), bounds, roles.phases, orders, retry
@@ -119,8 +125,10 @@ def run_block(
 
     if curves > 0:
         map_on_threads(work, range(0, count, curves))
-        block.statuses[(on_bound(block.params, bounds) & roles.phases).any(axis=1)] = 0
-        block.statuses[:] *= _told_the_truth(tape, user, block)
+        if roles.phases.any():
+            block.statuses[(on_bound(block.params, bounds) & roles.phases).any(axis=1)] = 0
+        if not _told_the_truth(tape, user, block):
+            block.statuses[:] = 0
 
 
 def refit_all(
@@ -148,8 +156,8 @@ def refit_all(
 
 def _told_the_truth(tape: Tape, user: UserFunction, block: Block) -> bool:
     """Whether the tape gave what the model itself gives, on the first and the last good curve."""
-    ends = np.flatnonzero(block.statuses)[[0, -1]] if block.statuses.any() else ()
-    return all(_reproduces(tape, user, block.params[k]) for k in ends)
+    (good,) = block.statuses.nonzero()
+    return all(_reproduces(tape, user, block.params[k]) for k in {*good[:1], *good[-1:]})
 
 
 def _reproduces(tape: Tape, user: UserFunction, theta: Floats) -> bool:

@@ -1,5 +1,6 @@
 """The checked data of a curve fit, and of many."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,14 +98,13 @@ def batch_data(x: Any, Y: Any, sigma: Any, model: Any, start: Any) -> BatchData:
         )
     inputs, hidden_by_x = read_inputs(x, values.shape[1:], lambda x: model(x, *start))
     noise = None if sigma is None else _batch_sigmas(spread(sigma, "sigma", unit), values.shape)
-    hidden = np.zeros(values.shape, dtype=bool)
-    for each in (mask, hidden_by_x, noise and noise.mask):
-        if each is not None:
-            hidden |= each
+    masks = [each for each in (mask, hidden_by_x, noise and noise.mask) if each is not None]
+    hidden = reduce(np.logical_or, masks, np.zeros(values.shape, bool)) if masks else None
+    hidden = hidden if hidden is not None and hidden.any() else None
     return BatchData(
         inputs.x,
-        np.where(hidden, np.nan, values),
-        hidden if hidden.any() else None,
+        values.copy() if hidden is None else np.where(hidden, np.nan, values),
+        hidden,
         None if noise is None else np.broadcast_to(noise.values, values.shape),
         inputs,
         in_unit(model, inputs.x, start, unit),

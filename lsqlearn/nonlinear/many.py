@@ -17,6 +17,7 @@ from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import finite
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.vectors import row_lengths
 from lsqlearn.nonlinear.batch import Block, new_block, run_block
 from lsqlearn.nonlinear.curve_data import BatchData, batch_data, curve_data
 from lsqlearn.nonlinear.fits import Fits
@@ -27,6 +28,8 @@ from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.results import REASONS, status_reason
 from lsqlearn.nonlinear.run import on_bound
 from lsqlearn.nonlinear.user import CurveModel, UserFunction
+
+_REASONS = np.array(["", *(REASONS.get(status, "") for status in Status)], dtype=object)
 
 
 def curve_fit_many(
@@ -110,17 +113,19 @@ class Batch:
 
         rows = m if hidden is None else m - hidden.sum(axis=1)
         noise = np.ones(count) if self.absolute_sigma else block.sizes / np.sqrt(rows - len(names))
-        roots = parameters.complete(block.roots.mT * noise[:, None, None], 0.0).mT
-        reasons = np.array(["", *(REASONS.get(status, "") for status in Status)], dtype="O")
-        reasons = reasons[block.statuses]
-        for k in np.flatnonzero(on_bound(block.params, parameters.bounds).any(axis=1)):
-            if block.statuses[k]:
+        roots = block.roots * noise[:, None, None]
+        stderr, cov = row_lengths(roots.reshape(count * len(names), len(names))), roots @ roots.mT
+        if not parameters.all_free:
+            cov = parameters.complete(parameters.complete(cov, 0.0).mT, 0.0)
+        reasons = _REASONS[block.statuses]
+        if np.isfinite(bounds := parameters.bounds).any():
+            for k in np.flatnonzero(on_bound(block.params, bounds).any(axis=1) * block.statuses):
                 reasons[k] = status_reason(block.statuses[k], 0, block.params[k], parameters)
         fits = Fits(
             parameters.names, parameters.complete(block.params),
-            np.hypot.reduce(np.abs(roots), axis=2, initial=0.0), roots @ roots.mT,
-            block.values - self.Y, block.sizes**2 / 2, np.full(count, "converged", "U13"), reasons,
-            self,
+            parameters.complete(stderr.reshape(block.params.shape), 0.0), cov,
+            np.subtract(block.values, self.Y, out=block.values), block.sizes**2 / 2,
+            np.full(count, "converged", "U13"), reasons, self,
         )  # fmt: skip
         return fits, block.statuses > 0
 

@@ -44,15 +44,16 @@ class Parameters(NamedTuple):
 
     @property
     def start(self) -> Floats:
-        return self.values if type(self.free) is slice else self.values[..., self.free].copy()
+        return self.values if type(self.free) is slice else self.values.take(self.free, -1)
 
     @property
     def bounds(self) -> Floats:
-        return self.limits if type(self.free) is slice else self.limits[:, self.free].copy()
+        return self.limits if type(self.free) is slice else self.limits.take(self.free, 1)
 
     @property
     def free_names(self) -> tuple[str, ...]:
-        return self.names if type(self.free) is slice else tuple(self.names[j] for j in self.free)
+        names, free = self.names, self.free
+        return names if type(free) is slice else tuple([names[j] for j in free.tolist()])
 
     @property
     def some_values(self) -> Floats:
@@ -68,21 +69,26 @@ class Parameters(NamedTuple):
             return theta
         whole = np.empty((*theta.shape[:-1], len(self.names)))
         whole[:] = self.limits[0] if fill is None else fill
-        whole[..., self.free] = theta
+        whole.T[self.free] = theta.T
         return whole
 
     def of_the_free(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """A function of all the parameters, as one of the free: numbers or tracers alike."""
         if self.all_free:
             return function
-        fixed = np.delete(np.arange(len(self.names)), self.free)
-        values, order = self.limits[0, fixed], np.argsort(np.r_[self.free, fixed])
+        values, free = self.limits[0], self.free.tolist()
 
         def call(theta: Any) -> Any:
-            if type(theta) is not list:
+            if type(theta) is np.ndarray:
+                return function(self.complete(theta))
+            if type(theta) is not list:  # one tracer for the whole vector
+                order = np.arange(len(values)) + len(free)
+                order[self.free] = np.arange(len(free))
                 return function(np.concatenate([theta, values])[order])
-            joined = [*theta, *values]
-            return function([joined[j] for j in order])
+            whole = list(values)
+            for j, tracer in zip(free, theta, strict=True):
+                whole[j] = tracer
+            return function(whole)
 
         return call
 
@@ -94,19 +100,16 @@ class Parameters(NamedTuple):
 
     def fixing(self, fixed: Mapping[str, Any] | None) -> "Parameters":
         """With these values fixed too, as are the parameters whose bounds are equal."""
-        values, limits = self.values, self.limits
+        limits = self.limits
         if fixed is not None:
-            values, limits = values.copy(), limits.copy()
+            limits = limits.copy()
             position = {name: j for j, name in enumerate(self.names)}
             for name, value in by_name(fixed, "fixed", self.names).items():
-                j = position[name]
-                values[..., j] = limits[:, j] = number(value, f"fixed[{name!r}]")
-        lower, upper = limits.tolist()
-        free = [j for j in range(len(lower)) if lower[j] != upper[j]]
-        if len(free) == len(lower):
+                limits[:, position[name]] = number(value, f"fixed[{name!r}]")
+        is_free = limits[0] != limits[1]
+        if len(free := is_free.nonzero()[0]) == len(is_free):
             return self
-        values = np.where(limits[0] == limits[1], limits[0], values)
-        return Parameters(self.names, values, limits, np.array(free, np.int64))
+        return Parameters(self.names, np.where(is_free, self.values, limits[0]), limits, free)
 
     def require_rows(self, rows: int, source: str) -> None:
         if rows < (n := len(self.free_names)):
@@ -138,8 +141,9 @@ def curve_parameters(
 
 
 def bounded(names: tuple[str, ...], values: Floats, bounds: Any, fixed: Any) -> Parameters:
-    if bounds is None and fixed is None:
-        return Parameters(names, values, unbounded(len(names)))
+    if bounds is None:
+        parameters = Parameters(names, values, unbounded(len(names)))
+        return parameters if fixed is None else parameters.fixing(fixed)
     limits = limits_of(bounds, names)
     if np.count_nonzero((limits[0] <= values) & (values <= limits[1])) < values.size:
         _refuse_bounds(limits, np.atleast_2d(values), names)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +78,7 @@ def least_squares_answer(
     run, root = verdict.run, verdict.root
     fields: dict[str, Any] = {
         "cost": run.size * run.size / 2,
-        "history": _LogHistory(run.log, options.settings.method),
+        "history": History.when_read(partial(_columns_of, run.log, options.settings.method)),
     }
     if verdict.converged:
         edges = 0 if verdict.edges is None else verdict.edges.shape[1]
@@ -100,16 +100,18 @@ def widened(answer: Answer, parameters: Parameters) -> dict[str, Any]:
     """The fields, with the fixed parameters put back in."""
     if parameters.all_free:
         return answer.fields
-    fields, history = dict(answer.fields), answer.fields["history"]
+    fields = dict(answer.fields)
+    fields["history"] = History.when_read(partial(_all_columns, fields["history"], parameters))
+    if (found := fields.get("uncertainty")) is not None:
+        fields["uncertainty"] = lambda: parameters.widen(found() if callable(found) else found)
+    return fields
+
+
+def _all_columns(history: History, parameters: Parameters) -> dict[str, Any]:
     columns = {name: history[name] for name in history.columns}
     for name in columns.keys() & {"params", "step"}:
         columns[name] = parameters.complete(columns[name], 0.0 if name == "step" else None)
-    fields["history"] = History(**columns)
-    if (uncertainty := fields.get("uncertainty")) is not None:
-        fields["uncertainty"] = parameters.widen(
-            uncertainty() if callable(uncertainty) else uncertainty
-        )
-    return fields
+    return columns
 
 
 def reason_for(verdict: Verdict, parameters: Parameters) -> str:
@@ -161,23 +163,15 @@ def _remark(heading: str, names: tuple[str, ...], which: Any) -> str:
     return f" {heading}: {', '.join(names[j] for j in shown)}{more}." if len(found) else ""
 
 
-class _LogHistory(History):
-    """The log's columns, cut out when they are first read. That takes a tenth of a small fit."""
-
-    def __init__(self, log: Floats, method: int | None) -> None:
-        self._log, self._method = log, method
-
-    @cached_property
-    def _columns(self) -> dict[str, Any]:  # type: ignore[override]
-        log = self._log
-        params, step = np.hsplit(log[:, it.PARAMS :], 2)
-        return {
-            "params": params,
-            "cost": log[:, it.COST],
-            "offset": log[:, it.OFFSET],
-            "step": step,
-            "trial_cost": log[:, it.TRIAL_COST],
-            "gain": log[:, it.GAIN],
-            "accepted": log[:, it.ACCEPTED] == 1,
-            CONTROLS[self._method][0]: log[:, it.CONTROL],
-        }
+def _columns_of(log: Floats, method: int | None) -> dict[str, Any]:
+    params, step = np.hsplit(log[:, it.PARAMS :], 2)
+    return {
+        "params": params,
+        "cost": log[:, it.COST],
+        "offset": log[:, it.OFFSET],
+        "step": step,
+        "trial_cost": log[:, it.TRIAL_COST],
+        "gain": log[:, it.GAIN],
+        "accepted": log[:, it.ACCEPTED] == 1,
+        CONTROLS[method][0]: log[:, it.CONTROL],
+    }
