@@ -164,7 +164,8 @@ def main(arguments: list[str] | None = None) -> None:
         "no-epsilon": table(reference | added_kinds(), seeds, told_epsilon=False, peer=False),
         "efficiency": efficiency(range(first, first + 20 * options.repeats)),
     }
-    attempt(hyperplane(), 0, told_epsilon=True, peer=False)  # so that no fit's time is compilation
+    for told in (True, False):  # so that no fit's time is compilation
+        attempt(hyperplane(), 0, told, peer=False)
     for name in options.only:
         if name == "reference" and not reference:
             print("No reference data: set LSQLEARN_REFERENCE_DATA to its folder.", file=sys.stderr)

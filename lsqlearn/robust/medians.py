@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.scaling import Response, largest, power_of_two, unscaled_design
@@ -36,11 +37,23 @@ def middle_and_spread(values: Floats, centred: bool = True) -> tuple[float, floa
 
     Leaving out the ties gives a dummy column a spread of 1, where its usual MAD would be 0.
     """
-    centre = middle(values) if centred else 0.0
-    distances = np.abs(values - centre)
-    differing = np.count_nonzero(distances)
-    spread = order_statistic(distances, len(values) - (differing + 1) // 2)
-    return centre, spread or abs(centre) or 1.0
+    ordered = values.copy()
+    ordered.sort()
+    return _middle_and_spread(ordered, bool(centred))
+
+
+@kernel(allocates=False)
+def _middle_and_spread(ordered: Floats, centred: bool) -> tuple[float, float]:
+    """Peel the furthest values off the two ends, until the middle one of the distances is met."""
+    low, high, distance = 0, len(ordered) - 1, 0.0
+    centre, differing = ordered[len(ordered) // 2] if centred else 0.0, 0
+    for i in range(len(ordered)):
+        differing += ordered[i] != centre
+    for _ in range((differing + 1) // 2):
+        below, above = centre - ordered[low], ordered[high] - centre
+        distance = max(below, above)
+        low, high = low + (below > above), high - (below <= above)
+    return centre, distance or abs(centre) or 1.0
 
 
 def median_design(X: Floats, intercept: bool, most_rows: int | None = None) -> Design:
@@ -52,7 +65,7 @@ def median_design(X: Floats, intercept: bool, most_rows: int | None = None) -> D
     design, stride = unscaled_design(X, None, intercept), 1 + len(X) // (most_rows or 2 * len(X))
     for j, x in enumerate(X.T):
         is_enough = stride > 1 and (x[::stride] != x[0]).any()
-        some = x[:: stride if is_enough else 1].copy()
+        some = x[:: stride if is_enough else 1]
         design.centre[j], design.spread[j] = middle_and_spread(some, intercept)
     return design
 

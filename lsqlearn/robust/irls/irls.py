@@ -226,7 +226,7 @@ def _uncertainty(fitter: WeightedFit, last: Iterate, unit: float, cov: str) -> U
                 "standard errors before you change it."
             )
     factors = factorise(fitter.weighted(last.w))
-    basis = factors.root.T.dot(fitter.rows()[0]).T
+    basis = factors.root.T.dot((fitter.small_rows or fitter.rows())[0]).T
     root = design.to_user(factors.root) / design.weight_unit**0.5
     found = robust_uncertainty(basis, root, factors.null, last, fitter.loss, cov=cov)
     return Uncertainty(found.root, found.noise * unit, found.dof, found.null, found.param_dof)

@@ -27,7 +27,7 @@ from lsqlearn.core.reweighting import (
 from lsqlearn.core.scale import Scale, median_scale
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import add_multiple, copy_into, dot
-from lsqlearn.linalg.design import SHARE, Design, load_block
+from lsqlearn.linalg.design import SHARE, Design
 from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
@@ -133,20 +133,16 @@ class WeightedFit:
         self._factored: tuple[Floats, Factorisation] | None = None
         self._level = 1 + abs(response.level) / response.unit
         is_small = design.X.size <= SHARE and design.n <= NARROW
-        self._rows = self.rows() if is_small else None
+        self.small_rows = self.rows() if is_small else None
 
     def rows(self) -> tuple[Floats, Floats]:
         """Zᵀ and y, with each row times its precision."""
-        design = self.design
-        block = np.empty((design.n + 1, design.m))
-        load_block(
-            design.X, self.response.y, design.weights, design.centre, design.spread, 0, block
-        )
+        block = self.design.weighted_rows(self.response.y, slice(None)).T
         return block[:-1], block[-1]
 
     def at(self, theta: Floats, blur: float = 0.0) -> Point:
-        if self._rows:
-            fill_residuals(*self._rows, theta, r := np.empty(self.design.m))
+        if self.small_rows:
+            fill_residuals(*self.small_rows, theta, r := np.empty(self.design.m))
         else:
             r = self.design.times(theta)
             r -= self.response.y
@@ -161,13 +157,13 @@ class WeightedFit:
         `irls_steps` finishes most small fits. Ties, cycles and the rest are left to `reweight`.
         """
         path, loss = np.empty((0, len(start) + 2)), self.loss
-        if self._rows and loss.code is not None and scale_of.floor is None:
+        if self.small_rows and loss.code is not None and scale_of.floor is None:
             least = max(NEGLIGIBLE * self._rounding(start), scale_of.single)
             rules = Rules(scale_of.given or 0.0, scale_of.spent, least, tolerance, 0.0)
             path = np.empty((min(max_iterations, PLAIN_STEPS) + 1, len(start) + 2))
             r, w = np.empty(self.design.m), np.empty(self.design.m)
             count, settled = irls_steps(
-                *self._rows, loss.code, loss.tuning, rules, start.copy(), r, w, path
+                *self.small_rows, loss.code, loss.tuning, rules, start.copy(), r, w, path
             )
             start, (cost, scale) = path[count - 1, :-2], path[count - 1, -2:].tolist()
             last = Iterate(Point(start, r, 0.0, self._rounding(start)), scale, w, cost)
@@ -193,8 +189,8 @@ class WeightedFit:
         theta, blur, total = point.theta.copy(), math.inf, w.sum() or 1.0
         pull = dot(w, np.abs(point.r)) / total
         own_error = OWN_LOSS_ERROR * pull * (self.loss.code is None)
-        if self._rows:
-            blur = weighted_step(self._rows[0], point.r, w, theta, 0.0)
+        if self.small_rows:
+            blur = weighted_step(self.small_rows[0], point.r, w, theta, 0.0)
         if blur == math.inf:
             factors = self.factors(w)
             theta -= factors.root @ (factors.root.T @ self._gradient(point.r, w))
