@@ -10,15 +10,20 @@ import numpy as np
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.alignment import same_axis, same_index
 from lsqlearn.core.inputs.checks import either, finite, flat, floats, read, same_length, spread
-from lsqlearn.core.inputs.columns import UNNAMED, Columns, read_columns, with_gaps
+from lsqlearn.core.inputs.columns import (
+    UNNAMED,
+    WIDE,
+    Columns,
+    frame_entries,
+    read_columns,
+    with_gaps,
+)
 from lsqlearn.core.inputs.containers import is_pandas, labels_of, names_of_numeric_frame
 from lsqlearn.core.noise import Whitening, read_sigma
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import dot
 
 _UNLABELLED = {np.ndarray, float, type(None)}
-# With more columns than this, X is worth leaving in their order.
-WIDE = 100
 
 
 @dataclass(eq=False)
@@ -287,12 +292,12 @@ def _dense_matrix(
 ) -> tuple[Floats, Flags | None, Columns, float | None]:
     """What `read_columns` finds, and a checksum if that is not a copy."""
     names = None if type(given) is np.ndarray else names_of_numeric_frame(given)
-    X = given if names is None else given.to_numpy()
+    X = given if names is None else frame_entries(given)
     plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 1 and X.ndim <= 2
     if plain and X.flags.forc and math.isfinite(checksum := _checksum(X)):  # so is every entry
         matrix = X if by_columns and X.flags.fnc and X.shape[1] > WIDE else floats(X, "X")
         columns = UNNAMED if names is None else Columns(tuple(map(str, names)))
-        watched = checksum if matrix is X else None
+        watched = checksum if matrix is X and (X is given or X.base is not None) else None
         return matrix if X.ndim == 2 else matrix.reshape(-1, 1), None, columns, watched
     X, hidden, columns = read_columns(given, intercept, gone, drop)
     checksum = math.nan if X.base is None and X is not given else _checksum(X)

@@ -4,7 +4,7 @@ Its columns are of one size and do not lean towards the column of ones. That tak
 origins out of the problem, and often most of its condition number with them. The parameters that
 go with Z are called *standard* here. scaling.py chooses the centres and spreads.
 
-Z is never stored. The loops below make each entry as they need it, so a fit costs no copy of X.
+Z need not be stored. The loops below make each entry as they need it, so a fit costs no copy of X.
 """
 
 import math

@@ -2,7 +2,7 @@
 
 The design is centred and scaled, and solved by the normal equations if it is then well
 conditioned, or else by QR. Refinement in doubled precision makes good what rounding cost.
-`_direct` is that sequence, and the methods are in direct/. A large sparse X goes to cg/ instead.
+direct/solve.py is that sequence. A large sparse X goes to cg/ instead.
 """
 
 import operator

@@ -3,6 +3,7 @@
 checks.py       one argument: an array, a number or a choice. Start here
 containers.py   what frames, masked arrays and quantities say about their numbers
 alignment.py    whether the labels of several arguments agree
-columns.py      the X of a linear fit, with dummies for its categories.py
+columns.py      the X of a linear fit, and its new rows
+categories.py   columns of labels, and their dummies
 bounds.py       limits on the parameters
 """

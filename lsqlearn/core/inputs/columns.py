@@ -21,9 +21,13 @@ from lsqlearn.core.inputs.containers import (
     levels_of,
     name_of,
     names_of_numeric_frame,
+    opened,
 )
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import all_finite
+from lsqlearn.core.vectors import all_finite, transpose_into
+
+# So many rows are made from columns at a time. They stay in the cache unless X is this wide.
+STRIP, WIDE = 4000, 100
 
 
 @dataclass(eq=False)
@@ -65,7 +69,7 @@ class Columns:
         names = names_of_numeric_frame(x)
         ready = names is not None and self.names in (None, tuple(map(str, names)))
         if plain and ready:
-            return _as_rows(x.to_numpy().astype(np.float64, copy=False), width)
+            return _as_rows(opened(x).data.astype(np.float64, copy=False), width)
         same_index(x=x)
         parts = None if ready and not self.levels else self._by_name(x, count)
         if parts is None and plain:
@@ -90,14 +94,11 @@ class Columns:
             blocks.append(numbers.to(self.units.get(j), where))
             masks += [] if numbers.mask is None else [numbers.mask]
         rows = max((len(block) for block in blocks if block.ndim), default=1)
-        X = np.empty((len(blocks), rows))
-        for j, block in enumerate(blocks):
-            same_length(
-                f"One column of {name}", len(block) if block.ndim else rows, "another", rows
-            )
-            X[j] = block
+        blocks = [block if block.ndim else np.full(rows, block) for block in blocks]
+        for block in blocks:
+            same_length(f"One column of {name}", len(block), "another", rows)
         hidden = np.any([np.broadcast_to(mask, rows) for mask in masks], axis=0) if masks else None
-        return Numbers(floats(X.T, name), hidden)
+        return Numbers(_side_by_side(blocks, rows), hidden)
 
     def _by_name(self, x: Any, count: int) -> list[Any] | None:
         entries = entries_of(x, self.names or ())
@@ -139,7 +140,7 @@ def read_columns(
     if type(X) is not np.ndarray or X.dtype.names:
         names = names_of_numeric_frame(X)
         if names is not None:
-            X, frame = X.to_numpy(), X
+            X, frame = frame_entries(X), X
             if not drop and X.dtype.kind == "f" and not all_finite(X.ravel("K")):
                 entries = columns_of(frame)  # so that the error names the column
         else:
@@ -164,6 +165,23 @@ def read_columns(
     labels = None if names is None else tuple(map(str, names))
     units = {} if numbers.unit is None else dict.fromkeys(range(matrix.shape[1]), numbers.unit)
     return matrix, hidden, Columns(labels, units) if labels or units else UNNAMED
+
+
+def frame_entries(frame: Any) -> Any:
+    """The numbers of a frame that has nothing else. Those of a tall one come as rows."""
+    rows, width = frame.shape
+    if rows < STRIP or not 0 < width <= WIDE:
+        return opened(frame).data
+    return _side_by_side([opened(column).data for _, column in columns_of(frame) or ()], rows)
+
+
+def _side_by_side(columns: list[Any], rows: int) -> Floats:
+    """With no copy of the whole between, whose fresh memory would cost more than a fit does."""
+    X = np.empty((rows, len(columns)))
+    for first in range(0, rows if columns else 0, STRIP):
+        strip = slice(first, first + STRIP)
+        transpose_into(X[strip], np.array([column[strip] for column in columns], np.float64))
+    return X
 
 
 def with_gaps(numbers: Numbers, drop: bool) -> Numbers:

@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso
 
 import lsqlearn as lsq
 from lsqlearn.linear.lasso.active_set import empty_set, solve_on_members, start_from
-from lsqlearn.linear.lasso.coordinate_descent import sweep
+from lsqlearn.linear.lasso.coordinate_descent import most_violated, sweep
 from tests.linear.high_precision import with_ones
 
 
@@ -42,6 +42,15 @@ def test_a_sweep_solves_orthogonal_columns_at_once():
     assert sweep(Q.T.copy(), np.arange(4), np.ones(4), theta, r) == pytest.approx(2)
     assert_allclose(theta, [2, -1, 0, 0])
     assert_allclose(r, Q @ theta - y, atol=1e-14)
+
+
+@pytest.mark.parametrize("most", [1, 7, 30, 500])
+def test_the_keenest_columns_are_chosen(most):
+    violations, chosen = np.random.default_rng(0).normal(size=100), np.empty(100, np.int64)
+    count = most_violated(violations, most, chosen)
+    assert count == min(most, np.sum(violations > 0))
+    assert set(chosen[:count]) == set(np.argsort(-violations)[:count])
+    assert most_violated(np.ones(100), most, chosen) == min(most, 100)
 
 
 def test_the_active_set_follows_its_columns():
