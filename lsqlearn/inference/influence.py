@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.estimate import Estimate
-from lsqlearn.core.linear_data import LinearModel
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE
 from lsqlearn.core.vectors import norm, row_lengths
@@ -34,9 +33,9 @@ def jacobian(fit: Estimate) -> Floats:
 
 def moves(fit: Estimate, directions: Floats) -> Floats:
     """J @ directions, whitened and over the rows used."""
-    model = fit.model
+    model: Any = fit.model
     with np.errstate(all="ignore"):  # the model need not be finite on the rows left out
-        if isinstance(model, LinearModel):
+        if hasattr(model, "fitted_rows"):  # it is linear, and J need not be made
             found = model.apply(model.fitted_rows(), directions)
         else:
             found = jacobian(fit) @ directions
