@@ -2,14 +2,14 @@
 
 import inspect
 import re
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.inputs.checks import choice, floats
 from lsqlearn.core.types import Floats
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
@@ -24,13 +24,23 @@ class Derived(NamedTuple):
     interval: tuple[Any, Any]
 
 
-class _Values(dict[str, Any]):
-    """Parameters by their names or labels, which need not be given as text."""
+class _Values(Mapping[str, Any]):
+    """Parameters by their labels, which need not be given as text. It notes which are ``read``."""
 
-    def __missing__(self, key: Any) -> Any:
-        if str(key) not in self:
-            raise KeyError(f"No parameter has the label {key!r}. There are {', '.join(self)}.")
-        return self[str(key)]
+    def __init__(self, places: dict[str, int], params: Floats, read: set[int]) -> None:
+        self._places, self._params, self._read = places, params, read
+
+    def __getitem__(self, key: Any) -> Any:
+        if (j := self._places.get(str(key))) is None:
+            raise KeyError(f"No parameter has the label {key!r}. There are {listed(list(self))}.")
+        self._read.add(j)
+        return self._params[j]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
 def derived(
@@ -58,7 +68,7 @@ def derived(
                 return np.full(value.size, np.nan)
 
         if method == "linear":
-            gradients = _gradients(nearby, fit, used, value.size)
+            gradients = _gradients(nearby, fit, sorted(used), value.size)
             stderr = uncertainty.stderr_of(gradients.T)
             ends = value.ravel() + np.array([[-1.0], [1.0]]) * (
                 uncertainty.quantile(level) * stderr
@@ -87,8 +97,8 @@ def _gradients(g: Callable[[Floats], Floats], fit: Estimate, used: list[int], si
 
 def _by_name(
     function: Callable[..., Any], names: tuple[str, ...]
-) -> tuple[Callable[[Floats], Any], list[int]]:
-    """The function as one of θ, and the places in θ that it reads.
+) -> tuple[Callable[[Floats], Any], set[int]]:
+    """The function as one of θ, and the places in θ that its calls have read.
 
     ``height`` stands for height[a], height[b], …
     """
@@ -106,15 +116,16 @@ def _by_name(
         needed = argument.default is argument.empty and argument.kind is not argument.VAR_KEYWORD
         if needed and argument.name not in known:
             raise ValueError(
-                f"The function takes {argument.name!r}, but the parameters are {', '.join(names)}. "
+                f"The function takes {argument.name!r}, but the parameters are {listed(names)}. "
                 'Call its arguments by those names, or write lambda **p: p["any name"].'
             )
     wanted = {a.name for a in arguments} & known | (positions.keys() if takes_all else set())
+    used = {positions[name] for name in wanted & positions.keys()}
 
     def value_of(name: str, params: Floats) -> Any:
         if name in positions:
             return params[positions[name]]
-        return _Values({label: params[j] for label, j in families[name].items()})
+        return _Values(families[name], params, used)
 
     def call(params: Floats) -> Any:
         try:
@@ -123,10 +134,9 @@ def _by_name(
             for name in sorted(wanted - positions.keys()):
                 labels = list(families[name])
                 error.add_note(
-                    f"{name} holds a value for each of {', '.join(labels)}. "
+                    f"{name} holds a value for each of {listed(labels)}. "
                     f"Take one of them, as in {name}[{labels[0]!r}]."
                 )
             raise
 
-    places = ([positions[n]] if n in positions else families[n].values() for n in wanted)
-    return call, sorted(set(chain.from_iterable(places)))
+    return call, used

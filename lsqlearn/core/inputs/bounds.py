@@ -17,12 +17,16 @@ def by_name(values: Any, argument: str, names: Sequence[str]) -> dict[str, Any]:
     if entries is None:
         raise ValueError(f"{argument} must be a dictionary, from a parameter's name to its value.")
     given = dict(entries)
-    if not set(given) <= set(names):
+    if not (known := set(names)).issuperset(given):
+        unknown = [str(name) for name in given if name not in known]
         raise ValueError(
-            f"{argument} names {', '.join(map(str, given))}, but the parameters are "
-            f"{', '.join(names)}."
+            f"{argument} names {listed(unknown)}, but the parameters are {listed(names)}."
         )
     return given
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def plain_numbers(values: Any) -> bool:

@@ -64,10 +64,7 @@ def sparse_numbers(
         pattern.eliminate_zeros()
         kind = ColouredDifferences
     else:
-        pattern, kind = (
-            pattern_near(user, parameters.start, parameters.bounds, 1.0),
-            FoundDifferences,
-        )
+        pattern, kind = pattern_near(user, parameters.start, parameters.bounds), FoundDifferences
     if pattern is None and options.sparse:
         require_memory(m, len(user.names), user.obstacle)
         pattern, kind = csr_array(np.ones((m, len(user.names)), bool)), ColouredDifferences

@@ -10,7 +10,7 @@ from psutil import virtual_memory
 from scipy.sparse import csr_array
 
 from lsqlearn.autodiff.differences import Differences, Probe
-from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.sparse.colouring import colours_of, find_pattern
@@ -21,6 +21,8 @@ from lsqlearn.nonlinear.user import UserFunction
 OUTGROWN = 30.0
 # To find a pattern, parameters are moved by about this share of their size.
 PROBE = 1e-3
+# To find their units they are moved by the first share, which grows so much, so many times.
+FIRST_MOVE, GROWTH, GROWTHS = 1e-9, 1e4, 10
 
 
 def as_rows(matrix: Any, name: str, m: int, parameters: Parameters) -> Any:
@@ -115,26 +117,48 @@ class ColouredDifferences(OnNumbers):
 
     def __init__(self, user: UserFunction, pattern: Any, parameters: Parameters) -> None:
         super().__init__(user, parameters)
-        self._follow(pattern, _strides(parameters.start, np.zeros(pattern.shape[1])))
+        self._follow(pattern)
+        self._pace(self._first_strides(parameters.start))
 
-    def _follow(self, pattern: Any, strides: Floats) -> None:
-        self._pattern, colours, m = pattern, colours_of(pattern), pattern.shape[0]
-        self._places = m * colours[pattern.indices] + np.repeat(
-            np.arange(m), np.diff(pattern.indptr)
-        )
-        self._directions = Directions(self._user, self._bounds, strides, colours)
+    def _follow(self, pattern: Any) -> None:
+        self._pattern, self._colours, m = pattern, colours_of(pattern), pattern.shape[0]
+        self._rows = np.repeat(np.arange(m), np.diff(pattern.indptr))
+        self._places = m * self._colours[pattern.indices] + self._rows
+
+    def _pace(self, strides: Floats) -> None:
+        self._directions = Directions(self._user, self._bounds, strides, self._colours)
         self._test = self._random_direction(strides)
+
+    def _first_strides(self, theta: Floats) -> Floats:
+        """Units are unknown, so each move begins tiny, and grows until it is clearly felt."""
+        (m, n), columns, centre = self._pattern.shape, self._pattern.indices, self._user(theta)
+        moves, lengths = FIRST_MOVE * _sizes(theta), np.zeros(n)
+        unfelt, changes = np.bincount(columns, None, n) > 0, np.zeros((self._colours.max() + 1, m))
+        rounding = 1e3 * EPS * np.bincount(columns, np.abs(centre)[self._rows], n)
+        for _ in range(GROWTHS):
+            moved = theta + _inwards(theta, moves, self._bounds)
+            for colour in np.unique(self._colours[unfelt]):
+                group = unfelt & (self._colours == colour)
+                changes[colour] = np.abs(self._user(np.where(group, moved, theta)) - centre)
+            change = np.bincount(columns, changes.take(self._places), n)
+            felt = unfelt & (change > rounding) & (change < np.inf)
+            lengths[felt] = change[felt] / moves[felt]
+            if not (unfelt := unfelt & (change <= rounding)).any():
+                break
+            moves[unfelt] *= GROWTH
+        reach = np.where(theta == 0, np.inf, moves / FIRST_MOVE)
+        return _strides(theta, lengths, np.where(lengths > 0, reach, _sizes(theta)))
 
     def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
         J = copy(self._pattern)
         for _ in range(3):
             slopes, strides, error, noise = self._directions.slopes(theta)
             J.data = slopes.take(self._places) / strides.take(J.indices)
-            better = _strides(theta, _lengths(J))
+            better = _strides(theta, _lengths(J), np.abs(strides))
             ratios = better / np.abs(strides)
             if not ratios.max() > OUTGROWN * ratios.min():
                 break
-            self._follow(self._pattern, better)
+            self._pace(better)
         return J, error, noise
 
 
@@ -148,24 +172,39 @@ class FoundDifferences(ColouredDifferences):
         J, error, noise = super().sparse_jacobian(theta)
         if not self._contradiction(self._test, theta, J, error):
             return J, error, noise
-        if (pattern := pattern_near(self._user, theta, self._bounds, 0.0)) is None:
+        strides = self._directions.strides
+        if (pattern := pattern_near(self._user, theta, self._bounds, strides)) is None:
             require_memory(J.shape[0], len(theta), self._user.obstacle)
             pattern = csr_array(np.ones(J.shape, bool))
-        self._follow(self._pattern + pattern, self._directions.strides)
+        self._follow(self._pattern + pattern)
+        self._pace(strides)
         return super().sparse_jacobian(theta)
 
     def verify(self, theta: Floats, where: str) -> None:
         """That has been done."""
 
 
-def pattern_near(user: UserFunction, theta: Floats, bounds: Floats, jitter: float) -> Any:
-    """Tried at a ``jitter`` from θ, whose zeros and ties may hide entries. None if it is dense."""
-    rng, room = np.random.default_rng(0), np.array([bounds[0] - theta, bounds[1] - theta])
-    side = np.where(room[1] >= -room[0], room[1], room[0])
-    most = PROBE * _strides(theta, np.zeros(len(theta)))
-    moves = np.clip(side / 2, -most, most) * rng.uniform(0.5, 1, (2, len(theta)))
-    base = theta + jitter * moves[0]
-    return find_pattern(user, base, base + moves[1])
+def pattern_near(
+    user: UserFunction, theta: Floats, bounds: Floats, strides: Floats | None = None
+) -> Any:
+    """None if it is dense. Without ``strides`` θ is a start, whose zeros and ties hide entries."""
+    shares = np.random.default_rng(0).uniform(0.5, 1, (2, len(theta)))
+    moves = PROBE * shares[0] * (_sizes(theta) if strides is None else strides)
+    if strides is None:
+        theta = theta + shares[1] * _inwards(theta, moves, bounds)
+    pattern = find_pattern(user, theta, theta + _inwards(theta, moves, bounds))
+    for _ in range(GROWTHS):  # a move may have been too small to be felt
+        if (
+            pattern is None
+            or not (unfelt := np.bincount(pattern.indices, None, len(theta)) == 0).any()
+        ):
+            break
+        moved = theta + _inwards(theta, moves := moves * GROWTH**unfelt, bounds)
+        values = user(np.where(unfelt, moved, theta))
+        if np.isfinite(values).all() and (values != user(theta)).any():
+            moves = moves * GROWTH**unfelt
+            pattern = find_pattern(user, theta, theta + _inwards(theta, moves, bounds))
+    return pattern
 
 
 def require_memory(m: int, n: int, obstacle: str) -> None:
@@ -199,19 +238,31 @@ def _lengths(J: Any) -> Floats:
     return Rows.of(J).column_lengths(J.shape[1])
 
 
-def _strides(theta: Floats, lengths: Floats) -> Floats:
+def _strides(theta: Floats, lengths: Floats, before: Floats | None = None) -> Floats:
     """A move for each parameter, so that all have about the same effect, if that is known.
 
     They are powers of two, so that θ plus a step is mostly exact. A weak column's is limited, as
     it may be weak only here.
     """
+    sizes, live = np.abs(theta), lengths > 0
+    strides = _sizes(theta) if before is None else before
+    if live.any():
+        effect = _middle((lengths * _sizes(theta))[live])
+        most = np.maximum(1e6 * np.maximum(sizes, _middle(_sizes(theta))), strides)
+        strides = np.where(live, np.clip(effect * reciprocal(lengths), 1e-4 * sizes, most), strides)
+    return np.exp2(np.round(np.log2(strides)))
+
+
+def _sizes(theta: Floats) -> Floats:
+    """A parameter that is zero is taken to be like the others, or about 1 if that is less."""
     sizes = np.abs(theta)
-    sizes = np.maximum(sizes, _middle(sizes[sizes > 0]) if sizes.any() else 1.0)
-    if lengths.any():
-        effect = _middle((lengths * sizes)[lengths > 0])
-        even = np.clip(effect * reciprocal(lengths), 1e-4 * np.abs(theta), 1e6 * sizes)
-        sizes = np.where(lengths > 0, even, sizes)
-    return np.exp2(np.round(np.log2(sizes)))
+    return np.where(sizes > 0, sizes, min(_middle(sizes[sizes > 0]), 1.0) if sizes.any() else 1.0)
+
+
+def _inwards(theta: Floats, moves: Floats, bounds: Floats) -> Floats:
+    """The moves, away from the nearer bounds, and at most half way to the others."""
+    below, above = bounds - theta
+    return np.clip(np.where(above >= -below, above, below) / 2, -moves, moves)
 
 
 def _middle(values: Floats) -> float:

@@ -157,6 +157,11 @@ def test_a_problem_too_large_for_memory_is_refused_with_its_size_and_the_cause()
         lsq.least_squares(lambda p: np.array(p, float) * p.sum() - 1, np.ones(200_000))
 
 
+def test_an_unknown_name_is_not_answered_with_thousands():
+    with pytest.raises(ValueError, match=r"fixed names 0, .* p\[29\] and 4,970 more\.$"):
+        lsq.least_squares(lambda p: p, np.ones(5000), fixed={0: 1.0})
+
+
 def test_thousands_of_active_bounds_meet_the_kkt_conditions():
     y = np.random.default_rng(0).normal(size=(n := 5000))
     fit = lsq.least_squares(lambda p: np.append(p - y, 2 * np.diff(p)), np.ones(n), bounds=(0, 1))
@@ -233,10 +238,9 @@ def test_a_map_with_no_anchor_is_solved_and_its_gauge_is_named(city):
     assert "3 directions" in fit.reason
     assert "gauge" in fit.reason
     assert np.isinf(fit.stderr).all()
-    turn = np.zeros((1, len(fit.params)))
-    turn[0, [2, -1]] = -1, 1  # a difference of headings does not depend on the gauge
-    stderr = fit.uncertainty.stderr_of(turn)[0] / fit.uncertainty.noise
-    assert stderr == pytest.approx(anchored.stderr[-1], rel=1e-5)
+    turn = fit.derived(lambda p: p[2999] - p[2])  # this does not depend on the gauge
+    assert turn.stderr / fit.uncertainty.noise == pytest.approx(anchored.stderr[-1], rel=1e-5)
+    assert fit.derived(lambda p: p[2999]).stderr == np.inf
 
 
 @pytest.mark.parametrize("loss", ["tukey", "geman-mcclure"])
@@ -382,6 +386,21 @@ def test_a_function_that_cannot_be_traced_needs_no_pattern():
     assert fit.derivatives == "finite differences"
     assert len(calls) < len(graph.p0)
     np.testing.assert_allclose(fit.params, exact.params, atol=1e-5)
+    np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e-9, 1e9, 1e20])
+@pytest.mark.parametrize("start", [0.0, 0.5])
+def test_differences_find_the_units_of_each_parameter(unit, start):
+    y, z = np.random.default_rng(0).normal(2, 0.3, (2, 100))
+
+    def residuals(p):
+        a, b = p[:100], p[100:] / unit
+        return np.concatenate([4 * np.tanh(a / 4) - y, a + b + np.sin(b) / 2 - z, np.diff(b)])
+
+    p0 = np.repeat([1.0, start * unit], 100)
+    fit, exact = (lsq.least_squares(f, p0) for f in (untraced(residuals), residuals))
+    assert np.abs((fit.params - exact.params) / exact.stderr).max() < 1e-4
     np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=1e-4)
 
 
