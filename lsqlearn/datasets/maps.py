@@ -10,6 +10,9 @@ import numpy as np
 from lsqlearn.core.inputs.checks import count
 from lsqlearn.core.types import Floats, Ints
 
+# The lines of a g2o file that hold estimates, settings and raw scans.
+NOT_MEASUREMENTS = ("VERTEX_SE2", "VERTEX_TAG", "FIX", "PARAMS_", "ROBOTLASER", "RAWLASER")
+
 
 class PoseGraph(NamedTuple):
     """Edge k is pose j[k] as ``measured`` from pose i[k]: ahead, to the left, and the turn.
@@ -114,7 +117,7 @@ def read_g2o(path: str | PathLike[str]) -> PoseGraph:
     ids, rows = [], []
     for number, line in enumerate(Path(path).read_text("utf-8-sig").splitlines(), 1):
         tag, *fields = line.partition("#")[0].split() or ["FIX"]
-        if tag.upper() in ("VERTEX_SE2", "FIX"):
+        if tag.upper().startswith(NOT_MEASUREMENTS):
             continue
         where = f"Line {number} of {Path(path).name}"
         if tag.upper() != "EDGE_SE2":
@@ -137,16 +140,19 @@ def read_g2o(path: str | PathLike[str]) -> PoseGraph:
         raise ValueError(f"{Path(path).name} has no EDGE_SE2 line.")
     table, (names, ends) = np.array(rows), np.unique(ids, return_inverse=True)
     information = table[:, 4:][:, [[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
-    if (wrong := np.linalg.eigvalsh(information)[:, 0] <= 0).any():
+    strengths, axes = np.linalg.eigh(information)
+    if (wrong := strengths[:, 0] < -1e-9 * strengths[:, 2]).any():
         raise ValueError(
             f"Line {table[wrong, 0][0]:.0f} of {Path(path).name} has an information matrix that is "
-            "not positive definite. Its upper triangle is given row by row."
+            "not positive semidefinite. Its upper triangle is given row by row."
         )
     (i, j), measured = ends.reshape(-1, 2).T, table[:, 1:4]
     start = dead_reckoning(i, j, measured)
     if (lost := np.isnan(start[:, 0])).any():
         raise ValueError(f"No chain of edges joins pose {names[lost][0]} to pose {names[0]}.")
-    return PoseGraph(i, j, measured, np.linalg.cholesky(information).transpose(0, 2, 1), start)
+    # A triangular root keeps zeros in the Jacobian. QR finds it even if a direction is unmeasured.
+    root = np.linalg.qr((axes * np.sqrt(np.abs(strengths))[:, None]).transpose(0, 2, 1), mode="r")
+    return PoseGraph(i, j, measured, root, start)
 
 
 class Scene(NamedTuple):
