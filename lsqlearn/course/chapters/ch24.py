@@ -27,7 +27,7 @@ def satellites(azimuths: Any, elevations: Any) -> Floats:
 
 @picture(height=3.2)
 def skies(figure: Figure, views: dict[str, Floats]) -> None:
-    """Satellites as seen from below: spread over the sky, or crowded into one strip of it."""
+    """Satellites on a chart of the sky: spread over the sky, or crowded into one strip of it."""
     panels = figure.subplots(1, len(views), subplot_kw={"projection": "polar"})
     for axes, (name, positions) in zip(panels, views.items(), strict=True):
         east, north, up = positions.T
