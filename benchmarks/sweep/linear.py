@@ -1,7 +1,7 @@
 """Linear fits: `ols` with each of its options, ridge, the lasso and the iterative solvers.
 
-A peer that needs a column of ones is handed it ready made, and at each tolerance that it takes is
-asked for no more than the row's slack.
+A peer that needs a column of ones is handed it ready made. `conjugate_gradients` is timed with its
+check of the rank and the error, and without, which is what SciPy's solvers do.
 """
 
 from collections.abc import Iterator
@@ -64,11 +64,13 @@ def our_params(solver: Any, *arguments: Any, **options: Any) -> Any:
 
 
 def statsmodels(model: Any, *data: Any, given: Any = None, **options: Any) -> dict[str, Call]:
-    def errors(method: str) -> Any:
-        result = model(*data, **given or {}).fit(method=method, **options)
+    """By its default, the pseudo-inverse, which is quicker than its QR."""
+
+    def errors() -> Any:
+        result = model(*data, **given or {}).fit(**options)
         return result.params, result.bse
 
-    return {"statsmodels": partial(errors, "pinv"), "statsmodels, QR": partial(errors, "qr")}
+    return {"statsmodels": errors}
 
 
 def learned(estimator: Any, X: Any, y: Any, **options: Any) -> Call:
@@ -90,6 +92,10 @@ def plain() -> Iterator[Job]:
             "SciPy gelsy": lambda A=design, y=y: linalg.lstsq(A, y, lapack_driver="gelsy")[0],
         }
         yield Job("ols", label, partial(our_params, lsq.ols, X, y), peers, 1e-9, bare)
+    _, X, y, _, _ = table(*LARGE)  # as pandas reads a file, with each column stored apart
+    apart = pd.DataFrame({f"x{j}": column.copy() for j, column in enumerate(X.T)}, copy=False)
+    peers = {"scikit-learn": learned(linear_model.LinearRegression(), apart, y)}
+    yield Job("ols", "50,000 × 12, as read", partial(our_params, lsq.ols, apart, y), peers, 1e-9)
     for label, X, y, _, _ in tables((20, 1), (100_000, 1)):
         x = X[:, 0].copy()
         peers = {"polyfit": partial(_polyfit, x, y), "linregress": partial(_linregress, x, y)}

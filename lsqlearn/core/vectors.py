@@ -95,5 +95,5 @@ def transpose_into(columns: Floats, rows: Floats) -> None:
     for first in range(0, n, 128):
         for i in range(m):
             for k in range(min(128, n - first)):
-                j = np.uint64(first + k)  # unsigned, which spares the test for a negative index
-                columns[j, i] = rows[i, j]
+                place = np.uint64(first + k)  # unsigned, to spare the test for a negative index
+                columns[place, i] = rows[i, place]

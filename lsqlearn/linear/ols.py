@@ -112,12 +112,8 @@ def ols(
     limits = equations = None
     if not (bounds is None and equals is None and fixed is None):
         limits, equations = _constraints(data.names, method, bounds, equals, fixed)
-    absolute = bool(absolute_sigma)
-    return _fit(
-        LinearProblem(
-            data, method, standardise, refine, strict, absolute, sandwich, limits, equations
-        )
-    )
+    options = method, standardise, refine, strict, bool(absolute_sigma), sandwich
+    return _fit(LinearProblem(data, *options, limits, equations))
 
 
 class LinearProblem(NamedTuple):

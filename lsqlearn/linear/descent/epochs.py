@@ -27,7 +27,7 @@ from lsqlearn.core.vectors import dot
 from lsqlearn.linalg.random import RandomState, shuffle
 
 ANCHOR_LIFE = 16  # epochs, for an anchor that is as good as the answer
-ROWS_AHEAD = 12
+ROWS_AHEAD = 32
 CACHE_LINE = 8  # in numbers
 
 
@@ -175,11 +175,6 @@ def load_rows(X: Floats, centre: Floats, unit: Floats, Z: Floats) -> float:
     return largest
 
 
-@compiled_as(lambda array, index: _hint(array, index), allocates=False)  # type: ignore[call-arg]
-def _prefetch(array: Floats, flat_index: int) -> None:
-    """Hint to the processor that an entry will soon be read. Harmless out of bounds."""
-
-
 @intrinsic
 def _hint(context: Any, array: Any, flat_index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -191,6 +186,11 @@ def _hint(context: Any, array: Any, flat_index: Any) -> Any:
         builder.call(hint, [address, for_reading, keep_close, is_data])
 
     return types.void(array, types.intp), generate
+
+
+@compiled_as(lambda array, index: _hint(array, index), allocates=False)  # type: ignore[call-arg]
+def _prefetch(array: Floats, flat_index: int) -> None:
+    """Hint to the processor that an entry will soon be read. Harmless out of bounds."""
 
 
 @kernel(allocates=False)

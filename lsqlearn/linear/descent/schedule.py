@@ -87,43 +87,35 @@ class Descent:
         each_batch: bool,
     ) -> Trail:
         """Run that many epochs or, for None, until the goal is reached. Divergence ends it."""
-        (m, n), marks = self.X.shape, self._marks(start, goal, stops=not epochs)
-        total, state, bowl = (
-            epochs or self.patience(rate, goal),
-            random_state(seed),
-            self.bowl.packed(),
-        )
-        order, targets, work = np.arange(m), np.zeros((2, m)), np.zeros((5, n))
+        (m, n), total = self.X.shape, epochs or self.patience(rate, goal)
+        bowl, marks = self.bowl.packed(), self._marks(start, goal, stops=not epochs)
+        order, state = np.arange(m), random_state(seed)
+        targets, work = np.zeros((2, m)), np.zeros((5, n))
         targets[0] = self.y
         # The share of an epoch that is done at each of its records.
-        stops = (
-            np.append(np.arange(self.batch_size, m, self.batch_size) / m, 1.0)
-            if each_batch
-            else np.ones(1)
-        )
-        longest_call = max(min(WORK_PER_CALL // self._work, 10**5 // (n * len(stops))), 1)
+        stride = self.batch_size if each_batch else m
+        shares = np.minimum(np.arange(stride, m + stride, stride) / m, 1.0)
+        records = len(shares)
+        longest_call = max(min(WORK_PER_CALL // self._work, 10**5 // (n * records)), 1)
 
         parts = [(np.zeros(1), start[None], np.array([np.nan]), np.zeros(1, bool))]
-        done, ended = 0, False
-        theta, was_anchored = start, False
+        theta, was_anchored, done, ended = start, False, 0, False
         with Progress("gradient descent", epochs) as progress:
-            while done < total and not ended:
+            while not ended:
                 count = min(longest_call, total - done)
                 rates, anchored = self._rates(rate, done, count), np.empty(1 + count, bool)
-                trail = np.empty((1 + count * len(stops), n))
+                trail = np.empty((1 + count * records, n))
                 trail[0], anchored[0] = theta, was_anchored
                 count, ended, diverged = run_epochs(
                     *(self.X, targets, order, state, self.batch_size, rates * self.steps),
                     *(done, bowl, marks, work, anchored, trail),
                 )
-                rows = _worth_keeping(
-                    done * len(stops), count * len(stops), n, ended or done + count == total
-                )
-                whole, part = np.divmod(rows, len(stops))
-                parts.append(
-                    (done + whole + stops[part], trail[rows + 1], rates[whole], anchored[whole + 1])
-                )
-                theta, was_anchored, done = trail[count * len(stops)], anchored[count], done + count
+                ended |= done + count == total
+                rows = _worth_keeping(done * records, count * records, n, ended)
+                whole, part = np.divmod(rows, records)
+                when = done + whole + shares[part]
+                parts.append((when, trail[rows + 1], rates[whole], anchored[whole + 1]))
+                theta, was_anchored, done = trail[count * records], anchored[count], done + count
                 progress.update(done, "epochs")
         when, thetas, rates, flags = map(np.concatenate, zip(*parts, strict=True))
         return Trail(when, thetas, rates, flags, diverged)
