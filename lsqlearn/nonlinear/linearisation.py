@@ -338,27 +338,45 @@ def recentre(model: Linearisation, here: Point, scaling: bool) -> None:
     """Move the linearisation to a new point.
 
     A parameter is held, with a column of zeros, if the gradient presses it against a bound.
-    Gram-Schmidt, longest column first, then stops at the columns that depend on the others.
-    So ‖b‖ is the share of r that a step could really remove.
+    Columns that depend on the others are left out too, so that ‖b‖ is the share of r that a step
+    could really remove.
     """
     A, b, D, room = model.A, model.b, model.D, model.room
     theta, r, size, R, lengths, error, _ = here
     n, tolerance = len(theta), rank_tolerance(len(r), min(error, 3e-8))
-    columns, z, axis = model.scratch, model.scratch[n], model.scratch[n + 1]
+    columns, is_plain = model.scratch, True
     for k in range(n):
-        z[k], b[k] = R[k, n] / size if size > 0 else 0.0, 0.0
+        b[k] = R[k, n] / size if size > 0 else 0.0
     for j in range(n):
         D[j] = min(max(D[j], lengths[j]), LONGEST_MEMORY * lengths[j]) if scaling else 1.0
         model.units[j] = size / D[j] if D[j] > 0 else 1.0
         room[0, j], room[1, j] = theta[j] - model.bounds[0, j], model.bounds[1, j] - theta[j]
-        model.pressed[0, j] = model.pressed[1, j]
+        model.pressed[0, j], slope = model.pressed[1, j], 0.0
         for k in range(n):
-            columns[j, k], A[k, j] = R[k, j] / lengths[j] if lengths[j] > 0 else 0.0, 0.0
-        slope = dot(columns[j], z)
+            columns[j, k] = R[k, j] / lengths[j] if lengths[j] > 0 else 0.0
+            A[k, j], slope = R[k, j] / D[j], slope + columns[j, k] * b[k]
         if (room[0, j] == 0 and slope >= 0) or (room[1, j] == 0 and slope <= 0):
             for k in range(n):
                 columns[j, k] = 0.0
-    model.state[RANK], model.state[CURRENT] = 0, True
+        is_plain &= columns[j, j] * columns[j, j] > tolerance
+    model.state[CURRENT] = True
+    model.state[RANK] = n if is_plain else _independent_part(columns, lengths, D, tolerance, A, b)
+
+
+@kernel(allocates=False)
+def _independent_part(
+    columns: Floats, lengths: Floats, D: Floats, tolerance: float, A: Floats, b: Floats
+) -> int:
+    """Make [A, b] again by Gram-Schmidt, longest column first, and return its rank.
+
+    ``columns`` has the n unit columns, which are destroyed, and then two rows to work in.
+    """
+    n = len(b)
+    z, axis = columns[n], columns[n + 1]
+    for k in range(n):
+        z[k], b[k] = b[k], 0.0
+        for j in range(n):
+            A[k, j] = 0.0
     for rank in range(n):
         longest, pivot = 0.0, 0
         for j in range(n):
@@ -366,7 +384,7 @@ def recentre(model: Linearisation, here: Point, scaling: bool) -> None:
             if squares > longest:
                 longest, pivot = squares, j
         if not longest > tolerance * tolerance:
-            return
+            return rank
         for k in range(n):
             axis[k] = columns[pivot, k] / math.sqrt(longest)
         for j in range(n):
@@ -377,4 +395,4 @@ def recentre(model: Linearisation, here: Point, scaling: bool) -> None:
             columns[pivot, k] = 0.0
         b[rank] = dot(axis, z)
         add_multiple(z, -b[rank], axis)
-        model.state[RANK] = rank + 1
+    return n
