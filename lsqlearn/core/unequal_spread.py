@@ -40,12 +40,14 @@ def relative_noise(X: Floats, r: Floats, noise: float) -> Floats | None:
     for labels in partitions:
         u = r / (noise * multiples)
         sizes, outside = np.bincount(labels), np.bincount(labels, np.abs(u) > 1)
-        suspects = np.flatnonzero((3 * outside >= sizes) & (sizes > 1))
-        large = np.flatnonzero(sizes >= SMALL_GROUP)
-        if len(large) > 1 and np.isin(large, suspects).all():
+        is_suspect, large = (
+            (3 * outside >= sizes) & (sizes > 1),
+            (sizes >= SMALL_GROUP).nonzero()[0],
+        )
+        if len(large) > 1 and is_suspect[large].all():
             # The noise's shape, or outliers near it, can swell the median of every group alike.
             u /= max(min(_spread(u[labels == group]) for group in large), 1.0)
-        for group in suspects:
+        for group in is_suspect.nonzero()[0]:
             rows = labels == group
             if (spread := _own_spread(u[rows], z)) == 1:
                 continue
@@ -74,11 +76,16 @@ def _partitions(X: Floats) -> Iterator[Ints]:
 
 def _spread(u: Floats) -> float:
     """A group's spread about its median, without the outliers that are far even by that measure."""
-    sizes = np.abs(u - np.median(u))
+    u = np.sort(u)
+    sizes = np.abs(u - _median(u))
     if len(u) >= SMALL_GROUP:
-        u = u[sizes <= FAR_MEDIANS * np.median(sizes)]
-        sizes = np.abs(u - np.median(u))
+        u = u[sizes <= FAR_MEDIANS * _median(np.sort(sizes))]
+        sizes = np.abs(u - _median(u))
     return float(np.sort(sizes)[len(u) // 2]) / NORMAL_MEDIAN
+
+
+def _median(ordered: Floats) -> float:
+    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 def _own_spread(u: Floats, z: float) -> float:

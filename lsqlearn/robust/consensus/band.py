@@ -7,6 +7,7 @@ row is more likely an inlier than not. That may be beyond ε, or well short of i
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -101,10 +102,12 @@ def _narrower(sizes: Floats, width: float, n: int, epsilon: float) -> float:
 
 def _has_long_tails(r: Floats, width: float) -> bool:
     """Whether both flanks thin out clearly, as the inliers' own tails do and outliers do not."""
-    counts = np.diff(np.searchsorted(np.sort(r), width * np.array([-3, -2, -1, 1, 2, 3])))
-    near, far, inside = counts[[1, 3]], counts[[0, 4]], counts[2]
-    fall, tails = (near - TAIL_FALL * far).sum(), (near + far).sum()
-    is_two_sided = (near > far).all() and near.min() > near.max() / LOPSIDED
+    ends = np.sort(r).searchsorted([k * width for k in (-3, -2, -1, 1, 2, 3)]).tolist()
+    far_below, below, inside, above, far_above = (b - a for a, b in pairwise(ends))
+    near, far = below + above, far_below + far_above
+    fall, tails = near - TAIL_FALL * far, near + far
+    is_even = min(below, above) > max(below, above) / LOPSIDED
+    is_two_sided = below > far_below and above > far_above and is_even
     return bool(
         is_two_sided and TAIL_SIGMAS * math.sqrt(tails) < fall and tails < TAIL_SHARE * inside
     )

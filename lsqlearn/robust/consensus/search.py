@@ -158,16 +158,15 @@ class Search:
         """The best-supported plane. The search goes on if the first starts leave it in doubt."""
         starts = Starts(rows, COARSE[0] * epsilon, COARSE[1], self.rng)
         found = _best_supported(rows, self._recorded(starts.first()), epsilon)
-        if not starts.are_enough(support(rows, found, epsilon)):
+        if not (is_decided := starts.are_enough(support(rows, found, epsilon))):
             found = _best_supported(rows, [found.theta, *self._recorded(starts.more())], epsilon)
         if support(rows, found, epsilon) - rows.n < DOUBTFUL * (rows.m - rows.n):
             found = _best_supported(rows, [found.theta, *self._recorded(starts.further())], epsilon)
         if not _has_clear_edge(rows, found, epsilon):
             # If ε is generous, a far thinner sheet may lie within the band.
             finer = Starts(rows, FINE[0] * epsilon, FINE[1], self.rng)
-            found = _best_supported(
-                rows, [found.theta, *self._recorded(chain(finer.first(), finer.more()))], epsilon
-            )
+            again = chain(finer.first(), () if is_decided else finer.more())
+            found = _best_supported(rows, [found.theta, *self._recorded(again)], epsilon)
         return found
 
     def _recorded(self, starts: Iterator[Start]) -> list[Floats]:

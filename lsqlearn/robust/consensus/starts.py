@@ -36,9 +36,10 @@ DECISIVE = 0.7
 SURELY_INLIERS = 0.85
 # Each refit narrows the biweight by this factor.
 COOLING = 0.8
-# The first width is so many times the distance of this share of the rows: from the level of a part,
-# and from a plane. The second factor also widens a part's last width, for all the rows.
-FROM_LEVEL, FROM_PLANE = (4, 0.6), (3, 0.1)
+# From a part's level, the first width is so many times the reach of this share of its rows.
+WIDE_OF_LEVEL, NEAR_LEVEL = 4, 0.6
+# Likewise from a plane. If that was fitted to a part, the part's last width is its reach.
+WIDE_OF_PLANE, NEAR_PLANE = 3, 0.1
 # The fewest and the most neighbourhoods, and the shares of the rows that they hold in turn.
 NEIGHBOURHOODS, NEIGHBOURHOOD_SHARES = (6, 24), (0.5, 0.25, 0.12)
 # The share of the rows in a band of the residuals, among the first starts and the further ones.
@@ -122,8 +123,9 @@ class Starts:
         """More, and from smaller parts, for when the first found only a small consensus."""
         if self.rows.m <= self.rows.n + 1:
             return
-        for theta in self.ssr3_path[:-1]:
-            yield "ssr3", self._from_plane(theta)
+        # Where far outliers are nearly all of the rows, the inliers are those in the middle of X.
+        central = self.rows.distances_from(np.zeros(self.rows.n)).argsort()
+        yield "neighbourhood", self._from_part(central[: _size(self.rows, THIN_BAND)])
         yield from self._bands(self.ssr3_path[0], THIN_BAND)
         yield from self._neighbourhoods()
         yield from self._samples(max(FURTHER_TRIALS // self.rows.n, 1))
@@ -135,20 +137,16 @@ class Starts:
     def _from_part(self, chosen: Ints) -> Floats:
         part, theta = self.rows.only(chosen), np.zeros(self.rows.n)
         theta[-1] = middle(part.y) if part.intercept else 0.0
-        width = FROM_LEVEL[0] * order_statistic(
-            np.abs(part.residuals(theta)), FROM_LEVEL[1] * part.m
-        )
-        theta, width = anneal(part, theta, width, self.narrowest, self._fewest(part))
-        return anneal(
-            self.rows, theta, FROM_PLANE[0] * width, self.narrowest, self._fewest(self.rows)
-        )[0]
+        width = WIDE_OF_LEVEL * _reach(part, theta, NEAR_LEVEL * part.m)
+        theta, width = self._annealed(part, theta, width)
+        return self._annealed(self.rows, theta, WIDE_OF_PLANE * width)[0]
 
     def _from_plane(self, theta: Floats) -> Floats:
-        rows, fewest = self.rows, self._fewest(self.rows)
-        width = FROM_PLANE[0] * order_statistic(
-            np.abs(rows.residuals(theta)), max(fewest, FROM_PLANE[1] * rows.m)
-        )
-        return anneal(rows, theta, width, self.narrowest, fewest)[0]
+        reach = _reach(self.rows, theta, max(self._fewest(self.rows), NEAR_PLANE * self.rows.m))
+        return self._annealed(self.rows, theta, WIDE_OF_PLANE * reach)[0]
+
+    def _annealed(self, rows: Rows, theta: Floats, width: float) -> tuple[Floats, float]:
+        return anneal(rows, theta, width, self.narrowest, self._fewest(rows))
 
     def _fewest(self, rows: Rows) -> float:
         return rows.n + self.share * (rows.m - rows.n)
@@ -173,9 +171,8 @@ class Starts:
             yield "neighbourhood", self._from_part(nearest[: _size(self.rows, share)])
 
     def _bands(self, theta: Floats, share: float) -> Iterator[Start]:
-        for layer in _layers(
-            self.rows, theta, share, 2 * self.rows.m // _size(self.rows, share) - 1
-        ):
+        count = 2 * self.rows.m // _size(self.rows, share) - 1
+        for layer in _layers(self.rows, theta, share, count):
             yield "band", self._from_part(layer)
 
     def _samples(self, trials: int, runs: int = SAMPLINGS) -> Iterator[Start]:
@@ -209,6 +206,11 @@ def _layers(rows: Rows, theta: Floats, share: float, count: int) -> Iterator[Int
     order, size = rows.residuals(theta).argsort(), _size(rows, share)
     for k in range(count):
         yield order[k * (rows.m - size) // max(count - 1, 1) :][:size]
+
+
+def _reach(rows: Rows, theta: Floats, count: float) -> float:
+    """How far from the plane that many rows extend."""
+    return order_statistic(np.abs(rows.residuals(theta)), count)
 
 
 def _size(rows: Rows, share: float) -> int:
