@@ -19,9 +19,12 @@ from lsqlearn.core.vectors import all_finite, norm
 # Relative errors of a slope: one that ends the search, one that smooth float64 arithmetic never
 # leaves, and one that makes it worthless.
 GOOD_ENOUGH, POOR, ROUGH = 1e-9, 1e-4, 0.1
+# A slope with less error than this can be refined.
+SMOOTH = 1e-8
 RUNG = 16.0
 # Until something changes, steps grow by this much at a time, up to so many times the parameter.
 LEAP, FARTHEST = RUNG**3, 1e40
+_NOTHING = np.empty(0)
 
 
 class Probe(NamedTuple):
@@ -43,27 +46,33 @@ class Differences:
     derivatives = "finite differences"
 
     def __init__(self, function: Callable[[Floats], Floats], lower: Floats, upper: Floats) -> None:
-        self._function, self._lower, self._upper = function, lower, upper
-        self._latest = (b"", np.empty(0))
+        self.function, self.lower, self.upper = function, lower, upper
+        self.latest = b"", _NOTHING
+        # For `secants`: the offset that is enough, whether they are worth trying, and, once a fit
+        # has shown them true, how fast each column changes with its own parameter.
+        self.enough, self.may_be_smooth = 0.0, True
+        self.is_fine = False
+        self.turning: Floats | None = None
         self.probes: list[Probe | None] = [None] * len(lower)
 
     def values(self, theta: Floats, out: Floats) -> None:
-        out[:] = self._centre(theta)
+        out[:] = self.at(theta)
 
     def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
         """Fill ``out`` (n, m) with Jᵀ. Returns its relative error, and the function's noise."""
-        centre = self._centre(theta)
+        centre = self.at(theta)
         for j in range(len(theta)):
             slope = self._reuse_step(theta, centre, j)
             if slope is None:
                 self.probes[j] = best = self._search(theta, centre, j)
                 slope = best.slope if best else np.zeros_like(centre)
-            out[j] = slope
+            out[j] = self._refined(theta, centre, j, slope) if self.is_fine else slope
         smooth = [probe for probe in self.probes if probe and probe.error < ROUGH]
         error = max((probe.error for probe in smooth), default=0.0)
         # Noise grows with the values, so a long step, as a linear parameter takes, overstates it.
         least, reach = min((probe.noise for probe in smooth), default=0.0), norm(centre)
         noises = sorted(probe.noise if probe.change < reach else least for probe in smooth)
+        error /= 100 if self.is_fine and error < SMOOTH else 1
         return error, noises[len(noises) // 2] if noises else 0.0
 
     def second_derivatives(self, theta: Floats, j: int, out: Floats) -> None:
@@ -77,27 +86,28 @@ class Differences:
         here, moved, probe = np.empty_like(out), theta.copy(), self.probes[j]
         out[:] = 0.0
         if probe is not None:
-            step = probe.step if theta[j] + probe.step <= self._upper[j] else -probe.step
-            moved[j] = max(theta[j] + step, self._lower[j])
+            step = probe.step if theta[j] + probe.step <= self.upper[j] else -probe.step
+            moved[j] = max(theta[j] + step, self.lower[j])
             jacobian(moved, out)
             jacobian(theta, here)
             out[:] = (out - here) / (moved[j] - theta[j])
 
-    def _centre(self, theta: Floats) -> Floats:
-        if self._latest[0] != theta.tobytes():
-            self._latest = (theta.tobytes(), self._function(theta))
-        return self._latest[1]
+    def at(self, theta: Floats) -> Floats:
+        """The values, which are not computed twice in a row."""
+        if self.latest[0] != (key := theta.tobytes()):
+            self.latest = key, self.function(theta)
+        return self.latest[1]
 
     def _changes(
         self, theta: Floats, centre: Floats, j: int, offsets: list[float]
     ) -> list[Floats] | None:
         """f(θ + offset·eⱼ) − f(θ) for each offset. None if one is out of bounds or not finite."""
-        if not all(self._lower[j] <= theta[j] + offset <= self._upper[j] for offset in offsets):
+        if not all(self.lower[j] <= theta[j] + offset <= self.upper[j] for offset in offsets):
             return None
         changes, moved = [], theta.copy()
         for offset in offsets:
             moved[j] = theta[j] + offset
-            changes.append(self._function(moved) - centre)
+            changes.append(self.function(moved) - centre)
             if not all_finite(changes[-1]):
                 return None
         return changes
@@ -120,6 +130,16 @@ class Differences:
         if EPS * norm(centre) > 30 * last.error * change or norm(bend) > 30 * last.bend * change:
             return None
         return rise / h
+
+    def _refined(self, theta: Floats, centre: Floats, j: int, slope: Floats) -> Floats:
+        """Richardson's rule cancels the error of a longer step, which has less rounding."""
+        probe = self.probes[j]
+        if probe and probe.side == 0 and probe.error < SMOOTH:
+            h = RUNG * probe.step
+            if changes := self._changes(theta, centre, j, _offsets(h, 0)):
+                finer = (8 * (changes[0] - changes[1]) - (changes[2] - changes[3])) / (12 * h)
+                return finer if norm(finer - slope) < SMOOTH * norm(slope) else slope
+        return slope
 
     def _probe(
         self,
@@ -158,7 +178,7 @@ class Differences:
         """The best step on a ladder of steps. None if the function has no slope along θⱼ."""
         last, rounding = self.probes[j], 8 * EPS * norm(centre)
         shortest = max(4 * math.ulp(theta[j]), 1e-300)
-        longest = min(FARTHEST * max(abs(theta[j]), 1.0), (self._upper[j] - self._lower[j]) / 4)
+        longest = min(FARTHEST * max(abs(theta[j]), 1.0), (self.upper[j] - self.lower[j]) / 4)
         first = max(last.step if last else 1e-5 * (abs(theta[j]) or 1.0), shortest)
         if longest < shortest:
             return None

@@ -19,7 +19,7 @@ from lsqlearn.core.vectors import copy_into, norm
 
 # Writing out the derivatives takes time in proportion to operations times parameters.
 MOST_DERIVATIVE_WORK = 200_000
-_LIBRARIES = ("lsqlearn", "numpy", "scipy")
+_LIBRARIES, _SOLVERS = ("lsqlearn", "numpy", "scipy"), ("scipy.integrate", "scipy.optimize")
 
 
 @kernel(allocates=False)
@@ -150,16 +150,17 @@ def record(
     """
     graph = Graph(for_sparse)
     try:
-        try:
-            return _called(function, graph, n, as_vector)
-        except Exception as error:
-            # NumPy raises a ValueError if one entry of an array is assigned a tracer.
-            if not (graph.wanted_arrays or type(error) is ValueError):
-                raise
-            graph = Graph(for_sparse)
-            return _called(Copier(graph)(function), graph, n, as_vector)
+        return _called(function, graph, n, as_vector)
     except Exception as error:
-        raise Untraceable(_obstacle(error)) from error
+        obstacle = _obstacle(error)
+        # NumPy raises a ValueError if one entry of an array is assigned a tracer.
+        if obstacle.is_in_solver or not (graph.wanted_arrays or type(error) is ValueError):
+            raise obstacle from error
+    graph = Graph(for_sparse)
+    try:
+        return _called(Copier(graph)(function), graph, n, as_vector)
+    except Exception as error:
+        raise _obstacle(error) from error
 
 
 def _called(function: Callable[[Any], Any], graph: Graph, n: int, as_vector: bool) -> Tracer:
@@ -168,11 +169,16 @@ def _called(function: Callable[[Any], Any], graph: Graph, n: int, as_vector: boo
     return graph.lift(function([graph.record(op.PARAMETER, j, 0, ()) for j in range(n)]))
 
 
-def _obstacle(error: Exception) -> str:
+def _obstacle(error: Exception) -> Untraceable:
     """What went wrong, with the last line that ran outside this package and NumPy's and SciPy's."""
-    line = ""
+    place, is_in_solver = ("", 0), False
     for frame, number in walk_tb(error.__traceback__):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
-            line = getline(frame.f_code.co_filename, number).strip()
+        module = str(frame.f_globals.get("__name__"))
+        if module.partition(".")[0] not in _LIBRARIES:
+            place = frame.f_code.co_filename, number
+        is_in_solver |= module.startswith(_SOLVERS)
     what = str(error) if isinstance(error, Untraceable) else "a call that needs plain numbers"
-    return f"{what}, in `{line[:100]}`" if line else what
+    line = getline(*place).strip()
+    obstacle = Untraceable(f"{what}, in `{line[:100]}`" if line else what)
+    obstacle.is_in_solver = is_in_solver
+    return obstacle

@@ -32,6 +32,8 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 class Untraceable(TypeError):
     """The function did something that a tape cannot hold."""
 
+    is_in_solver = False
+
 
 class NotReal(Untraceable):
     """A complex number, which is traced as a pair of tracers."""

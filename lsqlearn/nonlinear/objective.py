@@ -165,7 +165,7 @@ def _traced_residuals(objective: Traced, theta: Floats, r: Floats) -> float:
 def _traced_jacobian(objective: Traced, theta: Floats, J: Floats) -> tuple[float, float]:
     tape_jacobian(objective.value_code, objective.jacobian_code, objective.memory, theta, J)
     weigh(J, objective.root_weights)
-    return 0.0, 0.0
+    return objective.memory[len(theta)], objective.memory[len(theta) + 1]
 
 
 @compiled_as(_traced_residuals, allocates=False)

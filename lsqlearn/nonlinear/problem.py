@@ -20,11 +20,11 @@ from lsqlearn.core.inputs.checks import finite, floats, same_length
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import all_finite, norm
 from lsqlearn.nonlinear.batch import refit_all
 from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.dispatch import Sparse
-from lsqlearn.nonlinear.iteration import Status
+from lsqlearn.nonlinear.iteration import NEGLIGIBLE_OFFSET, Status
 from lsqlearn.nonlinear.minimise import minimise
 from lsqlearn.nonlinear.objective import Function, Objective, Target, objective_of
 from lsqlearn.nonlinear.options import Options
@@ -32,11 +32,14 @@ from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.results import TITLES, Answer, least_squares_answer, reason_for, widened
 from lsqlearn.nonlinear.reweighting import robust_answer
 from lsqlearn.nonlinear.steps.methods import NEWTON
-from lsqlearn.nonlinear.user import CurveModel, UserFunction, UserJacobian
+from lsqlearn.nonlinear.user import CurveModel, UserDifferences, UserFunction, UserJacobian
 
 # With fewer parameters than the first, a dense Jacobian is quick however many zeros it has. Up to
 # the second it still serves a loss, a list of scalars, and a search when a sparse fit has failed.
 FEWEST_SPARSE, MANY = 48, 100
+# With so many parameters, or a solver inside, a Jacobian by differences is dear. None is then taken
+# for digits far below the standard errors, which a solver's own tolerance would not support.
+FEWEST_DEAR = 20
 
 
 @dataclass(eq=False)
@@ -172,7 +175,7 @@ class Problem:
                 self._require_memory(user)
                 tape = tape_of(result, n)
         except Untraceable as obstacle:
-            user.obstacle = str(obstacle)
+            user.obstacle, user.has_solver = str(obstacle), obstacle.is_in_solver
             return None
         objective = self._objective(tape, progress)
         answer = self._answer(objective, user)
@@ -192,16 +195,23 @@ class Problem:
         parameters = self.parameters
         start = parameters.some_values[parameters.free]
         is_given = not np.isnan(parameters.start).any()
-        usable = is_given and np.isfinite(user.at_start(start, self.options.retry)).all()
-        if usable:
-            user.require_repeatable(start)
+        first = user.at_start(start, self.options.retry) if is_given else None
+        usable = first is not None and all_finite(first)
         sparse, m = self.sparse(), len(self.data.y)
+        if sparse and usable:
+            user.require_repeatable(start, first)
         function = sparse and sparse.sparse_numbers(user, self.jac, m, parameters, self.options)
         is_claimed = bool(function or self.jac)
+        differences = UserDifferences(user, *parameters.bounds)
+        if first is not None:
+            differences.latest = start.tobytes(), first
+        if (user.has_solver or len(start) >= FEWEST_DEAR) and "tolerance" not in self.options.given:
+            differences.enough = NEGLIGIBLE_OFFSET
         if not function:
             self._require_memory(user)
-            function = Differences(user, *parameters.bounds)
-            function = UserJacobian(user, self.jac, parameters) if self.jac else function
+            function = differences
+            if self.jac:
+                function = UserJacobian(user, self.jac, parameters, differences)
         if is_claimed and usable:
             function.verify(start, "p0")
         answer = self._answer(self._objective(function, progress), user)
@@ -212,10 +222,12 @@ class Problem:
                 f"At p0 ({user.spell(start)}), the weighted residuals or their derivatives "
                 "overflow. Choose a p0 nearer to the data."
             )
-        user.require_repeatable(run.theta)
+        values = differences.at(run.theta)
+        if differences.turning is None and not self.jac:  # else the last steps were foreseen
+            user.require_repeatable(run.theta, values)
         if is_claimed:  # a start of ones and zeros hides a missing factor
             function.verify(run.theta, "the end of the fit")
-        return answer, user(run.theta), function.derivatives
+        return answer, values, function.derivatives
 
     def sparse(self) -> Any:
         """The module that tries the problem as a sparse one, or None if it is to be dense."""

@@ -12,13 +12,14 @@ from lsqlearn.autodiff.differences import Differences
 from lsqlearn.autodiff.tape import trace
 from lsqlearn.core.inputs.checks import magnitudes, place
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import all_finite, norm
 from lsqlearn.nonlinear.inputs import Inputs, fresh
 from lsqlearn.nonlinear.parameters import Parameters
 
 # Two calls of a function may differ by this share, as sums on several threads do.
 REPEATABLE = 1e-6
 MOST_COLUMNS = 8
+FLOAT64 = np.dtype(np.float64)
 
 
 @dataclass(eq=False)
@@ -108,6 +109,7 @@ class UserFunction:
     ) -> None:
         self.call, self.label, self.names, self.shape, self.used = call, label, names, shape, used
         self.last_failure = self.obstacle = ""  # the obstacle is what stopped tracing
+        self.has_solver = False
 
     def __call__(self, theta: Floats) -> Floats:
         """The values at a trial point. The errors of ``math`` are its way of returning NaN."""
@@ -118,8 +120,11 @@ class UserFunction:
             return np.full(self.shape or (), np.nan).ravel()
         except Exception as error:
             raise ValueError(self._describe(error, theta)) from error
-        if type(result) is np.ndarray and result.shape == self.shape and result.dtype == float:
-            return self._kept(result)
+        if type(result) is list and result and isinstance(result[0], float):
+            with suppress(ValueError):
+                result = np.array(result)
+        if type(result) is np.ndarray and result.shape == self.shape and result.dtype is FLOAT64:
+            return result.flatten() if self.used is None else self._kept(result)
         if np.iscomplexobj(result):  # a Python float to a fractional power, say
             result = np.where(np.imag(result) == 0, np.real(result), np.nan)
         values = magnitudes(result, f"{self.label}(…)")
@@ -143,7 +148,7 @@ class UserFunction:
                 hint = " It is given whole arrays: write np.exp for math.exp, and np.where for if."
             raise ValueError(f"{self._describe(error, theta, 'p0: ')}{hint}") from error
         values = self._flatten(result)
-        if np.isfinite(values).all() or (may_overflow and self._overflows(theta, values)):
+        if all_finite(values) or (may_overflow and self._overflows(theta, values)):
             return values
         row = int(np.argmin(np.isfinite(values)))
         what = "NaN" if np.isnan(values[row]) else "infinite"
@@ -164,8 +169,10 @@ class UserFunction:
             where = self.spell(theta)
             raise ValueError(f"jac raised {type(error).__name__} at {where}: {error}") from error
 
-    def require_repeatable(self, theta: Floats) -> None:
-        first, second = (np.nan_to_num(self(theta), posinf=0, neginf=0) for _ in range(2))
+    def require_repeatable(self, theta: Floats, first: Floats) -> None:
+        if (second := self(theta)).tobytes() == first.tobytes():
+            return
+        first, second = np.nan_to_num([first, second], posinf=0, neginf=0)
         if norm(first - second) > REPEATABLE * norm(first):
             raise ValueError(
                 f"The {self.label} function is random: two calls at {self.spell(theta)} gave "
@@ -222,42 +229,78 @@ class UserFunction:
         return values.flatten() if self.used is None else np.where(self.used, values.ravel(), 0.0)
 
 
+class UserDifferences(Differences):
+    """A random function fails the test of cheap Jacobians, and is refused before careful ones."""
+
+    def __init__(self, user: UserFunction, lower: Floats, upper: Floats) -> None:
+        super().__init__(user.__call__, lower, upper)
+        self._user = user
+
+    def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
+        if not any(self.probes):
+            self._user.require_repeatable(theta, self.at(theta))
+        return super().jacobian(theta, out)
+
+
 class UserJacobian:
     """A function with the derivatives that its author supplied."""
 
     derivatives = "user"
 
     def __init__(
-        self, user: UserFunction, jac: Callable[[Floats], Any], parameters: Parameters
+        self, user: UserFunction, jac: Any, parameters: Parameters, differences: Differences
     ) -> None:
         self._user, self._jac, self._parameters = user, jac, parameters
-        self._differences = Differences(user, *parameters.bounds)
-
-    def values(self, theta: Floats, out: Floats) -> None:
-        self._differences.values(theta, out)
+        self._differences, self.values = differences, differences.values
+        self._latest = b"", np.empty(0)
 
     def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
-        result = self._user.jacobian_by(self._jac, self._parameters, theta)
-        J = magnitudes(result.toarray() if hasattr(result, "toarray") else result, "jac(…)")
-        n, m = len(self._parameters.names), out.shape[1]
+        out[:] = self._at(theta, out.shape[1])
+        return 0.0, 0.0
+
+    def _at(self, theta: Floats, m: int) -> Floats:
+        if self._latest[0] == theta.tobytes():
+            return self._latest[1]
+        J, n = (
+            self._user.jacobian_by(self._jac, self._parameters, theta),
+            len(self._parameters.names),
+        )
+        if type(J) is not np.ndarray or J.dtype != float:
+            J = magnitudes(J.toarray() if hasattr(J, "toarray") else J, "jac(…)")
         if J.shape != (m, n) and not (1 in (m, n) and J.size == m * n):
             raise ValueError(
                 f"jac returned shape {J.shape}, but must return {(m, n)}: a row for each "
                 "residual, and a column for each parameter."
             )
-        out[:] = J.reshape(m, n).T[self._parameters.free]
+        J = J.reshape(m, n).T[self._parameters.free].copy()
         if self._user.used is not None:
-            out[:, ~self._user.used] = 0.0
-        return 0.0, 0.0
+            J[:, ~self._user.used] = 0.0
+        self._latest = theta.tobytes(), J
+        return J
 
     def second_derivatives(self, theta: Floats, j: int, out: Floats) -> None:
         self._differences.difference_jacobian(self.jacobian, theta, j, out)
 
+    def _foresees_a_step(self, theta: Floats, values: Floats, J: Floats) -> bool:
+        """One call tests every column, by a short step to which each adds a different share."""
+        at, lengths, moved = theta.tolist(), [norm(column) for column in J], theta.copy()
+        effect = 1e-7 * sorted(np.abs(theta * lengths).tolist())[(len(at) - 1) // 2]
+        for j, (low, high) in enumerate(self._parameters.bounds.T.tolist()):
+            if not 0 < effect < 1e-3 * lengths[j] * (abs(at[j]) or 1.0) < math.inf:
+                return False
+            step = effect / lengths[j] * (1 + 0.618 * j % 1)
+            moved[j] = at[j] + step if at[j] + step <= high else max(at[j] - step, low)
+            if moved[j] == at[j]:
+                return False
+        return norm(self._user(moved) - values - (moved - theta) @ J) < 1e-5 * effect
+
     def verify(self, theta: Floats, where: str) -> None:
         """Refuse a Jacobian that finite differences contradict."""
-        n, m = len(theta), len(self._user(theta))
-        given, measured = np.empty((n, m)), np.empty((n, m))
-        self.jacobian(theta, given)
+        values = self._differences.at(theta)
+        given = self._at(theta, len(values))
+        if self._foresees_a_step(theta, values, given):
+            return
+        measured = np.empty_like(given)
         self._differences.jacobian(theta, measured)
         for j, probe in enumerate(self._differences.probes):
             if not np.isfinite(given[j]).all():

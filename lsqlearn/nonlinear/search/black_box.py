@@ -5,18 +5,22 @@ the Python calls that the model makes, so that the cap is the same on every mach
 """
 
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
+from lsqlearn.autodiff.forward import Forward
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import all_finite, norm
 from lsqlearn.nonlinear.objective import Function, Objective
 
 # One evaluation is abandoned after this many Python calls, or so many times those of a good one.
 MOST_CALLS, TIMES_THE_USUAL = 30_000, 20
+# A function that makes the same number of calls so many times in a row is no longer watched.
+STEADY = 12
 # A column of B is measured over this long a step, so that h₀ does not swamp it.
 LONG_STEP = 2.0**40
 
@@ -30,18 +34,19 @@ class BlackBox:
 
     def __init__(self, function: Function, m: int, usual: Floats) -> None:
         self._function, self._m, self.work = function, m, 0
-        self._allowance, self._has_finished = MOST_CALLS, False
+        self._allowance, self._has_finished, self._calls, self._steady = MOST_CALLS, False, 0, 0
+        self._watched = b""
         if np.isfinite(usual).all():
             self._allowance = sys.maxsize
             self(usual)
             self._allowance = max(TIMES_THE_USUAL * self.work, MOST_CALLS)
 
     def __call__(self, theta: Floats) -> Floats:
-        values, unwatched = np.empty(self._m), sys.getprofile() is None
+        values, watches = np.empty(self._m), self._steady < STEADY and sys.getprofile() is None
         self._deadline = self.work + self._allowance
-        self.work += 1 + self._m // 100
+        before = self.work = self.work + 1 + self._m // 100 + (0 if watches else self._calls)
         try:
-            if unwatched:
+            if watches:
                 sys.setprofile(self._count)
             self._function.values(theta, values)
             self._has_finished = True
@@ -51,8 +56,12 @@ class BlackBox:
             values[:] = np.nan
             self._allowance *= 1 if self._has_finished else 2  # the model may just be slow
         finally:
-            if unwatched:
+            if watches:
                 sys.setprofile(None)
+        if watches and all_finite(values) and (key := theta.tobytes()) != self._watched:
+            calls = self.work - before
+            self._steady = self._steady + 1 if calls == self._calls else 0
+            self._calls, self._watched = calls, key
         return values
 
     def _count(self, frame: Any, event: str, argument: Any) -> None:
@@ -68,6 +77,28 @@ def guarded(objective: Objective, usual: Floats) -> Objective:
         return objective
     box, far = BlackBox(objective.function, len(objective.y), usual), np.full(len(usual), np.inf)
     return objective._replace(function=Differences(box, -far, far))
+
+
+class Slopes:
+    """A black box with forward differences, which are good enough to rank candidates by."""
+
+    derivatives = "finite differences"
+
+    def __init__(self, function: BlackBox, m: int, bounds: Floats) -> None:
+        self._function, self._new = function, partial(Forward, function, m, *bounds)
+        self.forget()
+
+    def forget(self) -> None:
+        """The steps that suited one candidate would not suit another."""
+        self._forward = self._new()
+
+    def values(self, theta: Floats, out: Floats) -> None:
+        out[:] = self._centre = self._function(theta)
+
+    def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
+        if not any(self._forward.measure(theta, self._centre, out) for _ in range(2)):
+            out[~np.isfinite(self._forward.lengths) | (self._forward.lengths == 0)] = 0.0
+        return 0.0, 0.0
 
 
 class LinearColumns:

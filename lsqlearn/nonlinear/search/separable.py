@@ -12,9 +12,10 @@ from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.nonlinear.objective import Objective, Target, fill_jacobian, objective_of
 from lsqlearn.nonlinear.run import seconds_per_iteration
-from lsqlearn.nonlinear.search.black_box import BlackBox, LinearColumns, linear_parameters
+from lsqlearn.nonlinear.search.black_box import BlackBox, LinearColumns, Slopes, linear_parameters
 from lsqlearn.nonlinear.search.draws import Candidates, Scales, is_readable
 from lsqlearn.nonlinear.search.projection import polish
+from lsqlearn.nonlinear.untraced import Untraced
 
 # The budget: estimated seconds of compiled work, Python calls for a black box, and real seconds
 # for a black box that is slow in some way that is not counted.
@@ -77,7 +78,7 @@ class Separable:
             samples = self.draw(np.full((12, len(start)), np.nan))
             self.linear = linear_parameters(self._box, samples, bounds)
             basis = LinearColumns(self._box, np.flatnonzero(self.linear), bounds)
-        self._basis = objective._replace(function=basis)
+        self._basis = objective._replace(function=basis, progress=None)
 
     @property
     def spent(self) -> float:
@@ -103,19 +104,25 @@ class Separable:
     def polish(self, thetas: Floats, steps: int) -> Ranking:
         """Project the candidates, and give each so many steps."""
         thetas, scores = thetas.copy(), np.full((len(thetas), 2), np.inf)
-        objective, basis = self.objective.traced(), self._basis.traced()
-        shared = np.flatnonzero(self.linear), self.bounds, steps
+        shared, n = (np.flatnonzero(self.linear), self.bounds, steps), thetas.shape[1]
         seconds = self._seconds_per_step * (steps + 0.5)
         block = max(int(0.2 / seconds), 1) if self.tape else 1  # so that Ctrl-C is heard
-        before = self.spent
+        before, both = self.spent, (self.objective.traced(), self._basis.traced())
+        called_back = []
+        if both[0] is None:
+            slopes = self.tape or Slopes(self._box, len(self.objective.y), self.bounds)
+            objective = self.objective._replace(function=slopes, progress=None)
+            called_back = [Untraced(objective, n), Untraced(self._basis, n, 0.0, len(shared[0]))]
+            both = called_back[0].traced, called_back[1].traced
         for first in range(0, len(thetas), block):
             if self.spent > before + LARGEST_SHARE:
                 break
+            if self.tape is None and steps:
+                slopes.forget()
             part = thetas[first : first + block], scores[first : first + block]
-            if objective is not None:
-                polish(objective, basis, *shared, *part)
-            else:
-                polish.py_func(self._afresh(), self._basis, *shared, *part)  # type: ignore
+            polish(*both, *shared, *part)
+            for each in called_back:
+                each.raise_any_failure()
             self._seconds += seconds * len(part[1])
         return Ranking(thetas, *scores.T).ordered()
 
