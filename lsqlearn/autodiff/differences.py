@@ -210,9 +210,11 @@ class Differences:
                 other = self._probe(theta, centre, j, 1e-6 * abs(theta[j]), (side,))
                 if other and other.error < best.error / 100:
                     return other
-        # A function that leaps at the shortest step that moves it at all has no slope to measure.
-        leaps = best and best.error >= ROUGH and best.change > LEAP**2 * rounding > 0
-        return None if leaps else best
+        if best is None or best.error < ROUGH:
+            return best
+        # There is no slope to measure if the shortest step that moves the function makes it leap,
+        # or if that step leaves the neighbourhood.
+        return None if best.change > LEAP**2 * rounding > 0 or best.step > abs(theta[j]) > 0 else best
 
 
 def _far_enough(probe: Probe, size: float) -> bool:

@@ -111,7 +111,7 @@ def _find_bends(ahead: Floats, behind: Floats, f: Floats, marks: Floats) -> None
 
 @kernel(allocates=False)
 def _find_slopes(J: Floats, bends: Floats, f: Floats, marks: Floats) -> bool:
-    """Turn the values in J into slopes. False if one is not finite, or is too crooked."""
+    """Turn the values in J into slopes. False if one is not finite, too crooked, or newly silent."""
     is_sound = True
     for j in range(len(J)):
         column, h, bend = J[j], marks[AHEAD, j], 0.0
@@ -124,7 +124,9 @@ def _find_slopes(J: Floats, bends: Floats, f: Floats, marks: Floats) -> bool:
         if len(bends) > 0 and inverse != 0.0:
             add_multiple(column, -h / 2, bends[j])
             bend = norm(bends[j])
-        length = marks[LENGTH, j] = norm(column)
+        length = norm(column)
+        is_sound &= length > 0 or marks[LENGTH, j] == 0
+        marks[LENGTH, j] = length
         marks[TURNING, j] = bend / length
         is_sound &= bend * abs(h) - rounding <= CROOKED * length < math.inf
     return is_sound

@@ -1,0 +1,144 @@
+import os
+import signal
+from threading import Timer
+from time import monotonic
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize
+
+import lsqlearn as lsq
+
+X = np.linspace(0.1, 8, 80)
+NOISE = np.random.default_rng(0).normal(0, 0.03, len(X))
+
+
+class Counted:
+    """The model on plain floats."""
+
+    def __init__(self, model):
+        self.model, self.points = model, []
+
+    def __call__(self, x, *params):
+        self.points.append(tuple(map(float, params)))
+        return self.model(x, *self.points[-1])
+
+
+def decay(x, a, k, c):
+    return a * np.exp(-k * x) + c
+
+
+def peak(x, a, centre, width, c):
+    return a * np.exp(-(((x - centre) / width) ** 2)) + c
+
+
+def reaction(t, amount, first, second):
+    def rates(u, _):
+        return [-first * u[0], first * u[0] - second * u[1]]
+
+    return integrate.odeint(rates, [amount, 0.0], t)[:, 1]
+
+
+CASES = {
+    "decay": (decay, X, [3, 0.7, 0.5], [2, 1, 0.3], {}),
+    "a start of zero": (decay, X, [3, 0.7, 0.5], [0, 1, 0], {}),
+    "a floor of zero": (decay, X, [3, 0.7, 0], [2, 1, 0.3], {}),
+    "a huge floor": (decay, X, [3, 0.7, 1e5], [2, 1, 1e5], {}),
+    "tiny units": (decay, 1e-9 * X, [3, 7e8, 0.5], [2, 1e9, 0.3], {}),
+    "unix time": (peak, X + 1.8e9, [3, 1.8e9 + 4, 1, 1], [2, 1.8e9 + 4.4, 1.3, 0.8], {}),
+    "on a bound": (decay, X, [3, 0.7, 0.5], [2, 0.5, 0.3], {"bounds": (0, [9, 0.6, 9])}),
+    "weights": (decay, X, [3, 0.7, 0.5], [2, 1, 0.3], {"sigma": 10 ** (X / 4)}),
+    "correlations": (decay, X, [3, 0.7, 0.5], [2, 1, 0.3], {"sigma": 0.5 ** abs(X - X[:, None])}),
+    "dogleg": (peak, X, [3, 4, 1, 1], [2, 4.4, 1.3, 0.8], {"method": "dogleg"}),
+    "a loss": (decay, X, [3, 0.7, 0.5], [2, 1, 0.3], {"loss": "huber"}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_answer_is_that_of_exact_derivatives(name):
+    model, x, truth, p0, options = CASES[name]
+    y, counted = model(x, *truth) + NOISE, Counted(model)
+    exact, fit = (lsq.curve_fit(f, x, y, p0, **options) for f in (model, counted))
+    assert (exact.derivatives, fit.derivatives) == ("traced", "finite differences")
+    assert (np.abs(fit.params - exact.params) <= 1e-6 * exact.stderr + 3e-16 * exact.params).all()
+    np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=1e-5)
+    lower, upper = options.get("bounds", (-np.inf, np.inf))
+    assert (np.clip(counted.points, lower, upper) == counted.points).all()
+
+
+def test_a_smooth_model_takes_few_calls_and_none_twice():
+    counted = Counted(decay)
+    fit = lsq.curve_fit(counted, X, decay(X, 3, 0.7, 0.5) + NOISE, [2, 1, 0.3])
+    assert len(set(counted.points)) == len(counted.points) < 4.2 * len(fit.history["cost"])
+
+
+def test_a_solver_is_called_no_more_than_by_scipy_unless_digits_are_asked_for():
+    def solved(t, a, j, k):
+        return a * j / (k - j) * (np.exp(-j * t) - np.exp(-k * t))
+
+    def model(t, *params):
+        calls.append(params)
+        return reaction(t, *params)
+
+    y, p0, counts = solved(X, 3, 1.2, 0.3) + NOISE, [2.2, 1.5, 0.4], []
+    for fitter in (optimize.curve_fit, lambda *a: lsq.curve_fit(*a, tolerance=1e-9), lsq.curve_fit):
+        calls = []
+        fit = fitter(model, X, y, p0)
+        counts.append(len(calls))
+    assert counts[2] <= counts[0] < counts[1]
+    exact = lsq.curve_fit(solved, X, y, p0)
+    assert (np.abs(fit.params - exact.params) < 1e-3 * exact.stderr).all()
+    np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "blunt", [np.float32, lambda y: np.round(y, 4), lambda y: y + 1e-5 * np.sin(1e9 * y)]
+)
+def test_a_blunt_model_fails_the_test_of_smoothness_and_is_still_fitted(blunt):
+    y = decay(X, 3, 0.7, 0.5) + NOISE
+    exact = lsq.curve_fit(decay, X, y, [2, 1, 0.3])
+    fit = lsq.curve_fit(Counted(lambda *a: blunt(decay(*a))), X, y, [2, 1, 0.3])
+    assert (np.abs(fit.params - exact.params) < 0.05 * exact.stderr).all()
+    np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=0.02)
+
+
+@pytest.mark.parametrize("tolerance", [None, 1e-5])
+def test_the_bias_of_a_forward_difference_does_not_pass_for_information(tolerance):
+    model = Counted(lambda x, a, j, k: decay(x, a, j + k, 0))
+    fit = lsq.curve_fit(model, X, decay(X, 3, 0.7, 0) + NOISE, [2, 0.2, 0.8], tolerance=tolerance)
+    assert np.isinf(fit.stderr).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("p0", [[2, 1, 0.3], None])
+@pytest.mark.parametrize("call", [2, 5, 14, 20])
+def test_an_interrupt_in_the_model_comes_through_the_compiled_loop_at_once(call, p0):
+    def model(x, a, k, c):
+        calls.append(float(a))
+        if len(calls) == call * (1 if p0 else 100):
+            raise KeyboardInterrupt
+        return decay(x, a, k, c)
+
+    calls = []
+    with pytest.raises(KeyboardInterrupt):
+        lsq.curve_fit(model, X, decay(X, 3, 0.7, 0.5) + NOISE, p0)
+    assert len(calls) <= call * (1 if p0 else 100) + (0 if p0 else 4)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a signal to oneself ends the process there")
+def test_ctrl_c_is_not_lost_wherever_it_strikes():
+    model, y = Counted(decay), decay(X, 3, 0.7, 0.5) + NOISE
+    lsq.curve_fit(model, X, y, [2, 1, 0.3])
+    for delay in np.linspace(0.002, 0.004, 20):
+        deadline = monotonic() + 5
+        with pytest.raises(KeyboardInterrupt):
+            Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
+            while monotonic() < deadline:
+                lsq.curve_fit(model, X, y, [2, 1, 0.3])
+
+
+def test_an_error_late_in_the_fit_is_named():
+    def model(x, a, k, c):
+        return decay(x, a, k, c) if a < 2.5 else {}["missing"]
+
+    with pytest.raises(ValueError, match=r"raised KeyError at a=.*missing"):
+        lsq.curve_fit(model, X, decay(X, 3, 0.7, 0.5) + NOISE, [2, 1, 0.3])
