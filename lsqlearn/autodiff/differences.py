@@ -214,7 +214,9 @@ class Differences:
             return best
         # There is no slope to measure if the shortest step that moves the function makes it leap,
         # or if that step leaves the neighbourhood.
-        return None if best.change > LEAP**2 * rounding > 0 or best.step > abs(theta[j]) > 0 else best
+        return (
+            None if best.change > LEAP**2 * rounding > 0 or best.step > abs(theta[j]) > 0 else best
+        )
 
 
 def _far_enough(probe: Probe, size: float) -> bool:

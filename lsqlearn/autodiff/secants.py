@@ -20,8 +20,9 @@ from lsqlearn.core.vectors import add_multiple, norm
 
 # The last Jacobian is corrected, and not measured again, if it missed by less than this share.
 SECANT = 0.3
-# The bends are measured once the offset is below this, if the goal is finer than the second figure.
-NEARLY, FINE = 1e-4, 1e-7
+# For a goal finer than the first figure, the bends are measured once θ has only the second share
+# of itself left to go. They serve until it has moved by the third.
+FINE, NEARLY, STALE = 1e-7, 3e-6, 3e-4
 # After so many Jacobians that had to be careful, all are. So they are after one with this error.
 MOST_TROUBLES, NOISY = 3, 1e-6
 
@@ -86,10 +87,10 @@ class Secants:
     def _measured(
         self, theta: Floats, f: Floats, J: Floats, moved: float, left: float
     ) -> tuple[float, float]:
-        forward, is_near = self.forward, self._goal <= FINE and left < NEARLY * self._size
+        forward, is_near = self.forward, self._goal <= FINE and left < NEARLY * self.forward.usual
         self._measured_at, self._gap, self._is_guess = (theta, f), moved, False
         self._misses.append(math.inf)
-        if len(forward.bends) == 0 or not self._since_bends < NEARLY * forward.usual:
+        if len(forward.bends) == 0 or not self._since_bends < STALE * forward.usual:
             forward.bends, self._since_bends = forward.bends[:0], 0.0
         if forward.measure(theta, f, J, is_near and len(forward.bends) == 0):
             return self._accuracy()
