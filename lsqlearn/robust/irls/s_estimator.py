@@ -29,7 +29,7 @@ S_TUNING, MM_TUNING = 1.5476, Loss("tukey").tuning
 SAMPLE, SAMPLE_PER_PARAMETER = 2000, 40
 # Exact fits to n rows: the fewest and most that are tried, and how many of them are improved.
 FEWEST_TRIALS, MOST_TRIALS, IMPROVED, FINALISTS = 100, 500, 25, 2
-FIRST_STEPS, MOST_STEPS = 1, 40
+FIRST_STEPS, MOST_STEPS, SCALE_STEPS = 1, 40, 3
 # Within those limits, enough are tried that one is clean with this probability.
 CONFIDENCE = 0.9999
 # They are drawn from, and ranked on, a sample this many times smaller still.
@@ -72,10 +72,10 @@ def improve(columns: Floats, y: Floats, theta: Floats, s: float, steps: int) -> 
         s = median_scale(w, n) + 1 / LARGEST
     s = m_scale(r, n, s, 2 * steps)
     for _ in range(steps):
-        reweigh(np.int64(TUKEY), r, S_TUNING * s, w)  # a bare constant would compile it again
+        reweigh(TUKEY, r, S_TUNING * s, w)
         weighted_step(columns, r, w, theta, DAMPING)
         fill_residuals(columns, y, theta, r)
-        s, before = m_scale(r, n, s, np.int64(3)), s
+        s, before = m_scale(r, n, s, SCALE_STEPS), s
         if abs(s - before) < 1e-4 * s:
             break
     return s
@@ -160,7 +160,7 @@ def _central_fits(columns: Floats, y: Floats) -> list[Floats]:
     for distances in (from_x, np.hypot(from_x, y)):
         near = distances <= _half_width(distances, len(columns)) * (1 + 1e-9)
         fits.append(np.zeros(len(columns)))
-        weighted_step(columns, -y, 1.0 * near, fits[-1], DAMPING)
+        weighted_step(columns, -y, near.astype(np.float64), fits[-1], DAMPING)
     return fits
 
 
@@ -172,7 +172,7 @@ def _unless_trimmed_fits_better(columns: Floats, y: Floats, best: Floats) -> Flo
     for theta in _central_fits(columns, y):
         before = math.inf
         while (width := _half_width(r := theta @ columns - y, n)) < SLOWEST_FALL * before:
-            weighted_step(columns, r, 1.0 * (np.abs(r) <= width), theta, DAMPING)
+            weighted_step(columns, r, (np.abs(r) <= width).astype(np.float64), theta, DAMPING)
             before = width
         if width < to_beat:
             best, to_beat = theta, width
