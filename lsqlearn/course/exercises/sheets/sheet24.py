@@ -109,6 +109,9 @@ def two_poses(rng: Generator, size: int) -> tuple[Floats, Floats]:
         "The rotation is the wrong way round. A robot's own frame needs the transpose of R.": edit(
             "np.sin(first[2])", "-np.sin(first[2])"
         ),
+        "Check a sign. As pose i turns left, what is ahead of it moves to its right.": (
+            edit("-ahead", "ahead")
+        ),
         "The frame is that of pose i, the one that does the measuring.": edit(
             "np.cos(first[2]), np.sin(first[2])", "np.cos(second[2]), np.sin(second[2])"
         ),
@@ -164,6 +167,9 @@ def a_graph(rng: Generator, size: int) -> tuple[Ints, Ints]:
     mistakes={
         "You have counted the original edges too. Only the new ones are fill-in.": edit(
             " - len(edges)", ""
+        ),
+        "Each new edge has been counted twice, once from each of its ends.": edit(
+            "removed - len(edges)", "2 * (removed - len(edges))"
         ),
         "The nodes are to be eliminated as `order` lists them, not by their numbers.": edit(
             "for k in order:", "for k in sorted(order):"
