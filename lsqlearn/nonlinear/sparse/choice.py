@@ -29,9 +29,11 @@ from lsqlearn.nonlinear.sparse.robust import sparse_robust_answer
 from lsqlearn.nonlinear.steps.methods import DOGLEG, LM
 from lsqlearn.nonlinear.user import UserFunction
 
-# J is sparse if JᵀJ takes no more than this share of the products that a dense one would.
-MOST_PRODUCTS = 0.02
+# J is sparse if JᵀJ takes no more than the first share of the products that a dense one would, or
+# the second from so many parameters.
+FEW_PRODUCTS, MOST_PRODUCTS, MANY = 0.02, 0.2, 100
 BYTES_A_STEP = 40
+NUDGE = 1e-6
 # A long chain bends so easily that any usual damping would stop it. So the first step is undamped.
 FIRST_CONTROLS = {LM: 1e-30, DOGLEG: 1e30}
 # Each further digit costs a factorisation. This leaves a thousandth of a standard error, or less.
@@ -39,14 +41,19 @@ LARGE, LARGE_TOLERANCE, DIFFERENCES_TOLERANCE, TOLERANCE = 1000, 1e-6, 1e-7, 1e-
 
 
 def sparse_tape(result: Tracer, n: int, options: Options) -> SparseTape | None:
-    """None if the Jacobian is better held dense."""
-    m = result.size
+    """None if the Jacobian is better held dense.
+
+    A dense tape goes through whole arrays once for each parameter. So if there are many, and they
+    come as one array, the sparse tape is quicker even for a Jacobian with no zeros.
+    """
+    m, is_long_array = result.size, result.graph.nodes[0][3] >= MANY
     most = virtual_memory().available / BYTES_A_STEP if m * n > 1e6 else np.inf
     try:
-        tape = SparseTape(result, n, most if options.sparse else min(most, 2e5 + m * n))
+        worth = np.inf if options.sparse else 2e5 + m * n * (10 if is_long_array else 1)
+        tape = SparseTape(result, n, min(most, worth))
     except TooDense:
         return None
-    if not _is_worth_it(tape.pattern, options):
+    if not (is_long_array or _is_worth_it(tape.pattern, options)):
         return None
     result.graph.constants.clear()  # the tape has its own copy, and they are large
     return tape
@@ -88,13 +95,26 @@ def as_sparse(objective: Objective, options: Options, n: int) -> tuple[Objective
 def sparse_answer(
     objective: Objective, options: Options, start: Floats, bounds: Floats, absolute_sigma: bool
 ) -> Answer:
+    """A parameter may have no slope just because it began at zero, as a rotation vector does."""
     objective, options = as_sparse(objective, options, len(start))
-    if options.loss is not None:
-        return sparse_robust_answer(objective, options, start, bounds, absolute_sigma)
-    verdict = minimise(objective, options, start, bounds)
-    return least_squares_answer(objective, options, verdict, absolute_sigma)
+
+    def descend(theta: Floats) -> Answer:
+        if options.loss is not None:
+            return sparse_robust_answer(objective, options, theta, bounds, absolute_sigma)
+        verdict = minimise(objective, options, theta, bounds)
+        return least_squares_answer(objective, options, verdict, absolute_sigma)
+
+    answer = descend(start)
+    level = answer.verdict.run.is_level
+    if (stuck := level & (answer.verdict.run.theta == 0) & (start == 0)).any():
+        nudges = stuck * np.random.default_rng(0).uniform(NUDGE / 2, NUDGE, len(start))
+        again = descend(np.clip(start + np.where(bounds[1] > 0, nudges, -nudges), *bounds))
+        if again.verdict.converged and again.verdict.run.is_level.sum() < level.sum():
+            return again
+    return answer
 
 
 def _is_worth_it(pattern: Any, options: Options) -> bool:
     m, n = pattern.shape
-    return bool(options.sparse) or products_in(pattern.indptr, n) <= MOST_PRODUCTS * m * n * n / 2
+    share = FEW_PRODUCTS if n < MANY else MOST_PRODUCTS
+    return bool(options.sparse) or products_in(pattern.indptr, n) <= share * m * n * n / 2

@@ -13,6 +13,7 @@ import numpy as np
 import qdldl
 
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.linear.cg.incomplete_cholesky import substitute
 from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
@@ -21,7 +22,7 @@ from lsqlearn.nonlinear.sparse.supernodes import Supernodes, blocks_in
 
 # Added to a diagonal of ones, so that a singular matrix has no pivot that is all rounding error.
 SHIFT = 1e-14
-AT_A_TIME = 200  # rows, so that Ctrl-C is heard
+AT_A_TIME = 100  # rows, so that Ctrl-C is heard
 
 
 class Triangle(NamedTuple):
@@ -95,8 +96,10 @@ class Cholesky:
     def inverse_diagonal(self, triangle: Triangle) -> Floats:
         (R, order), n = triangle, len(triangle.order)
         Z, ratios, sums = np.zeros(len(R.values)), np.zeros(n), np.zeros(n)
-        for end in range(n, 0, -AT_A_TIME):
-            _select_inverse(R, max(end - AT_A_TIME, 0), end, ratios, sums, Z)
+        with Progress("standard errors", n) as progress:
+            for end in range(n, 0, -AT_A_TIME):
+                _select_inverse(R, max(end - AT_A_TIME, 0), end, ratios, sums, Z)
+                progress.update(n - end, "parameters")
         return Z[R.starts[np.argsort(order)]] - np.einsum("kj,kj->j", self._W, self._V)
 
     def _solve_by(self, solve: Callable[[Floats], Floats]) -> None:

@@ -54,7 +54,7 @@ class Inverse:
     def deviations(self) -> Floats | None:
         """The square roots of the diagonal. None if a factor is out of reach."""
         solver, A = self._solver, self.A
-        if not (solver.can_factor and self.is_anchored):
+        if not (solver.fill.is_possible and self.is_anchored):
             return None
         solver.insist_on_a_factor()
         inverse, triangle = solver.prepared(A), solver.cholesky.triangle()

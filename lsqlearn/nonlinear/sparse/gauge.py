@@ -12,7 +12,9 @@ from scipy.linalg import qr
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
+from lsqlearn.nonlinear.sparse.fill import foreseen_fill
 from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
+from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
 from lsqlearn.nonlinear.sparse.solver import SMALL_CHANGE, Solver
 
 MOST_PROBES, MOST_ROUNDS = 12, 8
@@ -122,10 +124,9 @@ def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
     Only the ``loose`` columns are factored, which is often quick when the whole is not.
     """
     part = Damped(Rows.of(A.J.matrix(len(A.d))[:, loose]), A.scales[loose], 0 * A.d[loose])
-    solver, pivots = Solver(part.J, len(loose)), []
-    if not solver.is_quick:
+    if not foreseen_fill(normal := NormalMatrix(part.J, len(loose))).is_quick:
         return None
-    cholesky = Cholesky(solver.normal)
+    cholesky, pivots = Cholesky(normal), []
     for multiple in (1, 2):
         cholesky.factor(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
         pivots.append(cholesky.pivots())

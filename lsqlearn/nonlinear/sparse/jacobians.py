@@ -64,10 +64,8 @@ class Directions:
             return self._user(np.clip(there, lower, upper) if is_bounded else there)
 
         differences = Differences(moved, -reach[0], reach[1])
-        differences.probes, slopes = (
-            self._probes,
-            np.empty((len(reach[0]), math.prod(self._user.shape or ()))),
-        )
+        differences.probes = self._probes
+        slopes = np.empty((len(self._probes), math.prod(self._user.shape or ())))
         return slopes, strides, *differences.jacobian(np.zeros(len(slopes)), slopes)
 
 
@@ -122,6 +120,8 @@ class ColouredDifferences(OnNumbers):
 
     def _follow(self, pattern: Any) -> None:
         self._pattern, self._colours, m = pattern, colours_of(pattern), pattern.shape[0]
+        if 2 * self._colours.max() > (n := pattern.shape[1]):  # as one long row brings about
+            require_memory(m, n, self._user.obstacle)
         self._rows = np.repeat(np.arange(m), np.diff(pattern.indptr))
         self._places = m * self._colours[pattern.indices] + self._rows
 
@@ -193,17 +193,15 @@ def pattern_near(
     if strides is None:
         theta = theta + shares[1] * _inwards(theta, moves, bounds)
     pattern = find_pattern(user, theta, theta + _inwards(theta, moves, bounds))
-    for _ in range(GROWTHS):  # a move may have been too small to be felt
-        if (
-            pattern is None
-            or not (unfelt := np.bincount(pattern.indices, None, len(theta)) == 0).any()
-        ):
+    for _ in range(GROWTHS if pattern is not None else 0):  # a move may be too small to be felt
+        if not (unfelt := np.bincount(pattern.indices, None, len(theta)) == 0).any():
             break
-        moved = theta + _inwards(theta, moves := moves * GROWTH**unfelt, bounds)
-        values = user(np.where(unfelt, moved, theta))
+        moves[unfelt] *= GROWTH
+        values = user(theta + unfelt * _inwards(theta, moves, bounds))
         if np.isfinite(values).all() and (values != user(theta)).any():
-            moves = moves * GROWTH**unfelt
-            pattern = find_pattern(user, theta, theta + _inwards(theta, moves, bounds))
+            more = _inwards(theta, moves * GROWTH**unfelt, bounds)
+            if (pattern := find_pattern(user, theta, theta + more)) is None:
+                break
     return pattern
 
 

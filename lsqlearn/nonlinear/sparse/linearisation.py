@@ -46,7 +46,7 @@ class SparseFunction(Sparse):
 
     @property
     def edges(self) -> Flags:
-        """The parameters that may place a jump. Only a tape has these, as only it can tell."""
+        """Those that may place a jump. Only a tape can tell, so others have no such name."""
         return self.source.edges
 
     def new_work(self) -> "SparseLinearisation":
@@ -201,9 +201,7 @@ class SparseLinearisation(Sparse):
             moved = np.clip(theta + group * (factor * noise) * scales, *self.bounds)
             said = (moved - theta) * point.lengths / noise
             missed = (objective.residuals(moved) - point.r - J.times(moved - theta)) / noise
-            misses = J._replace(values=np.ones(len(J.values))).transposed_times(
-                missed**2, len(theta)
-            )
+            misses = J._replace(values=np.ones(len(J.values))).transposed_times(missed**2, self.n)
             doubtful[group & (misses < said**2 / 4)] = False
 
         if doubtful.any():

@@ -6,82 +6,73 @@ do. Where a factor would fill in, the diagonal is tried first, and then an incom
 """
 
 from collections import deque
-from enum import Enum, auto
 from functools import partial
 
 import numpy as np
-from psutil import virtual_memory
 
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import dot, norm
 from lsqlearn.linear.cg.cgls import Preconditioner, cgls
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
-from lsqlearn.nonlinear.sparse.fill import foreseen_fill
+from lsqlearn.nonlinear.sparse.fill import Fill, foreseen_fill
 from lsqlearn.nonlinear.sparse.matrix import Damped, Rows, reciprocal
 from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
 
-# Bounds on the multiplications: of a factor that is quick, and of one made as a last resort.
-QUICK_WORK, MOST_WORK = 3e10, 2e12
-# With a bound of so many for each parameter, or long columns, a factor is quicker by panels.
-THICK = 2e4
-# The foreseen entries are several times too many, so each is reckoned at only this many bytes.
-BYTES_AN_ENTRY = 8
 # An incomplete factor is worth having if AᵀA takes this few products for each entry of A.
 FEW_PRODUCTS = 20
 # Iterations allowed with the factor of an earlier A, with A's own, and with neither.
 STALE_STEPS, FRESH_STEPS, MANY_STEPS = 3, 100, 3000
 # An iteration takes as long as so many of a factor's multiplications, for each entry of A.
 WORK_AN_ENTRY = 20
-# An earlier factor is tried if A's columns have moved by less than this.
-SMALL_CHANGE = 1.5e-3
+# An earlier factor is tried if A's columns have moved by less than this, by one entry in so many.
+SMALL_CHANGE, SAMPLE = 1.5e-3, 17
 # A step is solved for until no more than this share of its decrease is still to be had.
 STEP_TOLERANCE = 1e-4
 
 
-class Kind(Enum):
-    DIAGONAL = auto()
-    INCOMPLETE = auto()
-    COMPLETE = auto()
+def ladder_for(normal: NormalMatrix, fill: Fill) -> list[tuple[str, int]]:
+    """The preconditioners to try in turn, with the iterations allowed to each."""
+    entries, factor = len(normal.pattern.values), [("complete", FRESH_STEPS)] * fill.is_possible
+    if not fill.is_quick and normal.products <= FEW_PRODUCTS * entries:
+        return [("diagonal", 2 * FRESH_STEPS), ("incomplete", MANY_STEPS), *factor]
+    if not fill.is_quick:
+        return [("diagonal", MANY_STEPS), *factor]
+    iteration = WORK_AN_ENTRY * (entries + normal.n)
+    worth, at_most = int(fill.likely / iteration), fill.work / iteration
+    if worth >= FRESH_STEPS or (at_most > 30 and _iterations_needed(normal) < at_most):
+        return [("diagonal", min(max(worth, FRESH_STEPS), MANY_STEPS)), *factor]
+    return factor
+
+
+def _iterations_needed(normal: NormalMatrix) -> float:
+    """By the diagonal alone. Rows with one entry, such as priors, bound the least eigenvalue."""
+    J, n = normal.pattern, normal.n
+    alone = J.starts[:-1][np.diff(J.starts) == 1]
+    if len(alone) < n:
+        return np.inf
+    shares = J.values[alone] * reciprocal(J.column_lengths(n))[J.columns[alone]]
+    return 15 / np.sqrt(np.bincount(J.columns[alone], shares**2, n).min())
 
 
 class Solver:
-    """For matrices of one pattern.
-
-    ``ladder`` has the preconditioners to try, with the iterations allowed to each. One that has
-    failed is not tried again.
-    """
+    """For matrices of one pattern. A preconditioner that has failed is not tried again."""
 
     def __init__(self, J: Rows, n: int) -> None:
         self.normal = NormalMatrix(J, n)
         self.fill = foreseen_fill(self.normal)
-        is_thick = self.fill.work > max(THICK * n, 1e8) or self.normal.products > max(80 * n, 1e6)
-        self.cholesky = Cholesky(self.normal, is_thick)
-        needed = BYTES_AN_ENTRY * self.fill.entries
-        fits = needed < 1e8 or needed < virtual_memory().available
-        self.can_factor = fits and self.fill.work <= MOST_WORK
-        self.is_quick = fits and self.fill.work <= QUICK_WORK
-        # What a factor costs in iterations: probably, and at most.
-        worth, most = (
-            int(w / WORK_AN_ENTRY / (len(J.values) + n)) for w in (self.fill.likely, self.fill.work)
-        )
-        self.ladder = [(Kind.COMPLETE, FRESH_STEPS)] * self.can_factor
-        if not self.is_quick and self.normal.products <= FEW_PRODUCTS * len(J.values):
-            self.ladder[:0] = [(Kind.DIAGONAL, 2 * FRESH_STEPS), (Kind.INCOMPLETE, MANY_STEPS)]
-        elif not self.is_quick:
-            self.ladder[:0] = [(Kind.DIAGONAL, MANY_STEPS)]
-        elif worth >= FRESH_STEPS or (most > 30 and most * _least_eigenvalue(J, n) ** 0.5 > 15):
-            self.ladder[:0] = [(Kind.DIAGONAL, min(max(worth, FRESH_STEPS), MANY_STEPS))]
+        self.cholesky = Cholesky(self.normal, self.fill.is_thick)
+        self._ladder = ladder_for(self.normal, self.fill)
         self._prepared: tuple[Damped, Preconditioner] | None = None
 
     @property
     def is_direct(self) -> bool:
-        return self.ladder[0][0] is Kind.COMPLETE
+        return self._ladder[0][0] == "complete"
 
     def insist_on_a_factor(self) -> None:
         """One that can give its triangle."""
         self.cholesky = Cholesky(self.normal) if self.cholesky.in_panels else self.cholesky
-        self.ladder, self._prepared = self.ladder[-1:], None
+        self._ladder, self._prepared = self._ladder[-1:], None
 
     def prepared(self, A: Damped, change: float = 0.0) -> Preconditioner:
         """An approximation to (AᵀA)⁻¹, or to that of an A which differs by the ``change``."""
@@ -101,10 +92,10 @@ class Solver:
                 return x, Ax
         self._prepared = None if change else self._prepared
         while True:
-            x, Ax, done = _descend(A, y, self.prepared(A), tolerance, self.ladder[0][1])
-            if done or len(self.ladder) == 1:
+            x, Ax, done = _descend(A, y, self.prepared(A), tolerance, self._ladder[0][1])
+            if done or len(self._ladder) == 1:
                 return x, Ax
-            self.ladder, self._prepared = self.ladder[1:], None
+            self._ladder, self._prepared = self._ladder[1:], None
 
     def solve_normal(self, A: Damped, g: Floats, tolerance: float) -> Floats:
         """(AᵀA)⁻¹g. It is least squares for any y with Aᵀy = g, as the rows of diag(d) can give."""
@@ -116,38 +107,29 @@ class Solver:
 
         It is infinite if the damping has changed, or the parameters that are held.
         """
-        if self._prepared is None or (old := self._prepared[0]) is A:
-            return 0.0 if self._prepared else np.inf
+        if self._prepared is None:
+            return np.inf
+        if (old := self._prepared[0]) is A:
+            return 0.0
         is_damped_alike = np.abs(old.d * old.d - A.d * A.d) <= SHIFT + 0.1 * A.d * A.d
         if not (is_damped_alike & ((old.scales == 0) == (A.scales == 0))).all():
             return np.inf
         if A.J is old.J:
             return 0.0
-        now, then = (B.J.values[::17] * B.scales.take(B.J.columns[::17]) for B in (A, old))
-        return max(norm(now - then) * (17 / len(A.d)) ** 0.5, EPS)
+        columns = A.J.columns[::SAMPLE].astype(np.int64)
+        now, then = (B.J.values[::SAMPLE] * B.scales[columns] for B in (A, old))
+        return max(norm(now - then) * (SAMPLE / len(A.d)) ** 0.5, EPS)
 
     def _preconditioner(self, A: Damped) -> Preconditioner:
         if self.is_direct:
             self.cholesky.factor(A)
             return self.cholesky
         squares = 1 + A.d * A.d
-        if self.ladder[0][0] is Kind.DIAGONAL:
+        if self._ladder[0][0] == "diagonal":
             return partial(np.multiply, 1 / squares)
         unit = squares**-0.5
         factor = IncompleteCholesky(self.normal.upper(A._replace(scales=A.scales * unit), 0 * unit))
         return lambda g: unit * factor(unit * g)
-
-
-def _least_eigenvalue(J: Rows, n: int) -> float:
-    """A bound for unit columns, from the rows with one entry, as data terms and priors have.
-
-    Conjugate gradients takes a few times its inverse square root in iterations.
-    """
-    alone = J.starts[:-1][np.diff(J.starts) == 1]
-    if len(alone) < n:
-        return 0.0
-    shares = J.values[alone] * reciprocal(J.column_lengths(n))[J.columns[alone]]
-    return np.bincount(J.columns[alone], shares**2, n).min()
 
 
 def _descend(

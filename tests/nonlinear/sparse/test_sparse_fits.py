@@ -6,7 +6,7 @@ from scipy import optimize, sparse
 
 import lsqlearn as lsq
 from lsqlearn.datasets.maps import camera_scene, city_drive
-from lsqlearn.nonlinear.sparse import solver
+from lsqlearn.nonlinear.sparse import fill, solver
 from lsqlearn.nonlinear.sparse.colouring import find_pattern
 from lsqlearn.nonlinear.sparse.covariance import SparseUncertainty
 from lsqlearn.nonlinear.steps.dogleg import dogleg_step
@@ -87,7 +87,7 @@ def test_a_pattern_serves_a_function_that_cannot_be_traced(name):
 @pytest.mark.parametrize("products", [20, 0])
 @pytest.mark.parametrize("name", list(PATTERNS)[:7])
 def test_conjugate_gradients_alone_reach_the_same_fit(name, products, monkeypatch):
-    monkeypatch.setattr(solver, "QUICK_WORK", 0)
+    monkeypatch.setattr(fill, "QUICK_WORK", 0)
     monkeypatch.setattr(solver, "FEW_PRODUCTS", products)
     assert_agree(*both(PATTERNS[name], np.ones(N), retry=False))
 
@@ -294,8 +294,8 @@ def test_a_free_gauge_takes_no_more_steps_than_an_anchored_one():
 @pytest.mark.parametrize("islands", [False, True])
 def test_many_free_directions_are_counted_without_a_factor(islands, monkeypatch):
     """If few parameters are loose the count is exact. If all are, it is near enough."""
-    monkeypatch.setattr(solver, "QUICK_WORK", 1e3)
-    monkeypatch.setattr(solver, "MOST_WORK", 1e3)
+    monkeypatch.setattr(fill, "QUICK_WORK", 1e3)
+    monkeypatch.setattr(fill, "MOST_WORK", 1e3)
     rng, n = np.random.default_rng(0), 4000
     i = np.arange(3 * n) % n
     if islands:
@@ -354,6 +354,32 @@ def test_a_solid_grid_with_a_term_for_each_cell_needs_no_factor(ridge, monkeypat
     fit = lsq.least_squares(residuals, np.zeros(y.size))
     assert fit.history.offset[-1] < 1e-6
     assert bool(factors) == (ridge == 0)
+
+
+def test_a_long_array_of_parameters_needs_no_zeros_to_take_the_sparse_path():
+    rng = np.random.default_rng(0)
+    A, y = rng.normal(size=(300, 110)) / 10, rng.normal(0, 0.3, 300)
+    fit = lsq.least_squares(lambda p: np.tanh(A @ p) - y, np.zeros(110))
+    J = A / np.cosh(A @ fit.params)[:, None] ** 2
+    assert isinstance(fit.uncertainty, SparseUncertainty)
+    assert np.abs(J.T @ fit.residuals).max() < 1e-8
+    np.testing.assert_allclose(fit.cov, fit.chi2 / 190 * np.linalg.inv(J.T @ J), atol=1e-10)
+
+
+def test_rotation_vectors_may_begin_at_zero():
+    rng = np.random.default_rng(0)
+    truth, points = rng.normal(0, 0.2, (40, 1, 3)), rng.normal(size=(40, 4, 3))
+
+    def rotated(p):
+        angle = np.linalg.norm(p.reshape(-1, 1, 3), axis=2, keepdims=True)
+        axis = np.nan_to_num(p.reshape(-1, 1, 3) / angle)
+        along = (points * axis).sum(axis=2, keepdims=True) * axis
+        return along + np.cos(angle) * (points - along) + np.sin(angle) * np.cross(axis, points)
+
+    seen = rng.normal(rotated(truth), 1e-3)
+    fit = lsq.least_squares(lambda p: rotated(p) - seen, np.append(truth[0], np.zeros(117)))
+    assert (np.abs(fit.params - truth.ravel()) < 4 * fit.stderr).all()
+    assert fit.stderr.max() < 0.01
 
 
 def test_a_small_sparse_fit_that_fails_is_tried_as_a_dense_one():
