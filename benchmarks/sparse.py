@@ -126,13 +126,16 @@ def false_closures(graphs: dict[str, Any]) -> None:
 
 def chains(clock: Callable[[], float]) -> None:
     """Only loop closures within 100 poses are kept, so that the graph is a chain of small loops."""
-    start_table("Poses in a chain", "Time", "Iterations")
+    start_table("Poses in a chain", "Time", "Iterations", "Time for each pose and iteration")
     for poses in (1_000, 10_000, 100_000):
         graph = city_drive(poses)
         near = graph.j - graph.i <= 100
         graph = type(graph)(*(column[near] for column in graph[:4]), graph.start)
-        seconds, fit = fastest(clock, 2, lsq.least_squares, graph.residuals, graph.p0)
-        print_row(poses, f"{seconds * 1e3:.0f} ms", len(fit.history) - 1)
+        seconds, fit = fastest(clock, 4, lsq.least_squares, graph.residuals, graph.p0)
+        steps = len(fit.history) - 1
+        print_row(
+            poses, f"{seconds * 1e3:.0f} ms", steps, f"{seconds / poses / steps * 1e6:.1f} µs"
+        )
 
 
 def bundle_adjustment(clock: Callable[[], float], limit: float) -> None:
