@@ -18,6 +18,7 @@ SIZES, FEWER = (30, 200, 10_000), (30, 200, 2000)
 WINDOW = np.exp(-0.5 * np.linspace(-3, 3, 21) ** 2) / 8.35
 KNOTS = np.linspace(-2, 12, 400)
 TEMPLATE = np.exp(-((KNOTS - 4) ** 2)) + 0.5 / (1 + (KNOTS - 6.5) ** 2)
+ORDERS = np.arange(8) * np.pi / 10
 SPLINE = interpolate.CubicSpline(KNOTS, TEMPLATE)
 
 
@@ -152,7 +153,9 @@ TRACED = {
         lambda x, a, k, b: a * (2 * special.j1(k * x) / (k * x)) ** 2 + b, [3, 1.1, 0.2]
     ),
     "kv": Model(lambda x, a, k: a * (k * x) ** 1.5 * special.kv(1.5, k * x), [2, 0.6]),
-    "airy": Model(lambda x, a, c, w: a * special.airy((c - x) / w)[0] ** 2, [3, 4, 3], start=[2, 4.3, 2.8]),
+    "airy": Model(
+        lambda x, a, c, w: a * special.airy((c - x) / w)[0] ** 2, [3, 4, 3], start=[2, 4.3, 2.8]
+    ),
     "lambertw": Model(
         lambda t, s, km, v: km * special.lambertw(s / km * np.exp((s - v * t) / km)).real,
         [5, 2, 1.2],
@@ -164,12 +167,18 @@ TRACED = {
     "skewnorm.pdf": Model(lambda x, a, s, c, w: a * stats.skewnorm.pdf(x, s, c, w), [3, 3, 2, 2]),
     "t.pdf": Model(lambda x, a, df, c, w: a * stats.t.pdf(x, df, c, w), [3, 2.5, 4, 1.2]),
     "np.interp of a template": Model(
-        lambda x, a, shift, b: a * np.interp(x - shift, KNOTS, TEMPLATE) + b, [3, 0.8, 0.5],
+        lambda x, a, shift, b: a * np.interp(x - shift, KNOTS, TEMPLATE) + b,
+        [3, 0.8, 0.5],
         slack=1e-3,
+    ),
+    "a spline": Model(lambda x, a, shift, b: a * SPLINE(x - shift) + b, [3, 0.8, 0.5]),
+    "gammainc": Model(lambda t, a, k, r: a * special.gammainc(k, r * t), [3, 2.5, 0.8]),
+    "a basis matrix": Model(
+        lambda x, *c: np.exp(np.cos(np.outer(x, ORDERS)) @ np.array(c)), 1 / np.arange(1, 9)
     ),
     "np.piecewise": Model(hinge, [4, 3, 0.7, -0.4]),
     "assignment by mask": Model(two_regimes, [3, 0.9, -0.2]),
-}  # fmt: skip
+}
 UNTRACED = {
     "odeint, an epidemic": Model(epidemic, [2, 0.5, 0.02], (30, 200)),
     "odeint, a reaction": Model(reaction, [3, 1.2, 0.3], (30, 200)),
@@ -179,17 +188,17 @@ UNTRACED = {
         lambda x, *p: peaks(x, *map(float, p[:-1])) + p[-1], 33, (1000,), 0.3
     ),
     "a branch": Model(oscillator, [3, 1.2, 0.25]),
-    "math.exp of a parameter": Model(lambda t, a, k, c: decay(t, a, math.exp(k), c), [3, -0.4, 0.5]),
+    "math.exp of a parameter": Model(
+        lambda t, a, k, c: decay(t, a, math.exp(k), c), [3, -0.4, 0.5]
+    ),
     "a loop of math.exp": Model(
         lambda t, a, k, c: [a * math.exp(-k * each) + c for each in t], [3, 0.7, 0.5], FEWER
     ),
     "np.vectorize": Model(
         np.vectorize(lambda x, a, c, w: a * math.exp(-(((x - c) / w) ** 2))), [3, 4, 1.5], FEWER
     ),
-    "a spline": Model(lambda x, a, shift, b: a * SPLINE(x - shift) + b, [3, 0.8, 0.5]),
-    "gammainc, with its shape": Model(lambda t, a, k, r: a * special.gammainc(k, r * t), [3, 2.5, 0.8]),
     "a jac": Model(decay, [3, 0.7, 0.5], jac=decay_jacobian),
-}  # fmt: skip
+}
 
 
 def problem(model: Model, m: int, seed: int = 0) -> tuple[Any, Any, list[float]]:

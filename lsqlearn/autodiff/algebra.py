@@ -18,10 +18,31 @@ LARGEST_SYSTEM = 8
 def matmul(a: Any, b: Any) -> Any:
     if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise Untraceable("a product of these shapes")
+    if (a.ndim, b.ndim) == (2, 1) and _is_dense(a):
+        return _combination(a.value.reshape(a.shape).T, b)
+    if (a.ndim, b.ndim) == (1, 2) and _is_dense(b):
+        return _combination(b.value, a)
     if b.ndim == 1:
         return _product(a, b).sum(-1)
     b = b if a.ndim == 1 else b.reshape(*b.shape[:-2], 1, *b.shape[-2:])
     return _product(a.reshape(*a.shape, 1), b).sum(-2)
+
+
+def _is_dense(matrix: Tracer) -> bool:
+    """Whether it is constant, and need not be written out for the sake of a sparse Jacobian."""
+    graph = matrix.graph
+    if matrix.value is None or matrix.size == 0 or graph.for_sparse:
+        return False
+    if graph.for_sparse is False:
+        return True
+    n = graph.nodes[0][3]
+    return n > 1 and n * max(n, *matrix.shape) <= 4 * np.count_nonzero(matrix.value)
+
+
+def _combination(columns: Any, weights: Tracer) -> Tracer:
+    graph = weights.graph
+    shape = (columns.size // weights.size,)
+    return graph.record(op.COMBINE, graph.lift(columns).index, weights.index, shape)
 
 
 def dot(graph: Graph, a: Any, b: Any) -> Any:
@@ -77,7 +98,7 @@ def convolve(graph: Graph, a: Any, v: Any, mode: str = "full") -> Any:
     size = {"full": n + k - 1, "same": n, "valid": n - k + 1}[mode]
     if long.ndim > 1 or short.ndim > 1 or k == 0:
         raise Untraceable("convolve of these shapes")
-    if not graph.for_sparse:
+    if graph.for_sparse is False:
         return graph.record(op.CONVOLVE, long.index, short.index, (size,))
     _require_room(n * k)
     i, j = np.indices((n, k)).reshape(2, -1)
@@ -92,20 +113,29 @@ def interp(graph: Graph, x: Any, xp: Any, fp: Any, left: Any = None, right: Any 
         raise Untraceable("interp of these shapes")
     if x.value is not None and knots.value is not None:
         found = graph.lift(np.searchsorted(knots.value[1:], x.value, "right").reshape(x.shape))
-    elif not graph.for_sparse or (knots.value is not None and heights.value is not None):
+    elif graph.for_sparse is False or (knots.value is not None and heights.value is not None):
         found = graph.record(op.SEARCH, x.index, knots.index, x.shape)
     else:
         raise Untraceable("interp between moving knots")
     xp, fp = (t if t.value is None else t.value for t in (knots, heights))
     slopes = np.append((fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1]), 0.0)
-    knot, height, slope = (
-        graph.record(op.GATHER, graph.lift(t).index, found.index, x.shape)
-        for t in (knots, heights, slopes)
-    )
+    knot, height, slope = (_looked_up(table, found) for table in (knots, heights, slopes))
     beyond = x - knot  # negative only before the first knot
     values = height + binary(op.CHAIN, slope, binary(op.CHAIN, 1.0 - (beyond < 0.0), beyond))
     values = values if left is None else np.where(beyond < 0.0, left, values)
     return values if right is None else np.where(x > xp[-1], right, values)
+
+
+def piecewise_polynomial(graph: Graph, knots: Any, coefficients: Any, x: Any) -> Any:
+    """As `scipy.interpolate.PPoly` holds one. The first and last pieces go on for ever."""
+    found = graph.record(op.SEARCH, x.index, graph.lift(knots[:-1]).index, x.shape)
+    knot, *terms = (_looked_up(table, found) for table in (knots, *coefficients))
+    return np.polyval(terms, x - knot)
+
+
+def _looked_up(table: Any, found: Tracer) -> Tracer:
+    graph = found.graph
+    return graph.record(op.GATHER, graph.lift(table).index, found.index, found.shape)
 
 
 def solve(graph: Graph, A: Any, b: Any) -> Any:

@@ -95,7 +95,7 @@ def _choose_steps(theta: Floats, f: Floats, lower: Floats, upper: Floats, marks:
         if not lower[j] <= at + 3 * h <= upper[j]:
             return math.nan
         other = -h if lower[j] <= at - 2 * h <= upper[j] else 2 * h
-        marks[AHEAD, j], marks[BEHIND, j] = (at + h) - at, (at + other) - at  # as rounding has them
+        marks[AHEAD, j], marks[BEHIND, j] = (at + h) - at, (at + other) - at  # as rounded
     return usual
 
 

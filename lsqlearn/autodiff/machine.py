@@ -15,13 +15,13 @@ from lsqlearn.core.types import Floats, Ints
 # Leaves of a graph, the joining of two vectors, and one of the several results of an operation.
 PARAMETER, CONSTANT, JOIN, PART = range(-4, 0)
 # Moving numbers about. EMIT copies to the caller's array, and SPREAD repeats a scalar. SEARCH
-# finds, for each entry of a, the interval of b that it lies in.
-EMIT, COPY, SPREAD, GATHER, SCATTER, CONVOLVE, SEARCH = range(7)
-ACROSS_ROWS = (JOIN, GATHER, SCATTER, CONVOLVE, SEARCH)
+# finds, for each entry of a, the interval of b that it lies in. COMBINE is a matrix times a vector.
+EMIT, COPY, SPREAD, GATHER, SCATTER, SEARCH, CONVOLVE, COMBINE = range(8)
+ACROSS_ROWS, BILINEAR = (JOIN, GATHER, SCATTER, SEARCH, CONVOLVE, COMBINE), (CONVOLVE, COMBINE)
 # The rest work entry by entry. In CHAIN, zero times anything is zero, even times inf or NaN.
-CHAIN, LESS, EQUAL, ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, EXP = range(7, 16)
-POWER, ARCTAN2, HYPOT, SQRT, ABSOLUTE, FLOOR, EXPM1, LOG, LOG1P, SIN, COS, TAN = range(16, 28)
-ARCSIN, ARCCOS, ARCTAN, SINH, COSH, TANH, ARCSINH, ARCCOSH, ARCTANH = range(28, 37)
+CHAIN, LESS, EQUAL, GAMMA_SHAPE, ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, EXP = range(8, 18)
+POWER, ARCTAN2, HYPOT, SQRT, ABSOLUTE, FLOOR, EXPM1, LOG, LOG1P, SIN, COS, TAN = range(18, 30)
+ARCSIN, ARCCOS, ARCTAN, SINH, COSH, TANH, ARCSINH, ARCCOSH, ARCTANH = range(30, 39)
 
 # The columns of a row. Each of its five operands has an offset, which advances by its pace for
 # each entry of the blocks that are done, and a step in bytes. The first three are a, b and out.

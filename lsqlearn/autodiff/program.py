@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lsqlearn.autodiff.machine as op
-from lsqlearn.autodiff.loops import COPYING, LOOPS, address_of, own_loop
+from lsqlearn.autodiff.loops import COPYING, LOOPS, address_of
+from lsqlearn.autodiff.own_loops import OWN_LOOPS, compiled, faddeeva
 from lsqlearn.autodiff.rules import Calculus
 from lsqlearn.autodiff.structure import Roles, read_roles
 from lsqlearn.autodiff.tracer import Node, Untraceable
@@ -87,7 +88,7 @@ def write_program(graph: Calculus, value: int, columns: list[int], n: int, roles
 
 def _nanoseconds(row: list[int]) -> float:
     operation = row[op.OPERATION]
-    if operation == op.CONVOLVE:
+    if operation in op.BILINEAR:
         return row[op.SIZE] * row[op.STEP + 1] * _QUICK / 4
     each = _QUICK if operation in _ARITHMETIC else _SLOW if operation <= op.ARCTANH else _SPECIAL
     return 20 + row[op.SIZE] * each
@@ -191,9 +192,10 @@ class _Writer:
             return [row_of(op.SPREAD, size, zero, zero, out), row_of(operation, length, a, b, out)]
         if operation == op.SPREAD:
             return [row_of(operation, size, Operand(a.offset), Operand(0), out)]
-        if operation in (op.CONVOLVE, op.SEARCH):
+        if operation in OWN_LOOPS:
+            own = compiled(OWN_LOOPS[operation])
             a, b = a._replace(step=length), b._replace(step=self._nodes[second][3])
-            return [row_of(operation, size, a, b, out, loop=(own_loop(operation).address, 0))]
+            return [row_of(operation, size, a, b, out, loop=(own.address, 0))]
         if operation == op.PART:
             return [_copy(size, a.plus(LOOPS[self._graph.nodes[index][0]].part), out)]
         if operation <= op.EXP:
@@ -205,7 +207,11 @@ class _Writer:
             operands = [out, *(Operand(constant.offset, 0, 0) for constant in constants), out]
         else:
             operands = [*(a, b)[: loop.ufunc.nin], *map(out.plus, range(loop.results))]
-        return [*rows, row_of(operation, size, *operands, loop=address_of(loop))]
+        address = address_of(loop)
+        if loop.name == "wofz" and address:
+            operands += [Operand(0, 0, address[0])] * 3
+            address = compiled(faddeeva).address, address[1]
+        return [*rows, row_of(operation, size, *operands, loop=address)]
 
     def _emit(self, index: int, places: list[int]) -> list[tuple[int, ...]]:
         a, size = self._at[index], self._nodes[index][3]

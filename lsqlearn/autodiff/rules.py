@@ -142,7 +142,7 @@ class Calculus(Graph):
             return join([self.spread(da, a.size), self.spread(db, b.size)])
         if operation in (op.GATHER, op.SCATTER):
             return self.record(operation, self.spread(da, a.size).index, second, (size,))
-        if operation == op.CONVOLVE:
+        if operation in op.BILINEAR:
             pairs = [] if da is None else [(self.spread(da, a.size), b)]
             pairs += [] if db is None else [(a, self.spread(db, b.size))]
             terms = [self.record(operation, u.index, v.index, (size,)) for u, v in pairs]

@@ -69,6 +69,8 @@ class _Partials(Calculus):
                 self.of[index] = {}
             elif operation == op.CONSTANT or not (operands := {a, b} & self.of.keys()):
                 continue
+            elif operation == op.COMBINE:
+                raise TooDense
             elif operation == op.SCATTER:
                 self.of[index] = self._through(a, self.one)
             elif operation in _MOVES:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+import lsqlearn.autodiff.machine as op
 from lsqlearn.autodiff.complex_pairs import RULES, Pair
 from lsqlearn.autodiff.loops import LOOPS, Loop
 from lsqlearn.autodiff.rules import PARTIALS
@@ -130,8 +131,10 @@ def _gamma_density(a: Any, x: Any) -> Any:
     return np.exp(chain(a - 1.0, np.log(x)) - x - gammaln(a))
 
 
-of_order("gammainc", lambda a, x, y: _gamma_density(a, x))
-of_order("gammaincc", lambda a, x, y: -_gamma_density(a, x))
+def _by_shape(a: Any, x: Any, lower: Any, upper: Any) -> Any:
+    """∂/∂a of the lower tail, from whichever tail is the lesser."""
+    rate = np.log(x) - psi(a) + binary(op.GAMMA_SHAPE, a, x)
+    return chain(choose(x < a + 1.0, lower, -upper), rate)
 
 
 def _of_two(name: str, first: Function, second: Function) -> Function:
@@ -140,6 +143,12 @@ def _of_two(name: str, first: Function, second: Function) -> Function:
     return UFUNCS[name]
 
 
+_of_two("gammainc", lambda a, x, y: _by_shape(a, x, y, 1 - y), lambda a, x, y: _gamma_density(a, x))
+_of_two(
+    "gammaincc", lambda a, x, y: -_by_shape(a, x, 1 - y, y), lambda a, x, y: -_gamma_density(a, x)
+)
+# Only Newton's term has need of these, and it falls back on Gauss-Newton where it is not finite.
+PARTIALS[op.GAMMA_SHAPE] = (lambda a, x, y: math.nan,) * 2
 _of_two(
     "beta", lambda a, b, y: y * (psi(a) - psi(a + b)), lambda a, b, y: y * (psi(b) - psi(a + b))
 )
@@ -180,9 +189,9 @@ k1e = of_one("k1e", lambda x, y: y - k0e(x) - y / x)
 jv = of_order("jv", lambda v, x, y: _over(v, x, y) - jv(v + 1.0, x))
 yv = of_order("yv", lambda v, x, y: v * y / x - yv(v + 1.0, x))
 iv = of_order("iv", lambda v, x, y: _over(v, x, y) + iv(v + 1.0, x))
-kv = of_order("kv", lambda v, x, y: v * y / x - kv(v + 1.0, x))
+kv = of_order("kv", lambda v, x, y: -v * y / x - kv(v - 1.0, x))
 ive = of_order("ive", lambda v, x, y: _over(v, x, y) + ive(v + 1.0, x) - np.sign(x) * y)
-kve = of_order("kve", lambda v, x, y: v * y / x - kve(v + 1.0, x) + y)
+kve = of_order("kve", lambda v, x, y: y - v * y / x - kve(v - 1.0, x))
 airy = of_one(
     "airy",
     lambda x, y: airy(x)[1],

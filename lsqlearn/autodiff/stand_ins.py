@@ -7,15 +7,13 @@ Neither the libraries nor the model itself are changed.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from copy import copy
-from dataclasses import fields, is_dataclass
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from lsqlearn.autodiff.algebra import convolve
+from lsqlearn.autodiff.algebra import convolve, piecewise_polynomial
 from lsqlearn.autodiff.tracer import FUNCTIONS, Graph, Tracer, Untraceable
 from lsqlearn.autodiff.vocabulary import pad
 
@@ -71,7 +69,7 @@ class Copier:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._copies: dict[int, tuple[Any, Any]] = {}
-        graph.assignments_left = MOST_ASSIGNMENTS
+        graph.stand_ins, graph.assignments_left = True, MOST_ASSIGNMENTS
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, ModuleType):
@@ -79,7 +77,8 @@ class Copier:
             return _Module(value, self) if is_known else value
         if value is np.r_ or value is np.c_:
             return _Joiner(value, self._graph)
-        if not callable(value) and not is_dataclass(value) or isinstance(value, type):
+        is_code = callable(value) or hasattr(type(value), "__dataclass_fields__")
+        if not is_code or isinstance(value, type):
             return value
         if id(value) not in self._copies:
             self._copies[id(value)] = value, value  # in case it leads back to itself
@@ -97,11 +96,9 @@ class Copier:
             )
         if type(value) is partial:
             return partial(self(value.func), *map(self, value.args), **value.keywords)
-        if is_dataclass(value):
-            twin = copy(value)
-            for field in fields(value):
-                if callable(part := getattr(value, field.name, None)) or is_dataclass(part):
-                    object.__setattr__(twin, field.name, self(part))
+        if hasattr(value, "__dataclass_fields__") and hasattr(value, "__dict__"):
+            twin = object.__new__(type(value))
+            vars(twin).update({name: self(part) for name, part in vars(value).items()})
             return twin
         package = ".".join(str(getattr(value, "__module__", "")).split(".")[:2])
         if package.partition(".")[0] in ("numpy", "scipy"):
@@ -128,6 +125,8 @@ class Copier:
         graph, name = self._graph, getattr(real, "__name__", "")
         if package == "scipy.stats" and hasattr(real, "pdf"):
             return _Distribution(real, graph)
+        if package == "scipy.interpolate" and "PPoly" in [k.__name__ for k in type(real).__mro__]:
+            return _Spline(real, graph)
         if package == "numpy" and name in _BLANKS:
             return partial(_blank, graph, real)
         rule = STAND_INS.get(package, {}).get(name) or FUNCTIONS.get(real)
@@ -178,6 +177,24 @@ class _Joiner:
             return self._real[parts]
         join: Any = np.hstack if self._real is np.r_ else np.column_stack
         return join([_array(self._graph, part) for part in parts])
+
+
+class _Spline:
+    """A cubic spline, or any other of SciPy's piecewise polynomials."""
+
+    def __init__(self, real: Any, graph: Graph) -> None:
+        self._real, self._graph = real, graph
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __call__(self, x: Any) -> Any:
+        real = self._real
+        if type(x) is not Tracer:
+            return real(x)
+        if real.extrapolate is not True or real.c.ndim != 2 or real.x[0] > real.x[-1]:
+            raise Untraceable("a spline of this kind")
+        return piecewise_polynomial(self._graph, real.x, real.c, x)
 
 
 class _Distribution:

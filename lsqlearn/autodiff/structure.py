@@ -62,7 +62,7 @@ def _degree(nodes: Sequence[Node], bits: list[int], chosen: int, output: int) ->
             degree[index] = 1
         elif operation in SUMS:
             degree[index] = max(degree[a], degree[b])
-        elif operation in (*PRODUCTS, op.CONVOLVE) or (operation == op.DIVIDE and not degree[b]):
+        elif operation in PRODUCTS + op.BILINEAR or (operation == op.DIVIDE and not degree[b]):
             degree[index] = min(degree[a] + degree[b], 2)
         else:
             degree[index] = 2

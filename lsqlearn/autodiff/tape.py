@@ -141,7 +141,7 @@ def tape_of(result: Tracer, n: int) -> Tape:
 
 
 def record(
-    function: Callable[[Any], Any], n: int, *, as_vector: bool, for_sparse: bool = False
+    function: Callable[[Any], Any], n: int, *, as_vector: bool, for_sparse: bool | None = False
 ) -> Tracer:
     """Call the function on tracers. `Untraceable` says which of its lines stopped that.
 

@@ -43,13 +43,22 @@ class Graph:
     """What has been recorded. Only the constants differ between two fits of one model.
 
     ``for_sparse``, every entry is taken from a fixed place, so that the pattern can be read off.
+    None excepts a large dense matrix, since that settles that there is no pattern.
+    With ``stand_ins`` in place, a short tracer may be unpacked into an array of objects.
     """
 
-    __slots__ = ("assignments_left", "constants", "for_sparse", "nodes", "wanted_arrays")
+    __slots__ = (
+        "assignments_left",
+        "constants",
+        "for_sparse",
+        "nodes",
+        "stand_ins",
+        "wanted_arrays",
+    )
 
-    def __init__(self, for_sparse: bool = False) -> None:
+    def __init__(self, for_sparse: bool | None = False) -> None:
         self.for_sparse, self.assignments_left = for_sparse, MOST_NODES
-        self.wanted_arrays = False
+        self.wanted_arrays = self.stand_ins = False
         self.nodes: list[Node] = []
         self.constants: list[float | Floats] = []
 
@@ -168,7 +177,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             return np.empty((), dtype=object)
         self.graph.wanted_arrays = True
         is_wanted_as_numbers = dtype not in (None, object) or caller.startswith("scipy.")
-        if self.size > MOST_ENTRIES_UNPACKED or is_wanted_as_numbers:
+        if self.size > MOST_ENTRIES_UNPACKED or is_wanted_as_numbers or not self.graph.stand_ins:
             raise Untraceable("conversion to an array of numbers")
         entries, flat = np.empty(self.size, dtype=object), self.ravel()
         for i in range(self.size):

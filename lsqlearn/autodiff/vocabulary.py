@@ -61,7 +61,8 @@ def sinc(graph: Graph, x: Any) -> Any:
 
 def polyval(graph: Graph, coefficients: Any, x: Any) -> Any:
     x = graph.lift(x)
-    return reduce(lambda value, coefficient: value * x + coefficient, coefficients, 0.0)
+    first, *rest = [0.0] * (len(coefficients) < 2) + list(coefficients)
+    return reduce(lambda value, coefficient: value * x + coefficient, rest, first)
 
 
 def total(graph: Graph, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:

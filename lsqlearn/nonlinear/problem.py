@@ -167,7 +167,12 @@ class Problem:
         """The fit with exact derivatives, or None if there is no tape that can be trusted."""
         n, sparse = len(user.names), self.sparse()
         try:
-            result = record(user.call, n, as_vector=self.takes_vector, for_sparse=bool(sparse))
+            result = record(
+                user.call,
+                n,
+                as_vector=self.takes_vector,
+                for_sparse=bool(sparse) and self.options.sparse,
+            )
             if not user.fits(result.shape):
                 return None
             tape = sparse and sparse.sparse_tape(result, n, self.options)

@@ -284,15 +284,19 @@ class UserJacobian:
     def _foresees_a_step(self, theta: Floats, values: Floats, J: Floats) -> bool:
         """One call tests every column, by a short step to which each adds a different share."""
         at, lengths, moved = theta.tolist(), [norm(column) for column in J], theta.copy()
-        effect = 1e-7 * sorted(np.abs(theta * lengths).tolist())[(len(at) - 1) // 2]
+        effects = sorted(abs(t) * length for t, length in zip(at, lengths, strict=True))
+        effect = 3e-8 * max(effects[(len(at) - 1) // 2], norm(values) / 10)
         for j, (low, high) in enumerate(self._parameters.bounds.T.tolist()):
-            if not 0 < effect < 1e-3 * lengths[j] * (abs(at[j]) or 1.0) < math.inf:
+            size = abs(at[j]) or 1.0
+            step = (effect / lengths[j] if lengths[j] else 1e-6 * size) * (1 + 0.618 * j % 1)
+            if not step < 1e-3 * size:
                 return False
-            step = effect / lengths[j] * (1 + 0.618 * j % 1)
             moved[j] = at[j] + step if at[j] + step <= high else max(at[j] - step, low)
             if moved[j] == at[j]:
                 return False
-        return norm(self._user(moved) - values - (moved - theta) @ J) < 1e-5 * effect
+        return (
+            norm(self._user(moved) - values - (moved - theta) @ J) < 1e-5 * effect * len(J) ** 0.5
+        )
 
     def verify(self, theta: Floats, where: str) -> None:
         """Refuse a Jacobian that finite differences contradict."""

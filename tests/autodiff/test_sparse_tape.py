@@ -74,7 +74,9 @@ def test_values_are_numpys_and_both_jacobians_are_the_slopes(name):
 
 
 def test_zeros_in_the_data_are_zeros_in_the_pattern():
-    tape = SparseTape(record(lambda p: BANDED.toarray() @ p, N, as_vector=True), N, np.inf)
+    tape = SparseTape(
+        record(lambda p: BANDED.toarray() @ p, N, as_vector=True, for_sparse=True), N, np.inf
+    )
     assert tape.pattern.nnz == BANDED.nnz
 
 

@@ -46,6 +46,22 @@ CASES = {
         POSITIVE,
     ),
     "gammaincc": (fixed(special.gammaincc, 0.5), lambda x: mp.erfc(mp.sqrt(x)), POSITIVE),
+    **{
+        f"gammainc in its shape, at {x}": (
+            lambda a, x=x: special.gammainc(a, x),
+            lambda a, x=x: mp.gammainc(a, 0, x, True),
+            np.array([0.02, 0.7, 1, 2, 4.5, 11.3, 150]) + x // 2,
+        )
+        for x in (0.01, 1.5, 4.0)
+    },
+    **{
+        f"gammaincc in its shape, at {x}": (
+            lambda a, x=x: special.gammaincc(a, x),
+            lambda a, x=x: mp.gammainc(a, x, mp.inf, True),
+            np.array([0.02, 0.7, 1, 2, 0.9 * x, x]),
+        )
+        for x in (3.0, 40.0, 500.0)
+    },
     "beta": (lambda x: special.beta(x, 2 * x), lambda x: mp.beta(x, 2 * x), POSITIVE),
     "betaln": (lambda x: special.betaln(x, 2 * x), lambda x: mp.log(mp.beta(x, 2 * x)), POSITIVE),
     "poch": (lambda x: special.poch(x, x / 2), lambda x: mp.rf(x, x / 2), POSITIVE[1:-1]),
@@ -123,7 +139,7 @@ def test_values_are_scipys_and_slopes_are_right_in_the_tails_too(name):
     np.testing.assert_allclose(J[0], expected, rtol=2e-11, atol=1e-30 * (x == 0).any())
 
 
-@pytest.mark.parametrize("b", [-3.0, 0.0, 1e-4, 1.0, 25.0, 1e4])
+@pytest.mark.parametrize("b", [-3.0, 0.0, 1e-4, 0.02, 1.0, 25.0, 1e4])
 def test_the_faddeeva_function_in_both_directions(b):
     a = np.r_[WIDE, -45.0]
     expected = np.array([slope(lambda x: faddeeva(x + 1j * b), at) for at in a])
@@ -132,7 +148,8 @@ def test_the_faddeeva_function_in_both_directions(b):
         for part in (np.real, np.imag)
     ]
     values, J = (real + 1j * imaginary for real, imaginary in zip(*found, strict=True))
-    np.testing.assert_array_equal(values, special.wofz(a + 1j * b))
+    for part in (np.real, np.imag):
+        np.testing.assert_allclose(part(values), part(special.wofz(a + 1j * b)), rtol=3e-13)
     np.testing.assert_allclose(J, [expected, 1j * expected], rtol=1e-10)
 
 

@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy
-from scipy import ndimage, signal, stats
+from scipy import interpolate, ndimage, signal, stats
 from scipy.stats import norm
 
 import lsqlearn as lsq
@@ -14,7 +14,7 @@ from tests.autodiff.test_tape import THETA, evaluate, five_point
 
 X = np.linspace(0.1, 3, 240)
 WINDOW = np.array([1.0, 4.0, 2.0, 3.0])
-density = norm.pdf
+density, spline = norm.pdf, interpolate.CubicSpline(X[::9], np.sin(X[::9]))
 
 
 def assert_traced(function, theta=THETA):
@@ -66,6 +66,8 @@ FUNCTIONS = {
         for f in (signal.convolve, signal.fftconvolve)
         for mode in ("full", "same", "valid")
     },
+    "spline": lambda p: spline(1.7 * p[0] * X - p[1]) * p[2] + spline(1.0) + spline.x[0],
+    "basis": lambda p: np.vander(X, 3) @ np.array([p[0], p[1] ** 2, p[2]]),
     "short first": lambda p: signal.convolve(WINDOW, decay(p), mode="same"),
     **{
         mode: lambda p, mode=mode: ndimage.convolve1d(decay(p), WINDOW * p[1], mode=mode, cval=2)
@@ -86,7 +88,7 @@ def test_what_wants_real_arrays_is_traced_through_a_stand_in(name):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_distributions_are_scipys(name, method):
     real, x = getattr(stats, name), np.r_[-7, -4, -0.5, 0.6, 1, 2.5, 7, 30]
-    is_fixed = name in ("t", "gamma", "chi2") and not method.endswith("pdf")
+    is_fixed = name == "t" and not method.endswith("pdf")
 
     def function(p):
         shapes = [2.1 if is_fixed else 3 * p[0]] * real.numargs

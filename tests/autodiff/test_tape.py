@@ -68,6 +68,7 @@ FUNCTIONS = {
     "concatenate": lambda p: np.concatenate([p[0] * X, 0.1 * p, [p[1] * p[2]], np.diff(p)]),
     "column_stack": lambda p: np.column_stack([X, X ** p[0], np.ones(7)]) @ p,
     "matrix": lambda p: np.tanh(MATRIX @ p) - MATRIX.dot(p) * (p @ p),
+    "row times matrix": lambda p: np.exp(p) @ MATRIX.T,
     "matrices": lambda p: (np.outer(p, p) @ MATRIX.T).T[::2],
     "broadcast": lambda p: (p[:2, None] * np.exp(-p[1:, None] * X)).sum(axis=0),
     "distances": lambda p: np.linalg.norm(MATRIX - p, axis=1),

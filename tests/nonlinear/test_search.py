@@ -79,7 +79,11 @@ def test_the_plainest_answer_is_found_in_any_units(name, seed):
 @pytest.mark.parametrize(
     ("model", "x", "truth"),
     [
-        (lambda x, a, c, w: a * special.voigt_profile(x - c, w, float(w)), 600 + U, [1e4, 600.4, 0.03]),
+        (
+            lambda x, a, c, w: a * special.voigt_profile(x - c, w, float(w)),
+            600 + U,
+            [1e4, 600.4, 0.03],
+        ),
         (lambda t, a, f, phase: wave(t, a, float(f), phase), 1e-3 * U, [5, 12e3, 1]),
     ],
 )

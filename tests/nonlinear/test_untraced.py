@@ -93,7 +93,7 @@ def test_a_solver_is_called_no_more_than_by_scipy_unless_digits_are_asked_for():
 
 
 @pytest.mark.parametrize(
-    "blunt", [np.float32, lambda y: np.round(y, 4), lambda y: y + 1e-5 * np.sin(1e9 * y)]
+    "blunt", [np.float32, lambda y: np.round(y, 4), lambda y: y + 1e-5 * np.sin(1e17 * y)]
 )
 def test_a_blunt_model_fails_the_test_of_smoothness_and_is_still_fitted(blunt):
     y = decay(X, 3, 0.7, 0.5) + NOISE

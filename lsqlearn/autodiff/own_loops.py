@@ -1,0 +1,144 @@
+"""Operations that no ufunc does, or does quickly. Each is compiled only for a model that uses it.
+
+They take what a ufunc's loop takes, except that in place of steps they get the operands' lengths.
+"""
+
+import math
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import cfunc, float64, intp, types
+
+import lsqlearn.autodiff.machine as op
+from lsqlearn.autodiff.intrinsics import call_loop, onwards
+
+# Weideman's (1994) series for the Faddeeva function, in powers of (L + iz)/(L − iz). Nearer to the
+# real axis than LOWEST, it would lose digits of the real part, which is then tiny in the tails.
+TERMS, LOWEST = 40, 0.02
+L = (TERMS / math.sqrt(2)) ** 0.5
+_ANGLES = np.arange(1 - 2 * TERMS, 2 * TERMS) * (math.pi / 2 / TERMS)
+_SQUARES = (L * np.tan(_ANGLES / 2)) ** 2
+SERIES = tuple(
+    math.fsum(np.exp(-_SQUARES) * (L * L + _SQUARES) * np.cos(k * _ANGLES)) / (2 * TERMS)
+    for k in range(TERMS, 0, -1)
+)
+MOST_TERMS = 5000
+
+
+@cache
+def compiled(function: Any) -> Any:
+    counts = types.CPointer(intp)
+    signature = types.void(types.CPointer(types.CPointer(float64)), counts, counts, intp)
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+    with suppress(RuntimeError, OSError):  # no folder can be written to
+        return cfunc(signature, cache=True, **options)(function)
+    return cfunc(signature, **options)(function)
+
+
+def _combine(operands: Any, size: Any, lengths: Any, data: Any) -> None:
+    """The columns in a, weighted by b. For a derivative, most of those weights are zero."""
+    a, b, out, m = operands[0], operands[1], operands[2], size[0]
+    for i in range(m):
+        out[i] = 0.0
+    for j in range(lengths[1]):
+        weight, first = b[j], j * m
+        for i in range(m if weight != 0.0 else 0):
+            out[i] += weight * a[first + i]
+
+
+def _convolve(operands: Any, size: Any, lengths: Any, data: Any) -> None:
+    """The middle entries of a ∗ b. Each pass adds eight terms, so both are padded with zeros."""
+    n, k, out = lengths[0], lengths[1], operands[2]
+    padded = np.empty(n + k + 21)
+    a, b = onwards(padded, 7), onwards(padded, n + 14)
+    for i in range(len(padded)):
+        padded[i] = 0.0
+    for i in range(n):
+        a[i] = operands[0][i]
+    for j in range(k):
+        b[j] = operands[1][j]
+    for i in range(size[0]):
+        out[i] = 0.0
+    for j in range(0, k, 8):
+        b0, b1, b2, b3, b4 = b[j], b[j + 1], b[j + 2], b[j + 3], b[j + 4]
+        b5, b6, b7, shift = b[j + 5], b[j + 6], b[j + 7], (n + k - 1 - size[0]) // 2 - j
+        for i in range(max(-shift, 0), min(n + 7 - shift, size[0])):
+            at = i + shift
+            total = out[i] + b0 * a[at] + b1 * a[at - 1] + b2 * a[at - 2] + b3 * a[at - 3]
+            out[i] = total + b4 * a[at - 4] + b5 * a[at - 5] + b6 * a[at - 6] + b7 * a[at - 7]
+
+
+def _search(operands: Any, size: Any, lengths: Any, data: Any) -> None:
+    """The last j with b[j] ≤ a, or 0. Inputs are mostly in order, so it looks near the last j."""
+    a, b, out, j = operands[0], operands[1], operands[2], 0
+    for i in range(size[0]):
+        end, stride = j + 1, 1
+        while j > 0 and a[i] < b[j]:
+            j, end, stride = max(j - stride, 0), j, 2 * stride
+        while end < lengths[1] and b[end] <= a[i]:
+            j, end, stride = end, min(end + stride, lengths[1]), 2 * stride
+        while end - j > 1:
+            middle = (j + end) // 2
+            j, end = (middle, end) if b[middle] <= a[i] else (j, middle)
+        out[i] = j
+
+
+def _gamma_shape(operands: Any, size: Any, lengths: Any, data: Any) -> None:
+    """∂(log F)/∂a, where the lesser tail of the gamma distribution is F·xᵃe⁻ˣ/Γ(a).
+
+    F is a series for x < a + 1, and otherwise a continued fraction, taken by Lentz's method.
+    """
+    for i in range(size[0]):
+        a, x = operands[0][i], operands[1][i]
+        slope = math.nan
+        if x < a + 1:
+            term, total, rate, change = 1.0, 1.0, 0.0, 0.0
+            for k in range(1, MOST_TERMS):
+                inverse = 1 / (a + k)
+                term, rate = term * x * inverse, rate + inverse
+                total, change = total + term, change - term * rate
+                if not term > 1e-17 * total:
+                    slope = change / total - 1 / a
+                    break
+        else:
+            b = x + 1 - a
+            d, over_c, d_rate, c_rate, total = 1 / b, 0.0, 1 / b, 0.0, 1 / b
+            for k in range(1, MOST_TERMS):
+                top, b = k * (a - k), b + 2
+                d_change, c_change = d * (k + top * d_rate) - 1, over_c * (k - top * c_rate) - 1
+                d, over_c = 1 / (b + top * d), 1 / (b + top * over_c)
+                d_rate, c_rate = -d * d_change, over_c * c_change
+                total += d_rate + c_rate
+                if not abs(d_rate + c_rate) > 4e-16 * abs(c_rate):
+                    slope = total
+                    break
+        operands[2][i] = slope
+
+
+def faddeeva(operands: Any, size: Any, scipys: Any, data: Any) -> None:
+    """w(z), in place, at ten times SciPy's speed. Its own loop, given last, does the hard cases."""
+    z, is_easy = operands[0], True
+    for i in range(size[0]):
+        is_easy &= (z[2 * i + 1] >= LOWEST) & (abs(z[2 * i]) + z[2 * i + 1] < 1e100)
+    if not is_easy:
+        call_loop(scipys[4], data, size[0], (z, z), (scipys[0], scipys[1]))
+        return
+    for i in range(size[0]):
+        x, y = z[2 * i], z[2 * i + 1]
+        scale = 1 / (x * x + (L + y) * (L + y))
+        u, v = (L + y) * scale, x * scale  # u + iv = 1/(L − iz)
+        p, q, real, imaginary = 2 * L * u - 1, 2 * L * v, 0.0, 0.0
+        for coefficient in SERIES:
+            real, imaginary = real * p + (coefficient - imaginary * q), real * q + imaginary * p
+        real, imaginary = real * u - imaginary * v + math.pi**-0.5, real * v + imaginary * u
+        z[2 * i], z[2 * i + 1] = real * u - imaginary * v, real * v + imaginary * u
+
+
+OWN_LOOPS = {
+    op.COMBINE: _combine,
+    op.CONVOLVE: _convolve,
+    op.SEARCH: _search,
+    op.GAMMA_SHAPE: _gamma_shape,
+}
