@@ -111,7 +111,7 @@ def _find_bends(ahead: Floats, behind: Floats, f: Floats, marks: Floats) -> None
 
 @kernel(allocates=False)
 def _find_slopes(J: Floats, bends: Floats, f: Floats, marks: Floats) -> bool:
-    """Turn the values in J into slopes. False if one is not finite, too crooked, or newly silent."""
+    """Turn the values in J into slopes. False if one is not finite, crooked or newly silent."""
     is_sound = True
     for j in range(len(J)):
         column, h, bend = J[j], marks[AHEAD, j], 0.0

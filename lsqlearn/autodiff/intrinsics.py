@@ -48,7 +48,7 @@ def _power_of_two(context: Any, builder: Any, signature: Any, arguments: Any) ->
 
 
 def onwards(array: Floats, first: int) -> Floats:
-    """Compiled, this is a bare pointer: it has no length, and no negative indices to allow for."""
+    """Compiled, this is a bare pointer: it has no length, and does not keep its array alive."""
     return array[first:]
 
 

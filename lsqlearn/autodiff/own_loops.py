@@ -20,11 +20,9 @@ TERMS, LOWEST = 40, 0.02
 L = (TERMS / math.sqrt(2)) ** 0.5
 _ANGLES = np.arange(1 - 2 * TERMS, 2 * TERMS) * (math.pi / 2 / TERMS)
 _SQUARES = (L * np.tan(_ANGLES / 2)) ** 2
-SERIES = tuple(
-    math.fsum(np.exp(-_SQUARES) * (L * L + _SQUARES) * np.cos(k * _ANGLES)) / (2 * TERMS)
-    for k in range(TERMS, 0, -1)
-)
-MOST_TERMS = 5000
+_SAMPLES = np.exp(-_SQUARES) * (L * L + _SQUARES) / (2 * TERMS)
+SERIES = np.cos(np.outer(np.arange(TERMS, 0, -1), _ANGLES)) @ _SAMPLES
+MOST_TERMS, BLOCK = 5000, 256
 
 
 @cache
@@ -52,16 +50,16 @@ def _convolve(operands: Any, size: Any, lengths: Any, data: Any) -> None:
     """The middle entries of a ∗ b. Each pass adds eight terms, so both are padded with zeros."""
     n, k, out = lengths[0], lengths[1], operands[2]
     padded = np.empty(n + k + 21)
-    a, b = onwards(padded, 7), onwards(padded, n + 14)
     for i in range(len(padded)):
         padded[i] = 0.0
     for i in range(n):
-        a[i] = operands[0][i]
+        padded[7 + i] = operands[0][i]
     for j in range(k):
-        b[j] = operands[1][j]
+        padded[n + 14 + j] = operands[1][j]
     for i in range(size[0]):
         out[i] = 0.0
     for j in range(0, k, 8):
+        a, b = onwards(padded, 7), onwards(padded, n + 14)  # here, so that the array stays alive
         b0, b1, b2, b3, b4 = b[j], b[j + 1], b[j + 2], b[j + 3], b[j + 4]
         b5, b6, b7, shift = b[j + 5], b[j + 6], b[j + 7], (n + k - 1 - size[0]) // 2 - j
         for i in range(max(-shift, 0), min(n + 7 - shift, size[0])):
@@ -125,15 +123,25 @@ def faddeeva(operands: Any, size: Any, scipys: Any, data: Any) -> None:
     if not is_easy:
         call_loop(scipys[4], data, size[0], (z, z), (scipys[0], scipys[1]))
         return
-    for i in range(size[0]):
-        x, y = z[2 * i], z[2 * i + 1]
-        scale = 1 / (x * x + (L + y) * (L + y))
-        u, v = (L + y) * scale, x * scale  # u + iv = 1/(L − iz)
-        p, q, real, imaginary = 2 * L * u - 1, 2 * L * v, 0.0, 0.0
-        for coefficient in SERIES:
-            real, imaginary = real * p + (coefficient - imaginary * q), real * q + imaginary * p
-        real, imaginary = real * u - imaginary * v + math.pi**-0.5, real * v + imaginary * u
-        z[2 * i], z[2 * i + 1] = real * u - imaginary * v, real * v + imaginary * u
+    work = np.empty(4 * BLOCK)
+    for first in range(0, size[0], BLOCK):
+        p, q = onwards(work, 0), onwards(work, BLOCK)
+        real, imaginary = onwards(work, 2 * BLOCK), onwards(work, 3 * BLOCK)
+        count = min(BLOCK, size[0] - first)
+        for i in range(count):
+            x, y = z[2 * (first + i)], z[2 * (first + i) + 1] + L
+            scale = 1 / (x * x + y * y)
+            p[i], q[i], real[i], imaginary[i] = y * scale, x * scale, 0.0, 0.0  # 1/(L − iz)
+        for k in range(0, TERMS, 4):
+            for i in range(count):
+                u, v, a, b = 2 * L * p[i] - 1, 2 * L * q[i], real[i], imaginary[i]
+                for term in range(4):
+                    a, b = a * u + (SERIES[k + term] - b * v), a * v + b * u
+                real[i], imaginary[i] = a, b
+        for i in range(count):
+            u, v, a, b = p[i], q[i], real[i], imaginary[i]
+            a, b = a * u - b * v + math.pi**-0.5, a * v + b * u
+            z[2 * (first + i)], z[2 * (first + i) + 1] = a * u - b * v, a * v + b * u
 
 
 OWN_LOOPS = {
