@@ -10,20 +10,15 @@ import numpy as np
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.alignment import same_axis, same_index
 from lsqlearn.core.inputs.checks import either, finite, flat, floats, read, same_length, spread
-from lsqlearn.core.inputs.columns import (
-    UNNAMED,
-    WIDE,
-    Columns,
-    frame_entries,
-    read_columns,
-    with_gaps,
-)
+from lsqlearn.core.inputs.columns import UNNAMED, Columns, frame_entries, read_columns, with_gaps
 from lsqlearn.core.inputs.containers import is_pandas, labels_of, names_of_numeric_frame
 from lsqlearn.core.noise import Whitening, read_sigma
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import dot
 
 _UNLABELLED = {np.ndarray, float, type(None)}
+# With more columns than this, X is worth leaving in their order.
+WIDE = 100
 
 
 @dataclass(eq=False)

@@ -23,11 +23,14 @@ from lsqlearn.core.inputs.containers import (
     names_of_numeric_frame,
     opened,
 )
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import all_finite, transpose_into
+from lsqlearn.core.vectors import all_finite
 
-# So many rows are made from columns at a time. They stay in the cache unless X is this wide.
-STRIP, WIDE = 4000, 100
+# A frame is read column by column if it is at least this tall, and at most this wide.
+TALL, SLIM = 4000, 32
+# The entries that are put into rows at a time, so that those stay in the cache.
+STRIP = 2**17
 
 
 @dataclass(eq=False)
@@ -170,18 +173,34 @@ def read_columns(
 def frame_entries(frame: Any) -> Any:
     """The numbers of a frame that has nothing else. Those of a tall one come as rows."""
     rows, width = frame.shape
-    if rows < STRIP or not 0 < width <= WIDE:
+    if rows < TALL or not 0 < width <= SLIM:
         return opened(frame).data
     return _side_by_side([opened(column).data for _, column in columns_of(frame) or ()], rows)
 
 
 def _side_by_side(columns: list[Any], rows: int) -> Floats:
     """With no copy of the whole between, whose fresh memory would cost more than a fit does."""
-    X = np.empty((rows, len(columns)))
-    for first in range(0, rows if columns else 0, STRIP):
-        strip = slice(first, first + STRIP)
-        transpose_into(X[strip], np.array([column[strip] for column in columns], np.float64))
+    X, sources = np.empty((rows, len(columns))), []
+    for column in columns:  # all of one type, so that the kernel is compiled once
+        sources.append(np.ascontiguousarray(column, np.float64).view())
+        sources[-1].flags.writeable = False
+    height = max(STRIP // max(len(columns), 1), TALL)
+    for first in range(0, rows, height):
+        strip = [source[first : first + height] for source in sources]
+        for j in range(0, len(strip), 4):
+            _put_columns(X[first : first + height], j, *(strip[j : j + 4] + strip[-1:] * 3)[:4])
     return X
+
+
+@kernel(allocates=False)
+def _put_columns(X: Floats, j: int, a: Floats, b: Floats, c: Floats, d: Floats) -> None:
+    """Fill four columns from j on, or those that there are: a pass for each would be slower."""
+    last = X.shape[1] - j - 1
+    second, third = np.uint64(min(1, last)), np.uint64(min(2, last))
+    fourth = np.uint64(min(3, last))
+    for i in range(len(X)):
+        row = X[i, j:]
+        row[0], row[second], row[third], row[fourth] = a[i], b[i], c[i], d[i]
 
 
 def with_gaps(numbers: Numbers, drop: bool) -> Numbers:
