@@ -43,12 +43,12 @@ def constrained_fit(data: LinearData, limits: Floats, equations: Equations | Non
     if equations is not None:
         equations = Equations(equations.C / units, equations.d)
         free = _on_equations(design, A, b, equations, data.names, np.isinf(limits).all())
-    theta, root = free or (b, None)
+    theta, root = free or (np.zeros(len(units)), None)
     if root is None or not _is_within(theta, standard_limits):
         if equations is None:
             theta = within_bounds(A.T.copy(), b, standard_limits)
         else:
-            theta, converged = within_bounds_and_equations(A, b, standard_limits, equations)
+            theta, converged = within_bounds_and_equations(A, b, standard_limits, equations, theta)
             converged = converged and equations.hold_at(theta, norm(theta))
 
     params, (lower, upper) = design.to_user(theta), theta == standard_limits

@@ -96,24 +96,30 @@ def eliminated(equations: Equations, room: Floats | None = None) -> Solutions:
 
 
 def within_bounds_and_equations(
-    A: Floats, b: Floats, limits: Floats, equations: Equations
+    A: Floats, b: Floats, limits: Floats, equations: Equations, guess: Floats
 ) -> tuple[Floats, bool]:
-    """The θ that minimises ‖Aθ − b‖ under both, and whether the search came to its end."""
-    theta, held = _feasible(equations, limits), np.zeros(A.shape[1], bool)
+    """The θ that minimises ‖Aθ − b‖ under both, and whether the search came to its end.
+
+    The ``guess`` only suggests the first pivots. If they are good ones, one round is enough.
+    """
+    theta, held = np.clip(guess, *limits), np.zeros(len(guess), bool)
     tried: set[tuple[bytes, int]] = set()  # so that rounding and ties cannot make a cycle
     least = np.inf
-    for _ in range(ROUNDS_PER_PARAMETER * len(theta)):
+    for k in range(ROUNDS_PER_PARAMETER * len(theta)):
         room = np.minimum(theta - limits[0], limits[1] - theta)
         size = max(np.abs(theta).max(), 1e-200)
         solutions = eliminated(equations, np.clip(room / size, EPS, 1.0) * ~held)
         target, columns = _ignoring_basic_bounds(A, b, np.where(held, theta, limits), solutions)
         nearest = np.clip(target, *limits)
         if (outside := np.flatnonzero((nearest != target) & ~held)).size:
+            theta = theta if k else _feasible(equations, limits)
             shares = (nearest - theta)[outside] / (target - theta)[outside]
             j = outside[shares.argmin()]  # the first to meet its bound
             theta = np.clip(theta + shares.min() * (target - theta), *limits)
             theta[j], held[j] = nearest[j], True
             continue
+        if not held.any():
+            return target, True
         theta, r = target, b - A @ target
         if norm(r) < least * (1 - CANCELLED):
             least, tried = norm(r), set()
