@@ -151,7 +151,9 @@ def read_g2o(path: str | PathLike[str]) -> PoseGraph:
     if (lost := np.isnan(start[:, 0])).any():
         raise ValueError(f"No chain of edges joins pose {names[lost][0]} to pose {names[0]}.")
     # A triangular root keeps zeros in the Jacobian. QR finds it even if a direction is unmeasured.
-    root = np.linalg.qr((axes * np.sqrt(np.abs(strengths))[:, None]).transpose(0, 2, 1), mode="r")
+    root: Any = np.linalg.qr(
+        (axes * np.sqrt(np.abs(strengths))[:, None]).transpose(0, 2, 1), mode="r"
+    )
     return PoseGraph(i, j, measured, root, start)
 
 

@@ -32,6 +32,8 @@ from lsqlearn.nonlinear.user import UserFunction
 # J is sparse if JᵀJ takes no more than the first share of the products that a dense one would, or
 # the second from so many parameters.
 FEW_PRODUCTS, MOST_PRODUCTS, MANY = 0.02, 0.2, 100
+# With fewer parameters, finding a pattern takes longer than it saves.
+FEWEST_FOUND = 60
 BYTES_A_STEP = 40
 NUDGE = 1e-6
 # A long chain bends so easily that any usual damping would stop it. So the first step is undamped.
@@ -70,6 +72,8 @@ def sparse_numbers(
         pattern = as_rows(options.jac_sparsity, "jac_sparsity", m, parameters)
         pattern.eliminate_zeros()
         kind = ColouredDifferences
+    elif len(user.names) < FEWEST_FOUND and not options.sparse:
+        return None
     else:
         pattern, kind = pattern_near(user, parameters.start, parameters.bounds), FoundDifferences
     if pattern is None and options.sparse:
