@@ -359,7 +359,7 @@ def test_a_solid_grid_with_a_term_for_each_cell_needs_no_factor(ridge, monkeypat
 def test_a_long_array_of_parameters_needs_no_zeros_to_take_the_sparse_path():
     rng = np.random.default_rng(0)
     A, y = rng.normal(size=(300, 110)) / 10, rng.normal(0, 0.3, 300)
-    fit = lsq.least_squares(lambda p: np.tanh(A @ p) - y, np.zeros(110))
+    fit = lsq.least_squares(lambda p: np.tanh((A * p).sum(axis=1)) - y, np.zeros(110))
     J = A / np.cosh(A @ fit.params)[:, None] ** 2
     assert isinstance(fit.uncertainty, SparseUncertainty)
     assert np.abs(J.T @ fit.residuals).max() < 1e-8
