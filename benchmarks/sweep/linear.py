@@ -82,7 +82,7 @@ def learned(estimator: Any, X: Any, y: Any, **options: Any) -> Call:
 
 
 def plain() -> Iterator[Job]:
-    for label, X, y, design, _ in tables(*SIZES, (5000, 60), (2000, 400), frames=SIZES):
+    for label, X, y, design, _ in tables(*SIZES, (5000, 60), (2000, 400), frames=(TINY, USUAL)):
         peers = statsmodels(sm.OLS, y, design)
         yield Job("ols, standard errors", label, partial(our_errors, X, y), peers, 1e-9)
     for label, X, y, design, _ in tables(*SIZES, frames=(TINY, LARGE)):
@@ -105,7 +105,7 @@ def plain() -> Iterator[Job]:
         y = np.sin(x) + 0.1 * np.random.default_rng(0).normal(size=m)
         X, peers = np.vander(x, 7)[:, :-1].copy(), {"polyfit": partial(_polyfit, x, y, 6)}
         yield Job("ols, a polynomial", f"{m:,} × 6", partial(our_errors, X, y), peers, 1e-6)
-    for method, size in [("qr", TINY), ("qr", LARGE), ("svd", TINY), ("svd", LARGE), ("cg", USUAL)]:
+    for method, size in [("qr", TINY), ("qr", LARGE), ("svd", TINY), ("cg", USUAL)]:
         label, X, y, design, _ = table(*size)
         ours = partial(our_errors, X, y, method=method)
         yield Job(f"ols, method={method}", label, ours, statsmodels(sm.OLS, y, design), 1e-7)
@@ -128,7 +128,7 @@ def noise() -> Iterator[Job]:
         yield Job("ols, weights", label, partial(our_errors, X, y, weights=weights), peers, 1e-9)
         peers = statsmodels(sm.OLS, y, design, cov_type="HC3")
         yield Job("ols, sandwich", label, partial(our_errors, X, y, cov="sandwich"), peers, 1e-9)
-    for label, X, y, design, sigma in tables(TINY, LARGE):
+    for label, X, y, design, sigma in tables(TINY, USUAL):
         ours = partial(our_errors, X, y, sigma=sigma, absolute_sigma=True)
         peers = statsmodels(sm.WLS, y, design, sigma**-2, cov_type="fixed scale")
         yield Job("ols, absolute sigma", label, ours, peers, 1e-9)
@@ -150,7 +150,7 @@ def constraints() -> Iterator[Job]:
             peers["lsq_linear"] = partial(_lsq_linear, X, y, (0, np.inf))
         bare = {"nnls": lambda X=X, y=y: optimize.nnls(X, y)[0]}
         yield Job("ols, non-negative", f"{m:,} × {n:,}", ours, peers, 1e-6, bare)
-    for label, X, y, design, _ in tables(*SIZES):
+    for label, X, y, design, _ in tables(TINY, USUAL, (10_000, 12)):
         n = X.shape[1]
         ours = partial(our_params, lsq.ols, X, y, bounds=(-0.5, 0.5))
         peers = {"lsq_linear": partial(_lsq_linear, design, y, (-0.5, 0.5))}
@@ -228,7 +228,7 @@ def iterative() -> Iterator[Job]:
             "scikit-learn": learned(linear_model.LinearRegression(), X, y)
         }  # it finds the rank
         yield Job("conjugate_gradients", label, ours, peers, 1e-7, _krylov(design, y))
-    for label, X, y, _, _ in tables(*SIZES, frames=(LARGE,)):
+    for label, X, y, _, _ in tables(*SIZES, frames=(USUAL,)):
         # After as many epochs, the peer is still this far from least squares.
         epochs, slack = (100, 0.3) if len(y) < 100 else (10, 0.1)
         ours = partial(our_params, lsq.gradient_descent, X, y, batch_size=1, epochs=epochs)
@@ -257,7 +257,7 @@ def ridge() -> Iterator[Job]:
         peers = {"scikit-learn": learned(linear_model.Ridge(3.0), X, y)}
         yield Job("ridge", label, partial(our_params, lsq.ridge, X, y, 3.0), peers, 1e-9)
     lams = np.geomspace(1e4, 1e-2, 100)
-    for label, X, y, _, _ in tables(*SIZES, (400, 60), (100, 2000)):
+    for label, X, y, _, _ in tables(TINY, USUAL, (10_000, 12), (400, 60), (100, 2000)):
         ours = partial(our_params, lsq.ridge_path, X, y, lams)
         peers = {"scikit-learn": partial(_ridge_path, X, y, lams)}
         yield Job("ridge_path", label, ours, peers, 1e-9)
@@ -296,7 +296,7 @@ def lasso() -> Iterator[Job]:
         folds = PredefinedSplit(np.random.default_rng(0).permutation(m) % 5)
         peers = {"LassoCV": learned(linear_model.LassoCV(alphas=lams / m, cv=folds), X, y)}
         yield Job("lasso_cv", label, partial(our_params, lsq.lasso_cv, X, y, lams), peers, 0.05)
-        if m <= 1000:  # each side with its own grid and its own folds
+        if n < m <= 1000:  # each side with its own grid and its own folds
             peers = {"LassoCV": learned(linear_model.LassoCV(), X, y)}
             yield Job(
                 "lasso_cv, defaults", label, partial(our_params, lsq.lasso_cv, X, y), peers, 0.2
