@@ -1,10 +1,11 @@
 """Ways in which counting the rows in a band misleads, each to do with where the rows lie in x."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.types import Flags, Floats, Ints
+from lsqlearn.core.types import Flags, Floats
 from lsqlearn.linalg.triangular import inverse_of_triangle
 from lsqlearn.robust.consensus.band import Consensus
 from lsqlearn.robust.consensus.rows import Rows
@@ -136,17 +137,16 @@ def _thinning_point(hits: Floats) -> int:
     """
     m, total = len(hits), hits.sum()
     count, before = np.arange(1, m), np.cumsum(hits)[:-1]
-
-    def log_likelihood(ones: Floats, trials: Ints | int) -> Floats:
-        zeros = trials - ones
-        return ones * np.log(np.maximum(ones, 1) / trials) + zeros * np.log(
-            np.maximum(zeros, 1) / trials
-        )
-
-    gain = log_likelihood(before, count) + log_likelihood(total - before, m - count)
-    gain -= log_likelihood(total, m)
-    gain[(2 * before < total) | (2 * (total - before) / (m - count) > before / count)] = 0
+    after, left = total - before, m - count
+    gain = _log_likelihood(before, count) + _log_likelihood(after, left) - _log_likelihood(total, m)
+    gain[(2 * before < total) | (2 * after / left > before / count)] = 0
     return int(gain.argmax()) + 1 if gain.max(initial=0.0) > math.log(THINNING_ODDS) else m
+
+
+def _log_likelihood(ones: Any, trials: Any) -> Any:
+    """Of so many ones in so many trials, at the rate that suits them best."""
+    zeros = trials - ones
+    return ones * np.log((ones + 1e-300) / trials) + zeros * np.log((zeros + 1e-300) / trials)
 
 
 def _direction(rows: Rows, members: Flags, row: int) -> Floats:

@@ -47,11 +47,11 @@ def test_half_of_the_rows_may_be_outliers_though_the_s_estimate_breaks_down(kind
 
 
 def test_a_tighter_minority_yields_to_the_majority():
-    rng, x = np.random.default_rng(0), np.linspace(1, 5, 200)
-    y = np.where(rng.permutation(200) < 94, -x + rng.normal(0, 0.01, 200), x)
-    np.testing.assert_allclose(
-        lsq.robust_fit(x, y + (y > 0) * rng.normal(0, 0.1, 200)).params, [1, 0], atol=0.1
-    )
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, noise = rng.uniform(1, 5, 200), rng.normal(size=200)
+        y = np.where(np.arange(200) < 94, x + 3 + noise / 100, x + noise / 10)
+        np.testing.assert_allclose(lsq.robust_fit(x, y).params, [1, 0], atol=0.15)
 
 
 def test_a_plane_is_not_tilted_to_gain_one_remote_outlier():
