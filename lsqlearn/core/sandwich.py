@@ -224,9 +224,9 @@ def _variances(
     doubt: Floats,
 ) -> float:
     """Turn ψ, and ψ at a doubtful scale, into the two parts of B. Returns the pooled variance."""
-    pooled, strongest = dot(own, own) / spare, 0.0
-    for i in range(len(w)):
-        strongest = max(strongest, own[i] * own[i])
+    pooled, strongest, rows = dot(own, own) / spare, 0.0, 0
+    for i in range(len(w)):  # a row that is masked has neither weight nor remoteness
+        strongest, rows = max(strongest, own[i] * own[i]), rows + (w[i] + remoteness[i] > 0)
     for i in range(len(w)):
         # A row draws the fit towards itself, which leaves 1 − h of its variance to be seen in ψ².
         # Times 1 + h, that is all but h² of it, and the other rows must speak for what is left.
@@ -240,7 +240,7 @@ def _variances(
             # All that vouches for it is how nearly the others predict it.
             missed = (pull / (1 - h) + pooled) / (1 - h)
             variance = max(variance, min(missed, farthest * farthest - INLIER_SCALES**2))
-        own[i] = variance * (1 + k / len(w)) + borrowed  # the weights were fitted to these too
+        own[i] = variance * (1 + k / rows) + borrowed  # the weights were fitted to these too
 
         # One of a few rows that is rejected, but not by far, may only show that they are all noisy.
         # The mean leverage of the rows that decide its fit is 1 over their number.

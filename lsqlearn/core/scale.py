@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import EPS, Flags, Floats
 
 # The median of |r| for normal noise of standard deviation 1.
@@ -83,6 +83,7 @@ def smallest_sizes(r: Floats, k: int) -> tuple[float, float]:
         left = int(below if side > 0 else left - below - equal)
 
 
+@compilable(allocates=False)
 def spent_rows(m: int, n: int) -> int:
     """How many residuals the scale of a redescending fit should pass over.
 

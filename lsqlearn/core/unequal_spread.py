@@ -35,7 +35,7 @@ def relative_noise(X: Floats, r: Floats, noise: float) -> Floats | None:
     Rows form a group if they share a value in a column of X, or in all of its two-valued columns.
     """
     multiples, leverages = np.ones(len(r)), None
-    partitions = list(_partitions(X)) if noise > 0 else []
+    partitions = list(partitions_of(X)) if noise > 0 else []
     z = math.sqrt(2 * math.log((1 + sum(labels.max() for labels in partitions)) / FALSE_ALARMS))
     for labels in partitions:
         u = r / (noise * multiples)
@@ -59,7 +59,7 @@ def relative_noise(X: Floats, r: Floats, noise: float) -> Floats | None:
     return multiples if multiples.max() > multiples.min() else None
 
 
-def _partitions(X: Floats) -> Iterator[Ints]:
+def partitions_of(X: Floats) -> Iterator[Ints]:
     """Ways to label the rows with their groups, the finest first."""
     some = np.sort(X[:: 1 + len(X) // 500], axis=0)
     repeats = 2 * np.count_nonzero(some[1:] == some[:-1], axis=0) >= len(some)

@@ -94,6 +94,10 @@ def new_block(Y: Floats, root_weights: Floats, starts: Floats) -> Block:
     return Block(*given, *blanks, np.zeros(count, np.int64))
 
 
+def block_size(count: int) -> int:
+    return min(max(-(-count // BLOCKS), FEWEST_IN_A_BLOCK), MOST_IN_A_BLOCK)
+
+
 def run_block(
     block: Block,
     user: UserFunction,
@@ -104,15 +108,14 @@ def run_block(
     progress: Progress,
 ) -> None:
     """Fit the curves on all cores, if the tape and the options allow. ``columns`` are x's."""
-    plain = not (options.loss or options.batch_size or options.learning_rate)
+    plain = not (options.batch_size or options.learning_rate)
     if not (plain and options.settings.method != NEWTON and tape and user.fits(tape.shape)):
         return
     (count, m), roles = block.Y.shape, tape.program.roles
     settings, retry = options.settings, options.retry
     steps = min(settings.max_iterations, COMPILED_ITERATIONS)
     longest = COMPILED_ITERATIONS * seconds_per_iteration(tape, m, tape.n)
-    curves = min(max(-(-count // BLOCKS), FEWEST_IN_A_BLOCK), MOST_IN_A_BLOCK)
-    curves = min(curves, int(LONGEST_COMPILED_RUN / longest))
+    curves = min(block_size(count), int(LONGEST_COMPILED_RUN / longest))
     orders = row_orders(columns)
     orders = orders if retry and not roles.linear.all() else orders[:0]
     shared = settings._replace(max_iterations=steps), bounds, roles.phases, orders, retry

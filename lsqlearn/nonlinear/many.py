@@ -26,6 +26,7 @@ from lsqlearn.nonlinear.options import Options, checked_options, require_functio
 from lsqlearn.nonlinear.parameters import Parameters, curve_parameters
 from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.results import REASONS, status_reason
+from lsqlearn.nonlinear.robust.batch import run_robust_block
 from lsqlearn.nonlinear.run import on_bound
 from lsqlearn.nonlinear.user import CurveModel, UserFunction
 
@@ -108,11 +109,12 @@ class Batch:
         options, tape = self.options, trace(call, len(names), as_vector=False)
         if not self._searched.any():
             self._require_a_usable_start(user, block.params)
-            columns = self.model.columns()
-            run_block(block, user, tape, parameters.bounds, options, columns, progress)
+            job = block, user, tape, parameters.bounds, options, self.model.columns(), progress
+            run_robust_block(*job, self.absolute_sigma) if options.loss else run_block(*job)
 
         rows = m if hidden is None else m - hidden.sum(axis=1)
-        noise = np.ones(count) if self.absolute_sigma else block.sizes / np.sqrt(rows - len(names))
+        is_scaled = self.absolute_sigma or options.loss
+        noise = np.ones(count) if is_scaled else block.sizes / np.sqrt(rows - len(names))
         roots = block.roots * noise[:, None, None]
         stderr, cov = row_lengths(roots.reshape(count * len(names), len(names))), roots @ roots.mT
         if not parameters.all_free:

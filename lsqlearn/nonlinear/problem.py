@@ -30,7 +30,7 @@ from lsqlearn.nonlinear.objective import Function, Objective, Target, objective_
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.results import TITLES, Answer, least_squares_answer, reason_for, widened
-from lsqlearn.nonlinear.reweighting import robust_answer
+from lsqlearn.nonlinear.robust.answer import robust_answer
 from lsqlearn.nonlinear.steps.methods import NEWTON
 from lsqlearn.nonlinear.user import CurveModel, UserDifferences, UserFunction, UserJacobian
 

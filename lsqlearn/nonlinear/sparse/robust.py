@@ -22,12 +22,14 @@ from lsqlearn.nonlinear.minimise import local_minimum
 from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.results import Answer
-from lsqlearn.nonlinear.reweighting import ROUGH_ROUNDS, ROUGHLY, WeightedCurve, robust_fields
+from lsqlearn.nonlinear.robust.reweighting import WeightedCurve, robust_fields
+from lsqlearn.nonlinear.robust.starts import FARTHEST, ROUGH_STEPS, ROUGHLY
 
 GEMAN_MCCLURE = Loss("geman-mcclure")
-# The first scales, as multiples of that of the residuals at p0. A near tie goes to the earlier.
-LADDER = (1 / 16, 1 / 4, 1 / 64, 1.0, 8.0)
-ROUGH_STEPS, ROUGH_TOLERANCE = 2, 1e-3
+# The first scales, as multiples of that of the residuals at p0. A later one must do better by the
+# margin, in squared scales.
+LADDER, MARGIN = (1 / 16, 1 / 4, 1 / 64, 1.0, 8.0), 0.5
+STEPS_IN_A_ROUGH_ROUND, ROUGH_TOLERANCE = 2, 1e-3
 
 
 class WeightedMeasurements(WeightedCurve):
@@ -49,19 +51,24 @@ class WeightedMeasurements(WeightedCurve):
     def weighted(self, w: Floats, point: Point | None = None) -> Objective:
         return super().weighted(w, point if self.width == 1 else None)
 
-    def scale(self, loss: Loss, given: float | None = None) -> Scale:
+    def scale(self, given: float | None) -> Scale:
         return Scale(None, self.precision, given, spent=self.bounds.shape[1])
 
     def best_start(self, start: Floats) -> Floats:
         settings, ends = self._settings, []
-        steps = min(settings.max_iterations, ROUGH_STEPS)
+        steps = min(settings.max_iterations, STEPS_IN_A_ROUGH_ROUND)
         self._settings = settings._replace(max_iterations=steps, tolerance=ROUGH_TOLERANCE)
-        first = self.scale(GEMAN_MCCLURE)(self.at(start).r)
+        scale_of, rounds = self.scale(None), min(settings.max_iterations, ROUGH_STEPS)
+        first = scale_of(self.at(start).r)
         for rung in LADDER:
-            held = self._reweight(GEMAN_MCCLURE, start, rung * first, ROUGHLY, ROUGH_ROUNDS // 2)
-            ends.append(self.roughly(GEMAN_MCCLURE, held.last.point.theta))
+            held = self._reweight(GEMAN_MCCLURE, start, rung * first, ROUGHLY, ROUGH_STEPS // 2)
+            freed = self._reweight(GEMAN_MCCLURE, held.last.point.theta, None, ROUGHLY, rounds)
+            ends.append(self.at(freed.last.point.theta))
         self._settings = settings
-        return ends[self.least_costly(GEMAN_MCCLURE, ends)]
+        scale = min(max(scale_of(end.r), end.rounding) for end in ends)
+        scaled = (np.clip(end.r / scale, -FARTHEST, FARTHEST) for end in ends)
+        costs = np.array([GEMAN_MCCLURE.weigh(u, 1.0)[1] for u in scaled])
+        return ends[np.argmax(costs <= np.nanmin(costs) + MARGIN)].theta
 
     def jacobian(self, theta: Floats) -> Floats:
         """Asked for only to see if enough rows vouch for an exact fit, as `scale` has seen to."""

@@ -165,3 +165,10 @@ def test_a_step_is_known_only_to_lie_between_rows():
 def test_too_few_rounds_are_not_convergence():
     with pytest.raises(lsq.ConvergenceError, match="max_iterations"):
         lsq.curve_fit(decay, *spoiled()[:2], START, loss="huber", max_iterations=3)
+
+
+def test_a_loss_that_rejects_every_row_says_so():
+    x, y = decay_data()
+    fit = lsq.curve_fit(decay, x, y, START, loss="tukey", scale=1e-7, bounds=(0, 1), strict=False)
+    assert not fit.converged
+    assert "larger" in fit.reason

@@ -1,0 +1,1 @@
+"""Curve fits with a robust loss. `answer.py` tells the whole story."""

@@ -1,0 +1,204 @@
+"""A curve fit with a robust loss, from start to verdict.
+
+1. Least squares, without the rows that stand out from their neighbours (`spikes`).
+2. From there and from a few rivals (`starts`), Newton's method on the robust cost (`newton`).
+3. If some groups of rows are noisier than the rest (`groups`), the same with those weighted less.
+4. If that has not ended at a clear minimum, careful rounds of least squares (`reweighting`).
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lsqlearn.autodiff.tape import Tape
+from lsqlearn.core.losses import Loss
+from lsqlearn.core.reweighting import NEGLIGIBLE, Iterate, Point, Reweighted
+from lsqlearn.core.sandwich import robust_uncertainty
+from lsqlearn.core.scale import INLIER_SCALES, robust_scale
+from lsqlearn.core.types import Floats
+from lsqlearn.core.uncertainty import Uncertainty
+from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
+from lsqlearn.core.vectors import all_finite, norm
+from lsqlearn.nonlinear.iteration import Status
+from lsqlearn.nonlinear.minimise import local_minimum, minimise
+from lsqlearn.nonlinear.objective import Objective, Target
+from lsqlearn.nonlinear.options import Options
+from lsqlearn.nonlinear.results import Answer
+from lsqlearn.nonlinear.robust.groups import look_for_groups, partitions_by
+from lsqlearn.nonlinear.robust.reweighting import WeightedCurve, robust_fields
+from lsqlearn.nonlinear.robust.spikes import drop_spikes
+from lsqlearn.nonlinear.robust.starts import (
+    curves_at_once,
+    fit_curves,
+    for_first_fit,
+    new_ends,
+    rule_for,
+)
+from lsqlearn.nonlinear.soundness import doubt_about
+from lsqlearn.nonlinear.untraced import Untraced
+from lsqlearn.nonlinear.verdict import WELL_EXPLAINED, Verdict, row_orders
+
+CAUCHY, TUKEY = Loss("cauchy"), Loss("tukey")
+# In a second search, no row counts as further than this many scales from the first curve.
+CAP = 6.0
+
+
+class Descent(NamedTuple):
+    """Where `fit_curves` took one curve, for the rows in use.
+
+    ``path`` has the θ, cost and scale of each step, and ``origin`` is the start that it came from.
+    """
+
+    last: Iterate
+    values: Floats
+    path: Floats
+    basis: Floats
+    root: Floats
+    is_clear: bool
+    origin: int
+
+
+def robust_answer(
+    objective: Objective, options: Options, start: Floats, bounds: Floats, absolute_sigma: bool
+) -> Answer:
+    """``start`` is NaN for each parameter that was given none."""
+    loss, inputs = options.loss, objective.inputs()
+    assert loss is not None
+    curve = given = WeightedCurve(objective, options, bounds)
+    firsts, descent = _set_out(curve, loss, inputs, start)
+    if descent is None:
+        return Answer(firsts[0], {})
+    origin = firsts[descent.origin] if descent.origin < len(firsts) else None
+    if not loss.convex and options.scale is None and len(inputs):
+        curve, descent = _with_noisier_groups(curve, loss, inputs, descent)
+
+    last, basis, scale_of = descent.last, descent.basis, curve.scale_of
+    theta, has_ties = last.point.theta, scale_of.floor is not None or last.scale <= scale_of.single
+    steps = [] if loss.code is None else [(row[:-2], row[-2], row[-1]) for row in descent.path]
+    if descent.is_clear and steps and not has_ties:
+        root_m, done = len(last.w) ** 0.5, Reweighted(last, steps, True, "")
+        size, noise = last.scale * root_m, last.point.blur * root_m
+        run = firsts[0].run._replace(theta=theta, status=Status.STATIONARY, size=size, noise=noise)
+        verdict = Verdict(run, descent.root)
+    else:
+        meant = np.where(np.isnan(start), theta, start)
+        done, verdict = curve.finish(loss, theta, meant, steps[:-1])
+        if verdict.converged:
+            basis = curve.jacobian(verdict.run.theta) @ verdict.root
+
+    notes = verdict.note, origin and origin.note, curve is not given and NOISIER_GROUPS.strip()
+    verdict = verdict._replace(note=" ".join(filter(None, notes)), rival=origin and origin.rival)
+    fields = robust_fields(curve, loss, done)
+    if verdict.converged:
+        ending = basis, verdict, done.last
+        fields["uncertainty"] = partial(_uncertainty, *ending, loss, absolute_sigma)
+    return Answer(verdict, fields)
+
+
+def _set_out(
+    curve: WeightedCurve, loss: Loss, inputs: Floats, start: Floats
+) -> tuple[list[Verdict], Descent | None]:
+    """The fits of least squares that were made, and the best descent from them or from p0."""
+    objective, bounds, options = curve.objective, curve.bounds, for_first_fit(curve.options)
+    p0, kept = [] if np.isnan(start).any() else [start], curve.root_weights.copy()
+    if objective.y_size and (not p0 or all_finite(objective.residuals(start))):
+        drop_spikes(objective.y[None], row_orders(inputs), len(start), kept[None])
+    despiked = objective.towards(Target(objective.y, kept))
+    if p0:
+        first = local_minimum(despiked, options, start, start, bounds)
+        if first.run.status == Status.NOT_FINITE:
+            return [first], None
+        doubt = (
+            doubt_about(despiked, first, start, bounds) if options.retry else not first.converged
+        )
+        descent = _descend(curve, loss, [first.run.theta] + p0 * bool(doubt or not loss.convex))
+        # Least squares may have been in doubt only for the outliers that were left in it.
+        if not (doubt and options.retry) or _explains_its_inliers(curve, descent):
+            return [first], descent
+    firsts = [minimise(despiked, options, start, bounds)]
+    if firsts[0].run.status == Status.NOT_FINITE:
+        return firsts, None
+    if firsts[0].note and (capped := _capped(curve, firsts[0])):
+        firsts.append(minimise(capped, options, start, bounds))
+    return firsts, _descend(curve, loss, [fit.run.theta for fit in firsts] + p0)
+
+
+def _descend(curve: WeightedCurve, loss: Loss, starts: list[Floats]) -> Descent:
+    """A user's own loss cannot be compiled, and is given the start that Tukey's finds."""
+    objective, used, n = curve.objective, curve.used, len(starts[0])
+    y, floor, tape = objective.y, np.zeros(len(objective.y)), objective.function
+    if curve.scale_of.floor is not None:
+        floor[used] = curve.scale_of.floor
+    rule = rule_for(TUKEY if loss.code is None else loss, curve.options)
+    ends = new_ends(1, len(y), n, rule)
+    given = y[None], curve.root_weights[None], np.array([starts])
+    data = rule, curve.bounds, floor, *given, ends
+    if type(tape) is Tape and curves_at_once(tape, len(y)):
+        fit_curves((tape.program.value_code, tape.program.jacobian_code, tape.memory), *data)
+    else:
+        untraced = Untraced(objective.towards(Target(y)), n)
+        fit_curves(untraced.traced[:3], *data)
+        untraced.raise_any_failure()
+    is_clear, steps, origin, blur = ends.facts[0].tolist()
+    path, rows = ends.paths[0, : int(steps) + 1], ends.rows[:, 0, used]
+    cost, scale = path[-1, n:].tolist()
+    last = Iterate(Point(path[-1, :n].copy(), rows[1], blur, blur), scale, rows[2], cost)
+    basis = ends.bases[0][:, used].T
+    return Descent(last, rows[0], path, basis, ends.roots[0], bool(is_clear), int(origin))
+
+
+def _explains_its_inliers(curve: WeightedCurve, descent: Descent) -> bool:
+    (_, r, _, _), scale, _, _ = descent.last
+    inliers = np.abs(r) <= INLIER_SCALES * scale
+    spread = curve.weighted(1.0 * inliers).spread
+    return descent.is_clear and norm(r[inliers]) <= WELL_EXPLAINED * spread
+
+
+def _capped(curve: WeightedCurve, first: Verdict) -> Objective | None:
+    """A narrow feature can pass for spikes, and a run of spikes for a feature.
+
+    So where a search was needed, it is made again with every row, but with each one's cost capped.
+    """
+    _, r, _, rounding = _descend(curve, CAUCHY, [first.run.theta]).last.point
+    if curve.objective.y_size:  # a constant may do better than a curve that a wild run has thrown
+        r = min(r, (curve.y - np.median(curve.y)) * curve.precision, key=robust_scale)
+    u = np.abs(r) / max(robust_scale(r), rounding)
+    return curve.weighted(np.fmin(CAP / u, 1.0) ** 2) if u.max() > CAP else None
+
+
+def _with_noisier_groups(
+    curve: WeightedCurve, loss: Loss, inputs: Floats, descent: Descent
+) -> tuple[WeightedCurve, Descent]:
+    # A floor hides the noise of some rows and leaves others misfitted, unless it is empty bins.
+    if curve.scale_of.floor is not None and (curve.y % 1).any():
+        return curve, descent
+    inputs = inputs[:, curve.used]
+    partitions = partitions_by(inputs)
+    for _ in range(GROUP_ROUNDS):
+        (theta, r, _, rounding), scale, _, _ = descent.last
+        bands, suspect = look_for_groups(
+            descent.values[None], r[None] / scale, curve.precision[None], partitions
+        )
+        noise = max(scale, robust_scale(r, len(theta))) if suspect[0] else 0.0
+        if not noise > NEGLIGIBLE * rounding:
+            break
+        if (multiples := relative_noise(np.vstack([inputs, bands]).T, r, noise)) is None:
+            break
+        curve = WeightedCurve(curve.weighted(multiples**-2), curve.options, curve.bounds)
+        descent = _descend(curve, loss, [theta])
+    return curve, descent
+
+
+@np.errstate(all="ignore")
+def _uncertainty(
+    basis: Floats, verdict: Verdict, last: Iterate, loss: Loss, absolute_sigma: bool
+) -> Uncertainty:
+    found = robust_uncertainty(
+        basis, verdict.root, verdict.null, last, loss, absolute_sigma=absolute_sigma
+    )
+    if verdict.edges is None:
+        return found
+    noise = found.noise or 1e-150  # even exact data leave an edge free between two rows
+    return replace(found, root=np.c_[found.root, verdict.edges / noise], noise=noise)
