@@ -81,10 +81,10 @@ def fit_block(
             r[i] = weight * (block.values[k, i] - y[i]) if weight != 0.0 else 0.0
             dof -= weight == 0.0
         facts = log[min(last, 1), OFFSET], size, error, y_size, m
-        clear = is_clear_minimum(status.value, *facts, theta, R, block.roots[k]) and dof > 0
+        clear = is_clear_minimum(status, *facts, theta, R, block.roots[k]) and dof > 0
         sound = len(orders) == 0 or explains_the_data(r, first_size, spread, dof, orders)
         if clear and (sound or y_size == 0):
-            block.statuses[k], block.sizes[k] = status.value, size
+            block.statuses[k], block.sizes[k] = status, size
 
 
 def new_block(Y: Floats, root_weights: Floats, starts: Floats) -> Block:

@@ -82,7 +82,7 @@ class Status(IntEnum):
 @kernel(allocates=False)
 def iterate(
     objective: Any, settings: Settings, theta: Floats, bounds: Floats, work: Floats, log: Floats
-) -> tuple[Status, int, float, float, float]:
+) -> tuple[int, int, float, float, float]:
     """Improve θ in place, step by step, until the stopping test is met."""
     model, here = begin(objective, settings, theta, bounds, work, log)
     control = first_control(settings, here)
@@ -106,7 +106,7 @@ def iterate(
         record(objective, log, control.iterations, model, here, trial, gain, accepted)
 
     copy_into(theta, here.theta)
-    return status, control.iterations, here.size, here.noise, here.error
+    return status.value, control.iterations, here.size, here.noise, here.error
 
 
 @compilable(allocates=False)

@@ -28,6 +28,7 @@ FINEST_OFFSET, SMOOTH, LEAST_INDEPENDENCE = 1e-9, 1e-2, 1e-4
 SENSITIVE = 10.0
 # With many parameters a log has fewer rows, so that it does not dominate memory.
 MOST_LOG_ROWS, MOST_LOG_ENTRIES, FEWEST_LOG_ROWS = 10_001, 8_000_000, 10
+_STATUSES = {status.value: status for status in Status}
 
 
 class Run(NamedTuple):
@@ -83,22 +84,21 @@ class Run(NamedTuple):
 
 
 def run_from(objective: Objective, settings: Settings, start: Floats, bounds: Floats) -> Run:
-    function = objective.function
-    if settings.method != NEWTON and not isinstance(function, Sparse) and not objective.traced():
+    function, uncompiled = objective.function, iterate.py_func  # type: ignore[attr-defined]
+    if settings.method == NEWTON or isinstance(function, Sparse):
+        return _logged(uncompiled, objective, settings, start, bounds)
+    if (traced := objective.traced()) is None:
         if isinstance(function, Differences):
             return _by_differences(objective, function, settings, start, bounds)
         return _called_back(Untraced(objective, len(start)), settings, start, bounds)
-    traced = objective.traced() if settings.method != NEWTON else None
-    if traced is not None:
-        seconds = seconds_per_iteration(objective.function, len(objective.y), len(start))
-        allowed = int(LONGEST_COMPILED_RUN / seconds)
-        if allowed >= settings.max_iterations:
-            return _logged(iterate, traced, settings, start, bounds)
-        if allowed >= 100:  # nearly always enough, and otherwise little is lost
-            run = _logged(iterate, traced, settings._replace(max_iterations=allowed), start, bounds)
-            if run.status != Status.LIMIT:
-                return run
-    return _logged(iterate.py_func, objective, settings, start, bounds)  # type: ignore[attr-defined]
+    allowed = LONGEST_COMPILED_RUN / seconds_per_iteration(function, len(traced.y), len(start))
+    if allowed >= settings.max_iterations:
+        return _logged(iterate, traced, settings, start, bounds)
+    if allowed >= 100:  # nearly always enough, and otherwise little is lost
+        brief = settings._replace(max_iterations=int(allowed))
+        if (run := _logged(iterate, traced, brief, start, bounds)).status != Status.LIMIT:
+            return run
+    return _logged(uncompiled, objective, settings, start, bounds)
 
 
 def _by_differences(
@@ -169,6 +169,6 @@ def _logged(loop: Any, objective: Any, settings: Settings, start: Floats, bounds
     theta, log = start.copy(), new_log(settings, n)
     is_sparse = isinstance(function, Sparse)
     work = function.new_work() if is_sparse else new_work(len(objective.y), n)
-    outcome = loop(objective, settings, theta, bounds, work, log)
+    status, k, *ending = loop(objective, settings, theta, bounds, work, log)
     R = work.here if is_sparse else borrow(work, 0, n, n + 1).copy()
-    return Run(theta, R, log[: outcome[1] + 1].copy(), *outcome)
+    return Run(theta, R, log[: k + 1].copy(), _STATUSES[status], k, *ending)

@@ -131,7 +131,7 @@ def test_ctrl_c_is_not_lost_wherever_it_strikes():
     lsq.curve_fit(model, X, y, [2, 1, 0.3])
     for delay in np.linspace(0.002, 0.004, 20):
         deadline = monotonic() + 5
-        with pytest.raises((KeyboardInterrupt, SystemError)):
+        with pytest.raises(KeyboardInterrupt):
             Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
             while monotonic() < deadline:
                 lsq.curve_fit(model, X, y, [2, 1, 0.3])
