@@ -14,6 +14,7 @@ from lsqlearn.autodiff.own_loops import OWN_LOOPS, compiled, faddeeva
 from lsqlearn.autodiff.rules import Calculus
 from lsqlearn.autodiff.structure import Roles, read_roles
 from lsqlearn.autodiff.tracer import Node, Untraceable
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import Floats, Ints
 
 # Where each row is computed by itself, so many are taken through all the code at a time.
@@ -23,7 +24,7 @@ _QUICK, _SLOW, _SPECIAL = 0.5, 15.0, 150.0
 _ARITHMETIC = {op.EMIT, op.COPY, op.SPREAD, op.CHAIN, *range(op.ADD, op.NEGATIVE + 1)}
 
 
-class Program(NamedTuple):
+class Program(Record):
     """Code for a function and its Jacobian.
 
     Memory begins with the ``preamble``: room for θ, the error of the Jacobian and the noise in the

@@ -1,12 +1,12 @@
 """What a traced graph says about the part that each parameter plays, whatever the data."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 import lsqlearn.autodiff.machine as op
 from lsqlearn.autodiff.tracer import Node
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import Flags
 
 SUMS = (op.ADD, op.SUBTRACT, op.NEGATIVE, op.JOIN, op.GATHER, op.SCATTER)
@@ -15,7 +15,7 @@ WAVES = (op.SIN, op.COS, op.TAN)
 STEPS = (op.LESS, op.EQUAL, op.FLOOR)
 
 
-class Roles(NamedTuple):
+class Roles(Record):
     """Flags for each parameter.
 
     The function is ``linear`` in those so marked, all together. ``phases`` are added to the

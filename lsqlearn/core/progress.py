@@ -16,11 +16,11 @@ class Progress:
     The line is gone at the end, so a notebook's outputs never depend on how long a fit took.
     """
 
+    _width = 0
+    _display: Any = None
+
     def __init__(self, task: str, total: int | None = None) -> None:
-        self._task, self._total = task, total
-        self._due = monotonic() + QUIET_SECONDS
-        self._width = 0
-        self._display: Any = None
+        self._task, self._total, self._due = task, total, monotonic() + QUIET_SECONDS
 
     def __enter__(self) -> "Progress":
         return self
@@ -31,12 +31,11 @@ class Progress:
             out_of = f" of {self._total:,}" if self._total else ""
             self._show(f"{self._task}: {done:,}{out_of} {unit}")
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
+    def close(self, *exception: object) -> None:
         if self._width:
             self._show("")
+
+    __exit__ = close
 
     def _show(self, line: str) -> None:
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None

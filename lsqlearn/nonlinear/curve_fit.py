@@ -82,7 +82,7 @@ def curve_fit(
     require_function(model, "model")
     if jac is not None:
         require_function(jac, "jac")
-    has_counts = noise != "normal" and choice(noise, "noise", ("normal", "poisson")) == "poisson"
+    has_counts = choice(noise, "noise", ("normal", "poisson")) == "poisson"
     is_real = not is_complex(y)
     if has_counts or not (is_real and by is shared is sigma_x is None):
         _require_compatible({
@@ -100,8 +100,8 @@ def curve_fit(
         parameters, data, curve = joint_curve(model, x, y, sigma, by, shared, p0, bounds, fixed)
     options = checked_options(method, loss, tuning, data.y_unit)
     jacobian = None if jac is None else partial(_at, jac, data.x)
-    problem: Any = Problem if by is None else JointProblem
-    problem = problem(curve.call, jacobian, parameters, data, curve, options, absolute_sigma)
+    solver = Problem if by is None else JointProblem
+    problem: Any = solver(curve.call, jacobian, parameters, data, curve, options, absolute_sigma)
     if sigma_x is not None:
         same_index(x=x, y=y, sigma_x=sigma_x)
         problem = with_errors_in_x(problem, sigma_x)

@@ -116,6 +116,10 @@ class Inputs:
             raise ValueError(f"x has no column {names}, which the fit was made with.")
 
 
+def plain_inputs(x: Floats) -> Inputs:
+    return Inputs(x, "x", {WHOLE: None}, False, {})
+
+
 def read_inputs(
     x: Any, shape: tuple[int, ...], model: OfInputs | None = None
 ) -> tuple[Inputs, Flags | None]:
@@ -128,7 +132,7 @@ def read_inputs(
     if type(x) is np.ndarray and x.dtype.kind in "fiu":  # the usual case, taken quickly
         values = finite(x, "x").copy()
         if x.dtype.kind == "f" or model is None or _tried(model, values) is not None:
-            return Inputs(values, "x", {WHOLE: None}, False, {}), None
+            return plain_inputs(values), None
     parts, is_named = _parts(x)
     found = {key: read(part, _where(key)) for key, part in parts.items()}
     arrays = {key: _filled(numbers, _where(key)) for key, numbers in found.items()}

@@ -64,7 +64,7 @@ def curve_fit_many(
             f"p0 has shape {starts.shape}, but Y has {count} rows, one for each curve."
         )
     parameters.require_rows(m, "each row of Y has")
-    parameters = parameters._replace(values=np.broadcast_to(starts, (count, starts.shape[-1])))
+    parameters = parameters.starting_at(np.broadcast_to(starts, (count, starts.shape[-1])))
     curve = CurveModel(data.model, data.inputs, (m,), parameters.limits)
     batch = Batch(curve, parameters, data, data.Y, options, absolute_sigma)
 
@@ -89,7 +89,7 @@ class Batch:
 
     def fit(self, k: int) -> Fit:
         data, starts = self.data, self.parameters.values
-        parameters = self.parameters._replace(values=starts[k].copy())
+        parameters = self.parameters.starting_at(starts[k].copy())
         finite(np.where(np.isnan(starts[k]) & self._searched, 0.0, starts[k]), "p0")
         y = self.Y[k] if data.hidden is None else np.ma.array(self.Y[k], mask=data.hidden[k])
         sigma = None if data.sigmas is None else data.sigmas[k]

@@ -1,6 +1,5 @@
 """From a start to a verdict: go downhill, and search for another start if that ends badly."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +11,7 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import Options
+from lsqlearn.nonlinear.parameters import has_gaps
 from lsqlearn.nonlinear.run import run_from
 from lsqlearn.nonlinear.search.black_box import guarded
 from lsqlearn.nonlinear.search.search import Search
@@ -29,7 +29,7 @@ POSITIVE = 1e-300
 
 def minimise(objective: Objective, options: Options, start: Floats, bounds: Floats) -> Verdict:
     """``start`` is NaN for each parameter that was given none."""
-    if not any(map(math.isnan, start.tolist())):
+    if not has_gaps(start):
         first = local_minimum(objective, options, start, start, bounds)
         if first.run.status == Status.NOT_FINITE:
             return first

@@ -14,6 +14,7 @@ from lsqlearn.autodiff.tape import Tape, tape_jacobian, tape_values
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.noise import Whitening
 from lsqlearn.core.progress import Progress
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
 
@@ -50,7 +51,7 @@ class Traced(NamedTuple):
     root_weights: Floats
 
 
-class Objective(NamedTuple):
+class Objective(Record):
     """r = root_weights · whiten(function(θ) − y).
 
     ``y_size`` is the length of y, weighted like r, and ``spread`` is what the best constant leaves
@@ -86,8 +87,8 @@ class Objective(NamedTuple):
         tape = self.function
         if type(tape) is not Tape or self.whiten is not None:
             return None
-        code = tape.program.value_code, tape.program.jacobian_code
-        return Traced(*code, tape.memory, self.y, self.y_size, self.root_weights)
+        values, jacobian = tape.program.value_code, tape.program.jacobian_code
+        return Traced(values, jacobian, tape.memory, self.y, self.y_size, self.root_weights)
 
     @property
     def used(self) -> Any:
@@ -104,11 +105,13 @@ def objective_of(
 ) -> Objective:
     y, root_weights, whiten = target
     if whiten is None:
-        return Objective(function, *target, *sizes_of(y, root_weights), inputs, progress)
-    rows = np.array([y, np.ones(len(y))])
-    whiten(rows)
-    weigh(rows, root_weights)
-    return Objective(function, *target, *_size_and_spread(*rows), inputs, progress)
+        size, spread = sizes_of(y, root_weights)
+    else:
+        rows = np.array([y, np.ones(len(y))])
+        whiten(rows)
+        weigh(rows, root_weights)
+        size, spread = _size_and_spread(*rows)
+    return Objective(function, y, root_weights, whiten, size, spread, inputs, progress)
 
 
 @kernel

@@ -1,9 +1,10 @@
 """Checks of the keywords that choose and tune a nonlinear fit."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from lsqlearn.core.inputs.checks import choice, count, number
 from lsqlearn.core.losses import Loss
+from lsqlearn.core.record import Record
 from lsqlearn.nonlinear.steps.methods import (
     DOGLEG,
     GAUSS_NEWTON,
@@ -25,7 +26,7 @@ _DESCENT_KEYWORDS = ("batch_size", "learning_rate", "seed")
 SHORT_RUN = 100
 
 
-class Options(NamedTuple):
+class Options(Record):
     """``retry`` allows a search after an unsound end. ``seed`` is for descent in batches.
 
     ``sparse`` is None to go by size and fill. A loss judges ``width`` residuals at a time.

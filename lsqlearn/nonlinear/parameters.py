@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,39 +27,32 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
 
 
-class Parameters(NamedTuple):
+class Parameters:
     """``values`` are the starts, NaN where there is none, and ``limits`` (2, n) are the bounds.
 
-    ``free`` indexes those that are fitted. For many curves, ``values`` has a row for each.
+    ``free`` indexes those that are fitted, and ``start``, ``bounds`` and ``free_names`` are theirs
+    alone. For many curves, ``values`` has a row for each.
     """
 
-    names: tuple[str, ...]
-    values: Floats
-    limits: Floats
-    free: Any = slice(None)
+    def __init__(
+        self, names: tuple[str, ...], values: Floats, limits: Floats, free: Any = slice(None)
+    ) -> None:
+        self.names, self.values, self.limits, self.free = names, values, limits, free
+        self.all_free = type(free) is slice
+        if self.all_free:
+            self.start, self.bounds, self.free_names = values, limits, names
+        else:
+            self.start, self.bounds = values.take(free, -1), limits.take(free, 1)
+            self.free_names = tuple([names[j] for j in free.tolist()])
 
-    @property
-    def all_free(self) -> bool:
-        return type(self.free) is slice
-
-    @property
-    def start(self) -> Floats:
-        return self.values if type(self.free) is slice else self.values.take(self.free, -1)
-
-    @property
-    def bounds(self) -> Floats:
-        return self.limits if type(self.free) is slice else self.limits.take(self.free, 1)
-
-    @property
-    def free_names(self) -> tuple[str, ...]:
-        names, free = self.names, self.free
-        return names if type(free) is slice else tuple([names[j] for j in free.tolist()])
+    def starting_at(self, values: Floats) -> "Parameters":
+        return Parameters(self.names, values, self.limits, self.free)
 
     @property
     def some_values(self) -> Floats:
         """A value for every parameter, at which to try the model out."""
         values = self.values if self.values.ndim == 1 else self.values[0]
-        if not any(map(math.isnan, values.tolist())):
+        if not has_gaps(values):
             return values
         return np.where(np.isnan(values), np.clip(1.0, *self.limits), values)
 
@@ -117,6 +110,11 @@ class Parameters(NamedTuple):
                 f"Too few rows: {n} parameters need at least {n}, and {source} {rows}. "
                 "Add data, or fix a parameter."
             )
+
+
+def has_gaps(start: Floats) -> bool:
+    """Whether any parameter has no start. On so few numbers, a list is quicker than an array."""
+    return any(map(math.isnan, start.tolist()))
 
 
 def curve_parameters(

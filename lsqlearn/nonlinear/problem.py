@@ -66,7 +66,7 @@ class Problem:
         with np.errstate(all="ignore"), Progress("nonlinear fit") as progress:
             traced = None if self.jac else self._on_a_tape(user, progress)
             answer, values, derivatives = traced or self._on_numbers(user, progress)
-        if not answer.verdict.converged and isinstance(answer.verdict.run.R, Sparse):
+        if isinstance(answer.verdict.run.R, Sparse) and not answer.verdict.converged:
             options = self.options
             if options.retry and not options.sparse and len(user.names) < MANY:
                 self.options = options._replace(sparse=False)
@@ -89,15 +89,17 @@ class Problem:
         data, parameters, verdict = self.data, self.parameters, answer.verdict
         residuals, reason = values - data.y, reason_for(verdict, parameters)
         self.found = parameters.complete(verdict.run.theta)
+        fields = answer.fields if parameters.all_free else widened(answer.fields, parameters)
         fit = Fit(
-            params=self.found.copy(), names=parameters.names, residuals=residuals,
-            converged=verdict.converged, reason=reason, method=TITLES[self.options.settings.method],
-            derivatives=derivatives, model=self.model, y=data.y if self.model else None,
-            y_unit=data.y_unit, weights=data.weights, problem=self, **widened(answer, parameters),
+            self.found.copy(), parameters.names, residuals, converged=verdict.converged,
+            reason=reason, method=TITLES[self.options.settings.method], **fields,
         )  # fmt: skip
+        fit.problem, fit.derivatives, fit.weights = self, derivatives, data.weights
+        if (model := self.model) is not None:
+            fit.model, fit.data_sets = model, model.data_sets
+            fit.y, fit.y_unit = data.y, data.y_unit
         if self.options.loss is None:
             fit.likelihood = Likelihood(self.absolute_sigma, data.target.whiten)
-        fit.data_sets = self.model and self.model.data_sets
         return fit
 
     @property
@@ -110,7 +112,7 @@ class Problem:
 
     def from_start(self, values: Floats) -> Self:
         """The problem of going downhill from there, with no search."""
-        parameters, options = self.parameters._replace(values=values), self.options
+        parameters, options = self.parameters.starting_at(values), self.options
         return replace(self, parameters=parameters, options=options._replace(retry=False))
 
     def changed(
@@ -118,7 +120,7 @@ class Problem:
     ) -> Self:
         """The problem that `refit` solves."""
         assert self.found is not None
-        parameters = self.parameters._replace(values=self.found).fixing(fixed)
+        parameters = self.parameters.starting_at(self.found).fixing(fixed)
         options, data = self.options._replace(retry=False), _changed(self.data, y, weights)
         return replace(self, parameters=parameters, options=options, data=data)
 
@@ -139,7 +141,7 @@ class Problem:
     def refit_many(self, Y: Floats) -> Floats | None:
         """The parameters for each row of Y, by compiled runs. NaN where one ends in any doubt."""
         assert self.found is not None
-        parameters, data = self.parameters._replace(values=self.found), self.data
+        parameters, data = self.parameters.starting_at(self.found), self.data
         if data.target.whiten is not None or self.jac is not None or self.sparse():
             return None
         call, names = parameters.of_the_free(self.function), parameters.free_names

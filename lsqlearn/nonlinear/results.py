@@ -3,13 +3,14 @@
 import math
 import operator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import lsqlearn.nonlinear.iteration as it
 from lsqlearn.core.history import History
 from lsqlearn.core.inputs.bounds import unbounded
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
 from lsqlearn.nonlinear.iteration import Status
@@ -65,7 +66,7 @@ MOST_NAMED = 20
 ON_A_BOUND = "Converged: the projected gradient has vanished."
 
 
-class Answer(NamedTuple):
+class Answer(Record):
     """A verdict, with the fields of a `Fit` that depend on the loss, for the free parameters."""
 
     verdict: Verdict
@@ -96,11 +97,9 @@ def least_squares_answer(
     return Answer(verdict, fields)
 
 
-def widened(answer: Answer, parameters: Parameters) -> dict[str, Any]:
+def widened(fields: dict[str, Any], parameters: Parameters) -> dict[str, Any]:
     """The fields, with the fixed parameters put back in."""
-    if parameters.all_free:
-        return answer.fields
-    fields = dict(answer.fields)
+    fields = dict(fields)
     fields["history"] = History.when_read(partial(_all_columns, fields["history"], parameters))
     if (found := fields.get("uncertainty")) is not None:
         fields["uncertainty"] = lambda: parameters.widen(found() if callable(found) else found)

@@ -1,7 +1,7 @@
 """One run of the iteration: compiled if it must be short, and otherwise driven from Python."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from lsqlearn.autodiff.differences import Differences
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.borrowing import borrow
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.covariance import independence
@@ -31,7 +32,7 @@ MOST_LOG_ROWS, MOST_LOG_ENTRIES, FEWEST_LOG_ROWS = 10_001, 8_000_000, 10
 _STATUSES = {status.value: status for status in Status}
 
 
-class Run(NamedTuple):
+class Run(Record):
     """Where a run ended, with [R, z] or the sparse point there, and what `iterate` returned."""
 
     theta: Floats
@@ -165,10 +166,10 @@ def on_bound(theta: Floats, bounds: Floats) -> Flags:
 
 
 def _logged(loop: Any, objective: Any, settings: Settings, start: Floats, bounds: Floats) -> Run:
-    n, function = len(start), objective[0]
+    n, function = len(start), None if loop is iterate else objective.function
     theta, log = start.copy(), new_log(settings, n)
     is_sparse = isinstance(function, Sparse)
     work = function.new_work() if is_sparse else new_work(len(objective.y), n)
-    status, k, *ending = loop(objective, settings, theta, bounds, work, log)
-    R = work.here if is_sparse else borrow(work, 0, n, n + 1).copy()
-    return Run(theta, R, log[: k + 1].copy(), _STATUSES[status], k, *ending)
+    status, k, size, noise, error = loop(objective, settings, theta, bounds, work, log)
+    R = work.here if is_sparse else borrow(work, 0, n, n + 1)
+    return Run(theta, R, log[: k + 1].copy(), _STATUSES[status], k, size, noise, error)

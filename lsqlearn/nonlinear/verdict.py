@@ -14,6 +14,7 @@ import numpy as np
 from lsqlearn.autodiff.structure import Roles
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.covariance import covariance_root, following, independence
@@ -47,6 +48,7 @@ MOST_ROUNDS, STEPS_IN_A_ROUND, LONG_RUN, MOST_EDGES = 50, 100, 1000, 20
 EDGE_ROWS = 2_000_000
 # Of a sparse problem's parameters, only so many of the steepest are moved alone.
 MOST_PROBED = 20
+_LAST_CONVERGED = Status.NEAR_ENOUGH  # looking a member up takes as long as a call
 
 
 class Origin(NamedTuple):
@@ -56,7 +58,7 @@ class Origin(NamedTuple):
     rank: int
 
 
-class Verdict(NamedTuple):
+class Verdict(Record):
     """A run with its final status, and what its standard errors need.
 
     ``root`` and ``null`` are those of `covariance_root`. ``edges`` has a column for each parameter
@@ -73,7 +75,7 @@ class Verdict(NamedTuple):
 
     @property
     def converged(self) -> bool:
-        return self.run.status <= Status.NEAR_ENOUGH
+        return self.run.status <= _LAST_CONVERGED
 
 
 @kernel
