@@ -395,7 +395,7 @@ def test_intervals_and_bands_cover_95_percent():
     ("change", "message"),
     [
         ({"p0": [1, 1]}, r"p0 has length 2.*\(a, k, c\)"),
-        ({"p0": {"a": 1, "k": 1, "d": 0}}, "p0 names a, k, d"),
+        ({"p0": {"a": 1, "k": 1, "d": 0}}, "p0 names d, but the parameters are a, k, c"),
         ({"p0": [1, np.nan, 0]}, r"p0\[1\] is NaN"),
         ({"p0": [1, -1000, 0], "retry": False}, "p0.*infinite"),
         ({"model": lambda x, a, k, c: a * np.log(x - k) + c}, "p0.*NaN"),
