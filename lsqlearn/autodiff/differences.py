@@ -52,6 +52,7 @@ class Differences:
         # has shown them true, how fast each column changes with its own parameter.
         self.enough, self.may_be_smooth = 0.0, True
         self.is_fine = False
+        self.ensemble: Callable[[Floats], Floats] | None = None
         self.turning: Floats | None = None
         self.probes: list[Probe | None] = [None] * len(lower)
 

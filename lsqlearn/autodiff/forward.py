@@ -19,6 +19,8 @@ from lsqlearn.core.vectors import add_multiple, norm
 STEP, LONGEST_STEP, WEAKEST, STRONGEST = 1e-5, 1e-3, 0.1, 10.0
 # A slope that changes by this share over its step is not that of a smooth function.
 CROOKED = 1e-3
+# An ensemble must match the function to within this share.
+FAITHFUL = 5e-5
 # For each parameter: its column's length, the largest that it has been, the steps to one side and
 # the other, and how fast its column turns.
 LENGTH, LARGEST, AHEAD, BEHIND, TURNING = range(5)
@@ -27,10 +29,15 @@ Values = Callable[[Floats], Floats]
 
 
 class Forward:
-    """``usual`` is the median of the effects |θⱼ|‖Jⱼ‖. ``bends`` has no rows until it is known."""
+    """``usual`` is the median of the effects |θⱼ|‖Jⱼ‖. ``bends`` has no rows until it is known.
 
-    def __init__(self, function: Values, m: int, lower: Floats, upper: Floats) -> None:
-        self._function, self._limits = function, (lower, upper)
+    ``ensemble`` gives nearly the function's values, for several θ at once. It is dropped if not.
+    """
+
+    def __init__(
+        self, function: Values, m: int, lower: Floats, upper: Floats, ensemble: Values | None = None
+    ) -> None:
+        self._function, self._limits, self.ensemble = function, (lower, upper), ensemble
         self._marks, self.bends, self.usual = np.zeros((5, len(lower))), np.empty((0, m)), 0.0
         self.lengths, self.turning = self._marks[LENGTH], self._marks[TURNING]
 
@@ -39,10 +46,10 @@ class Forward:
         marks, is_blind = self._marks, self.usual == 0
         if not self.choose_steps(theta, f):
             return False
-        self._evaluate(theta, marks[AHEAD], J)
+        self._evaluate(theta, f, marks[AHEAD], J)
         if with_bends:
             self.bends = np.empty_like(J)
-            self._evaluate(theta, marks[BEHIND], self.bends)
+            self._evaluate(theta, f, marks[BEHIND], self.bends)
             _find_bends(J, self.bends, f, marks)
         if not _find_slopes(J, self.bends, f, marks):
             return False
@@ -57,7 +64,13 @@ class Forward:
         self.usual = _choose_steps(theta, f, *self._limits, self._marks)
         return self.usual >= 0
 
-    def _evaluate(self, theta: Floats, steps: Floats, out: Floats) -> None:
+    def _evaluate(self, theta: Floats, f: Floats, steps: Floats, out: Floats) -> None:
+        if self.ensemble is not None:
+            rows = self.ensemble(theta + np.eye(len(theta) + 1, len(theta)) * steps)
+            if distance(f, rows[-1], rows[-1]) <= FAITHFUL * norm(f):
+                np.add(rows[:-1], rows[-1], out)
+                return
+            self.ensemble = None
         moved, function = theta.copy(), self._function
         for j, (at, step) in enumerate(zip(theta.tolist(), steps.tolist(), strict=True)):
             moved[j] = at + step

@@ -78,7 +78,8 @@ class Secants:
         if left <= self._goal * self._size + 1e-13 * usual and is_alike and self._may_be_final():
             return self._accuracy()
         # A correction will do while the step's own miss outweighs the noise in the data.
-        if miss < SECANT * rise and miss * len(f) ** 0.5 > self._size + FINE * usual:
+        is_dear = self.forward.ensemble is None
+        if is_dear and miss < SECANT * rise and miss * len(f) ** 0.5 > self._size + FINE * usual:
             _correct(J, theta, last[0], self.forward.lengths, self._miss)
             self._is_guess = True
             return self._accuracy()

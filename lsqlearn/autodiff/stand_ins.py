@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.algebra import convolve, piecewise_polynomial
-from lsqlearn.autodiff.tracer import FUNCTIONS, Graph, Tracer, Untraceable
+from lsqlearn.autodiff.tracer import BLANKS, FUNCTIONS, Graph, Tracer, Untraceable
 from lsqlearn.autodiff.vocabulary import pad
 
-# Each copies a whole array, and a model with more of them works entry by entry.
-MOST_ASSIGNMENTS = 16
+# A model that leads to more functions and objects than this has led into some other library.
+MOST_COPIES = 100
 # With a window longer than this, SciPy's transforms beat a sum.
 LONGEST_WINDOW = 2000
 _PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
@@ -28,7 +28,7 @@ _BLANKS = {"zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_l
 def _array(graph: Graph, values: Any) -> Tracer:
     """With no ``dtype``. A model that asks for floats means to have them."""
     if type(values) in (list, tuple):
-        values = np.stack([_array(graph, item) for item in values])  # type: ignore[type-var]
+        values = [_array(graph, item) for item in values]
     return graph.lift(values).astype(float)
 
 
@@ -64,12 +64,11 @@ STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
 
 
 class Copier:
-    """Copies whatever leads to the model's code."""
+    """Copies whatever leads to the model's code. ``others`` are further stand-ins, always used."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, others: dict[str, dict[str, Any]] | None = None) -> None:
+        self._graph, self._others = graph, others or {}
         self._copies: dict[int, tuple[Any, Any]] = {}
-        graph.stand_ins, graph.assignments_left = True, MOST_ASSIGNMENTS
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, ModuleType):
@@ -103,7 +102,8 @@ class Copier:
         package = ".".join(str(getattr(value, "__module__", "")).split(".")[:2])
         if package.partition(".")[0] in ("numpy", "scipy"):
             return self._stand_in(value, package)
-        return self._function(value, package) if type(value) is FunctionType else value
+        is_copied = type(value) is FunctionType and len(self._copies) < MOST_COPIES
+        return self._function(value, package) if is_copied else value
 
     def _function(self, old: FunctionType, package: str) -> FunctionType:
         code, names = old.__code__, old.__globals__
@@ -123,11 +123,13 @@ class Copier:
 
     def _stand_in(self, real: Any, package: str) -> Any:
         graph, name = self._graph, getattr(real, "__name__", "")
+        if name in self._others.get(package, ()):
+            return self._others[package][name]
         if package == "scipy.stats" and hasattr(real, "pdf"):
             return _Distribution(real, graph)
         if package == "scipy.interpolate" and "PPoly" in [k.__name__ for k in type(real).__mro__]:
             return _Spline(real, graph)
-        if package == "numpy" and name in _BLANKS:
+        if package == "numpy" and name in _BLANKS and graph.level == BLANKS:
             return partial(_blank, graph, real)
         rule = STAND_INS.get(package, {}).get(name) or FUNCTIONS.get(real)
         return partial(_either, real, partial(rule, graph)) if rule else real

@@ -12,7 +12,7 @@ import lsqlearn.autodiff.special  # noqa: F401 (it adds to what can be traced)
 from lsqlearn.autodiff.machine import run
 from lsqlearn.autodiff.program import Program, assemble
 from lsqlearn.autodiff.stand_ins import Copier
-from lsqlearn.autodiff.tracer import Graph, Node, Tracer, Untraceable
+from lsqlearn.autodiff.tracer import BLANKS, Graph, Node, Tracer, Untraceable
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import copy_into, norm
@@ -148,22 +148,21 @@ def record(
     Any exception means "cannot be traced". If the function itself is at fault, calling it on
     numbers will raise again.
     """
-    graph = Graph(for_sparse)
-    try:
-        return _called(function, graph, n, as_vector)
-    except Exception as error:
-        obstacle = _obstacle(error)
-        # NumPy raises a ValueError if one entry of an array is assigned a tracer.
-        if obstacle.is_in_solver or not (graph.wanted_arrays or type(error) is ValueError):
-            raise obstacle from error
-    graph = Graph(for_sparse)
-    try:
-        return _called(Copier(graph)(function), graph, n, as_vector)
-    except Exception as error:
-        raise _obstacle(error) from error
+    level = 0
+    while True:
+        graph = Graph(for_sparse, level)
+        try:
+            return called(Copier(graph)(function) if level else function, graph, n, as_vector)
+        except Exception as error:
+            obstacle = _obstacle(error)
+            # NumPy raises a ValueError if one entry of an array is assigned a tracer.
+            wanted = BLANKS if type(error) is ValueError else graph.wanted
+            if obstacle.is_in_solver or wanted <= level:
+                raise obstacle from error
+            level = wanted
 
 
-def _called(function: Callable[[Any], Any], graph: Graph, n: int, as_vector: bool) -> Tracer:
+def called(function: Callable[[Any], Any], graph: Graph, n: int, as_vector: bool) -> Tracer:
     if as_vector:
         return graph.lift(function(graph.record(op.PARAMETER, 0, 0, (n,))))
     return graph.lift(function([graph.record(op.PARAMETER, j, 0, ()) for j in range(n)]))

@@ -20,7 +20,9 @@ Node = tuple[int, int, int, int]
 
 # Past these limits a function works entry by entry, and finite differences are quicker.
 MOST_NODES = 4000
-MOST_ENTRIES_UNPACKED = 200
+MOST_ENTRIES_UNPACKED, MOST_ASSIGNMENTS = 200, 16
+# The stand-ins: those for libraries' functions, and also those for new arrays to assign to.
+LIBRARIES, BLANKS = 1, 2
 
 _FLOAT64, _blank = np.dtype(np.float64), object.__new__
 
@@ -44,21 +46,14 @@ class Graph:
 
     ``for_sparse``, every entry is taken from a fixed place, so that the pattern can be read off.
     None excepts a large dense matrix, since that settles that there is no pattern.
-    With ``stand_ins`` in place, a short tracer may be unpacked into an array of objects.
+    ``level`` says which `stand_ins` are in place, and ``wanted`` which would have helped.
     """
 
-    __slots__ = (
-        "assignments_left",
-        "constants",
-        "for_sparse",
-        "nodes",
-        "stand_ins",
-        "wanted_arrays",
-    )
+    __slots__ = ("assignments_left", "constants", "for_sparse", "level", "nodes", "wanted")
 
-    def __init__(self, for_sparse: bool | None = False) -> None:
-        self.for_sparse, self.assignments_left = for_sparse, MOST_NODES
-        self.wanted_arrays = self.stand_ins = False
+    def __init__(self, for_sparse: bool | None = False, level: int = 0) -> None:
+        self.for_sparse, self.level, self.wanted = for_sparse, level, 0
+        self.assignments_left = MOST_ASSIGNMENTS if level == BLANKS else MOST_NODES
         self.nodes: list[Node] = []
         self.constants: list[float | Floats] = []
 
@@ -85,7 +80,8 @@ class Graph:
         if isinstance(value, (float, int)):
             return self.constant(float(value), ())
         if type(value) in (list, tuple) and any(type(item) is Tracer for item in value):
-            return np.stack([self.lift(item) for item in value])  # type: ignore
+            parts: Any = [self.lift(item) for item in value]
+            return np.stack(parts) if any(part.shape for part in parts) else join(parts)
         array = np.asanyarray(value)
         if array.dtype.kind in "fiub" and type(array) is np.ndarray:
             # A copy, since the function may go on to overwrite its own array.
@@ -175,9 +171,10 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         caller = sys._getframe(1).f_globals.get("__name__", "")
         if caller.startswith("scipy.sparse."):
             return np.empty((), dtype=object)
-        self.graph.wanted_arrays = True
-        is_wanted_as_numbers = dtype not in (None, object) or caller.startswith("scipy.")
-        if self.size > MOST_ENTRIES_UNPACKED or is_wanted_as_numbers or not self.graph.stand_ins:
+        graph, is_scipy = self.graph, caller.startswith("scipy.")
+        is_assigned = dtype not in (None, object) and not is_scipy
+        graph.wanted = BLANKS if is_assigned else LIBRARIES
+        if is_assigned or is_scipy or not graph.level or self.size > MOST_ENTRIES_UNPACKED:
             raise Untraceable("conversion to an array of numbers")
         entries, flat = np.empty(self.size, dtype=object), self.ravel()
         for i in range(self.size):
@@ -196,6 +193,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: Any) -> "Tracer":
+        operation, first, _, _ = self.graph.nodes[self.index]
+        if operation == op.PARAMETER and type(key) is int and len(self.shape) == 1:  # a short cut
+            return self.graph.record(operation, first + range(self.shape[0])[key], 0, ())
         return self.take(self.positions()[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:

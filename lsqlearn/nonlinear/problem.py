@@ -24,7 +24,7 @@ from lsqlearn.core.vectors import all_finite, norm
 from lsqlearn.nonlinear.batch import refit_all
 from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.dispatch import Sparse
-from lsqlearn.nonlinear.iteration import NEGLIGIBLE_OFFSET, Status
+from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.minimise import minimise
 from lsqlearn.nonlinear.objective import Function, Objective, Target, objective_of
 from lsqlearn.nonlinear.options import Options
@@ -37,9 +37,6 @@ from lsqlearn.nonlinear.user import CurveModel, UserDifferences, UserFunction, U
 # With fewer parameters than the first, a dense Jacobian is quick however many zeros it has. Up to
 # the second it still serves a loss, a list of scalars, and a search when a sparse fit has failed.
 FEWEST_SPARSE, MANY = 48, 100
-# With so many parameters, or a solver inside, a Jacobian by differences is dear. None is then taken
-# for digits far below the standard errors, which a solver's own tolerance would not support.
-FEWEST_DEAR = 20
 
 
 @dataclass(eq=False)
@@ -212,8 +209,7 @@ class Problem:
         differences = UserDifferences(user, *parameters.bounds)
         if first is not None:
             differences.latest = start.tobytes(), first
-        if (user.has_solver or len(start) >= FEWEST_DEAR) and "tolerance" not in self.options.given:
-            differences.enough = NEGLIGIBLE_OFFSET
+        differences.economise(self.takes_vector, "tolerance" in self.options.given)
         if not function:
             self._require_memory(user)
             function = differences

@@ -25,9 +25,9 @@ class Untraced(Callback):
 
         def weighted(values: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
             def call(theta: Floats) -> Floats:
-                rows = values(theta)[None].copy()
-                objective.weigh(rows)
-                return rows[0]
+                rows = values(theta).copy()
+                objective.weigh(rows.reshape(-1, len(objective.y)))
+                return rows
 
             return call if is_weighted else values
 
@@ -47,7 +47,9 @@ class Untraced(Callback):
         values: Fill = weighted_values if is_weighted else function.values
         jacobian: Fill = careful
         if goal:
-            forward = Forward(weighted(function.function), len(y), function.lower, function.upper)
+            ensemble = function.ensemble and weighted(function.ensemble)
+            limits = function.lower, function.upper
+            forward = Forward(weighted(function.function), len(y), *limits, ensemble)
             self.secants = Secants(weighted(function.at), forward, careful, y, goal)
             values, jacobian = self.secants.values, self.secants.jacobian
         super().__init__(n, y, values)

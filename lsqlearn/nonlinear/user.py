@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
+from lsqlearn.autodiff.ensemble import Ensemble
 from lsqlearn.autodiff.tape import trace
 from lsqlearn.core.inputs.checks import magnitudes, place
 from lsqlearn.core.types import Flags, Floats
@@ -19,6 +20,8 @@ from lsqlearn.nonlinear.parameters import Parameters
 # Two calls of a function may differ by this share, as sums on several threads do.
 REPEATABLE = 1e-6
 MOST_COLUMNS = 8
+# With so many parameters, or with a solver inside, a fit by differences ends at this offset.
+FEWEST_DEAR, ENOUGH = 20, 1e-5
 FLOAT64 = np.dtype(np.float64)
 
 
@@ -235,6 +238,15 @@ class UserDifferences(Differences):
     def __init__(self, user: UserFunction, lower: Floats, upper: Floats) -> None:
         super().__init__(user.__call__, lower, upper)
         self._user = user
+
+    def economise(self, as_vector: bool, has_tolerance: bool) -> None:
+        """Where a Jacobian is dear, take none for digits that lie far below the standard errors."""
+        user, n = self._user, len(self.lower)
+        if user.has_solver:
+            with suppress(Exception):  # as in tracing, any exception means that it cannot be done
+                self.ensemble = Ensemble(user.call, n, as_vector, math.prod(user.shape or ()))
+        if (user.has_solver or n >= FEWEST_DEAR) and not has_tolerance:
+            self.enough = ENOUGH if self.ensemble is None else ENOUGH / 10
 
     def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
         if not any(self.probes):

@@ -55,6 +55,7 @@ FUNCTIONS = {
     "mask": by_mask,
     "entries": by_entry,
     "rows": lambda p: np.array([decay(p), X * p[0]]) + np.asarray(p[1] * X),
+    "mask after a density": lambda p: peak(X, p[0], p[1]) + by_mask(p),
     "r_": lambda p: np.r_[decay(p), 0, p[1], [1, p[2]]],
     "c_": lambda p: np.c_[decay(p), X] * np.full(2, p[0]),
     "piecewise": lambda p: np.piecewise(X, [X < 1], [p[0], p[1] * p[2]]),
@@ -100,6 +101,16 @@ def test_distributions_are_scipys(name, method):
         for theta in (THETA * [-1, 1, 1], THETA * [1, 1, -1], THETA * [1, 1, 0], [0.7, 1, 1.3]):
             values, _ = evaluate(tape, np.array(theta))
             np.testing.assert_allclose(values, function(theta), rtol=1e-12, atol=1e-15)
+
+
+def test_no_tracer_is_left_in_what_a_model_keeps():
+    def model(p):
+        values = peak(X, p[0], p[1])
+        return np.convolve(values, kept.setdefault("window", np.ones(3) / 3)) * p[2]
+
+    kept = {}
+    assert_traced(model)
+    assert type(kept["window"]) is np.ndarray
 
 
 def bell(x, area, centre, width):

@@ -32,9 +32,9 @@ def peak(x, a, centre, width, c):
     return a * np.exp(-(((x - centre) / width) ** 2)) + c
 
 
-def reaction(t, amount, first, second):
+def reaction(t, amount, first, second, floor=lambda u: u):
     def rates(u, _):
-        return [-first * u[0], first * u[0] - second * u[1]]
+        return [-first * floor(u[0]), first * u[0] - second * u[1]]
 
     return integrate.odeint(rates, [amount, 0.0], t)[:, 1]
 
@@ -79,7 +79,7 @@ def test_a_solver_is_called_no_more_than_by_scipy_unless_digits_are_asked_for():
 
     def model(t, *params):
         calls.append(params)
-        return reaction(t, *params)
+        return reaction(t, *params, floor=lambda u: max(u, 0.0))  # its rates cannot be traced
 
     y, p0, counts = solved(X, 3, 1.2, 0.3) + NOISE, [2.2, 1.5, 0.4], []
     for fitter in (optimize.curve_fit, lambda *a: lsq.curve_fit(*a, tolerance=1e-9), lsq.curve_fit):
@@ -90,6 +90,49 @@ def test_a_solver_is_called_no_more_than_by_scipy_unless_digits_are_asked_for():
     exact = lsq.curve_fit(solved, X, y, p0)
     assert (np.abs(fit.params - exact.params) < 1e-3 * exact.stderr).all()
     np.testing.assert_allclose(fit.stderr, exact.stderr, rtol=1e-3)
+
+
+def kinetics(time, u, first, second):
+    source, product = u
+    return np.array([-first * source, first * source - second * product + 0.1 * np.sin(time)])
+
+
+TIGHT = {"rtol": 1e-9, "atol": 1e-11}
+SOLVED = {
+    "closure": lambda t, a, j, k: reaction(t, a, j, k) + 0.1 * k,
+    "args": lambda t, a, j, k: integrate.odeint(kinetics, (a, 0), t, (j, k), tfirst=True),
+    "stiff": lambda t, a, j, k: integrate.odeint(
+        lambda u, _: [-j * u[0], j * u[0] - 1e5 * u[1], 1e5 * u[1] - k * u[2]], [1, 0, 0], t
+    )[:, 2] * a,
+    "solve_ivp": lambda t, a, j, k: integrate.solve_ivp(
+        kinetics, (0, 8), [a, 0], t_eval=t, args=(j, k), **TIGHT
+    ).y,
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SOLVED)
+def test_the_differences_of_a_differential_equation_come_from_one_solution(name):
+    def model(t, a, j, k):
+        calls.append(a)
+        return solved(t, a, j, k)
+
+    calls, solved = [], SOLVED[name]
+    curves = solved(X, 3, 1.2, 0.3)
+    y = curves + np.random.default_rng(0).normal(0, 0.03, curves.shape)
+    fit = lsq.curve_fit(model, X, y, [2.2, 1.5, 0.4], sigma=1 + np.abs(y))
+    assert sum(isinstance(a, float) for a in calls) <= len(fit.history["cost"]) + 1
+    plain = lsq.curve_fit(Counted(SOLVED[name]), X, y, fit.params, sigma=1 + np.abs(y))
+    assert (np.abs(fit.params - plain.params) < 1e-3 * plain.stderr).all()
+    np.testing.assert_allclose(fit.stderr, plain.stderr, rtol=1e-3)
+
+
+def test_an_ensemble_that_is_not_the_model_is_dropped():
+    def model(t, a, j, k):
+        return reaction(t, a, j, k if isinstance(k, float) else 2 * k)
+
+    y = reaction(X, 3, 1.2, 0.3) + NOISE
+    fit, plain = (lsq.curve_fit(f, X, y, [2.2, 1.5, 0.4]) for f in (model, reaction))
+    np.testing.assert_allclose(fit.params, plain.params, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
