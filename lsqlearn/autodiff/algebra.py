@@ -36,7 +36,7 @@ def _is_dense(matrix: Tracer) -> bool:
     if graph.for_sparse is False:
         return True
     n = graph.nodes[0][3]
-    return n > 1 and n * max(n, *matrix.shape) <= 4 * np.count_nonzero(matrix.value)
+    return n > 1 and n * max(n, *matrix.shape) <= 4 * int(np.count_nonzero(matrix.value))
 
 
 def _combination(columns: Any, weights: Tracer) -> Tracer:

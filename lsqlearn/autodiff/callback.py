@@ -23,14 +23,15 @@ _ENTRY = ctypes.CFUNCTYPE(None)
 class Callback:
     """Give a kernel its code and its memory, and then call `raise_any_failure`.
 
-    ``values(θ, out)`` and ``jacobian(θ, out)`` are those of a function that is compared with y.
+    ``values(θ, out)`` is a function that is compared with y. Memory is laid out as a program's is,
+    with the values and then the Jacobian in place of its constants.
     """
 
     def __init__(self, n: int, y: Floats, values: Fill) -> None:
         m = len(y)
         self.memory = memory = np.empty(n + 2 + (n + 1) * m)
         memory[0] = np.nan
-        self._n, self._y, self._failures = n, y, []
+        self._n, self._y, self._failures = n, y, list[BaseException]()
         self._entries: list[Any] = []
         self.value_code = self._code(values, n + 2, memory[n + 2 : n + 2 + m], y)
 
@@ -53,7 +54,7 @@ class Callback:
         next(server)
         self._entries.append(entry := _ENTRY(server.__next__))
         code = _blank_code(first, out.size).copy()
-        code[1, op.ADDRESS] = ctypes.c_void_p.from_buffer(entry).value
+        code[1, op.ADDRESS] = ctypes.c_void_p.from_buffer(entry).value or 0
         return code
 
 

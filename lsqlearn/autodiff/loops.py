@@ -50,7 +50,7 @@ def evaluate(operation: int, a: Floats, b: Floats) -> Floats:
     if operation == op.CHAIN:
         return np.where((a == 0) | (b == 0), 0.0, a * b)
     if operation in (op.LESS, op.EQUAL):
-        return 1.0 * (a < b if operation == op.LESS else a == b)
+        return np.where(a < b if operation == op.LESS else a == b, 1.0, 0.0)
     loop = LOOPS[operation]
     if loop.types[0] == "D":
         z = loop.ufunc(a + 1j * b, *loop.constants)

@@ -120,7 +120,7 @@ RULES.update(wofz=lambda z: wofz(z.a, z.b), erfcx=lambda z: wofz(-z.b, z.a))
 
 # Gamma functions
 
-zeta = of_order("_zeta", lambda s, x, y: -s * zeta(s + 1.0, x))
+zeta: Function = of_order("_zeta", lambda s, x, y: -s * zeta(s + 1.0, x))
 psi = of_one("psi", lambda x, y: zeta(2.0, x))
 gammaln = of_one("gammaln", lambda x, y: psi(x))
 of_one("loggamma", lambda x, y: psi(x))
@@ -175,24 +175,24 @@ def _over(v: Any, x: Any, y: Any) -> Any:
 
 
 j0 = of_one("j0", lambda x, y: -j1(x))
-j1 = of_one("j1", lambda x, y: j0(x) - _over(1.0, x, y))
+j1: Function = of_one("j1", lambda x, y: j0(x) - _over(1.0, x, y))
 y0 = of_one("y0", lambda x, y: -y1(x))
-y1 = of_one("y1", lambda x, y: y0(x) - y / x)
+y1: Function = of_one("y1", lambda x, y: y0(x) - y / x)
 i0 = of_one("i0", lambda x, y: i1(x))
-i1 = of_one("i1", lambda x, y: i0(x) - _over(1.0, x, y))
+i1: Function = of_one("i1", lambda x, y: i0(x) - _over(1.0, x, y))
 k0 = of_one("k0", lambda x, y: -k1(x))
-k1 = of_one("k1", lambda x, y: -k0(x) - y / x)
+k1: Function = of_one("k1", lambda x, y: -k0(x) - y / x)
 i0e = of_one("i0e", lambda x, y: i1e(x) - np.sign(x) * y)
-i1e = of_one("i1e", lambda x, y: i0e(x) - np.sign(x) * y - _over(1.0, x, y))
+i1e: Function = of_one("i1e", lambda x, y: i0e(x) - np.sign(x) * y - _over(1.0, x, y))
 k0e = of_one("k0e", lambda x, y: y - k1e(x))
-k1e = of_one("k1e", lambda x, y: y - k0e(x) - y / x)
-jv = of_order("jv", lambda v, x, y: _over(v, x, y) - jv(v + 1.0, x))
-yv = of_order("yv", lambda v, x, y: v * y / x - yv(v + 1.0, x))
-iv = of_order("iv", lambda v, x, y: _over(v, x, y) + iv(v + 1.0, x))
-kv = of_order("kv", lambda v, x, y: -v * y / x - kv(v - 1.0, x))
-ive = of_order("ive", lambda v, x, y: _over(v, x, y) + ive(v + 1.0, x) - np.sign(x) * y)
-kve = of_order("kve", lambda v, x, y: y - v * y / x - kve(v - 1.0, x))
-airy = of_one(
+k1e: Function = of_one("k1e", lambda x, y: y - k0e(x) - y / x)
+jv: Function = of_order("jv", lambda v, x, y: _over(v, x, y) - jv(v + 1.0, x))
+yv: Function = of_order("yv", lambda v, x, y: v * y / x - yv(v + 1.0, x))
+iv: Function = of_order("iv", lambda v, x, y: _over(v, x, y) + iv(v + 1.0, x))
+kv: Function = of_order("kv", lambda v, x, y: -v * y / x - kv(v - 1.0, x))
+ive: Function = of_order("ive", lambda v, x, y: _over(v, x, y) + ive(v + 1.0, x) - np.sign(x) * y)
+kve: Function = of_order("kve", lambda v, x, y: y - v * y / x - kve(v - 1.0, x))
+airy: Function = of_one(
     "airy",
     lambda x, y: airy(x)[1],
     lambda x, y: x * airy(x)[0],
@@ -208,7 +208,7 @@ of_one("sici", lambda x, y: np.sinc(x / math.pi), lambda x, y: np.cos(x) / x)
 of_one(
     "fresnel", lambda x, y: np.sin(math.pi / 2 * x * x), lambda x, y: np.cos(math.pi / 2 * x * x)
 )
-expit = of_one("expit", lambda x, y: y * expit(-x))
+expit: Function = of_one("expit", lambda x, y: y * expit(-x))
 of_one("log_expit", lambda x, y: expit(-x))
 of_one("logit", lambda x, y: 1 / (x * (1 - x)))
 of_one("wrightomega", lambda x, y: y / (1 + y))

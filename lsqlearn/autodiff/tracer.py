@@ -81,7 +81,8 @@ class Graph:
             return self.constant(float(value), ())
         if type(value) in (list, tuple) and any(type(item) is Tracer for item in value):
             parts: Any = [self.lift(item) for item in value]
-            return np.stack(parts) if any(part.shape for part in parts) else join(parts)
+            stack: Any = np.stack if any(part.shape for part in parts) else join
+            return stack(parts)
         array = np.asanyarray(value)
         if array.dtype.kind in "fiub" and type(array) is np.ndarray:
             # A copy, since the function may go on to overwrite its own array.

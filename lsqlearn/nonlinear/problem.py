@@ -202,7 +202,7 @@ class Problem:
         first = user.at_start(start, self.options.retry) if is_given else None
         usable = first is not None and all_finite(first)
         sparse, m = self.sparse(), len(self.data.y)
-        if sparse and usable:
+        if sparse and usable and first is not None:
             user.require_repeatable(start, first)
         function = sparse and sparse.sparse_numbers(user, self.jac, m, parameters, self.options)
         is_claimed = bool(function or self.jac)

@@ -104,15 +104,15 @@ class Separable:
     def polish(self, thetas: Floats, steps: int) -> Ranking:
         """Project the candidates, and give each so many steps."""
         thetas, scores = thetas.copy(), np.full((len(thetas), 2), np.inf)
-        shared, n = (np.flatnonzero(self.linear), self.bounds, steps), thetas.shape[1]
+        linear, n = np.flatnonzero(self.linear), thetas.shape[1]
         seconds = self._seconds_per_step * (steps + 0.5)
         block = max(int(0.2 / seconds), 1) if self.tape else 1  # so that Ctrl-C is heard
         before, both = self.spent, (self.objective.traced(), self._basis.traced())
         called_back = []
         if both[0] is None:
-            slopes = self.tape or Slopes(self._box, len(self.objective.y), self.bounds)
+            slopes: Any = self.tape or Slopes(self._box, len(self.objective.y), self.bounds)
             objective = self.objective._replace(function=slopes, progress=None)
-            called_back = [Untraced(objective, n), Untraced(self._basis, n, 0.0, len(shared[0]))]
+            called_back = [Untraced(objective, n), Untraced(self._basis, n, 0.0, len(linear))]
             both = called_back[0].traced, called_back[1].traced
         for first in range(0, len(thetas), block):
             if self.spent > before + LARGEST_SHARE:
@@ -120,7 +120,7 @@ class Separable:
             if self.tape is None and steps:
                 slopes.forget()
             part = thetas[first : first + block], scores[first : first + block]
-            polish(*both, *shared, *part)
+            polish(*both, linear, self.bounds, steps, *part)
             for each in called_back:
                 each.raise_any_failure()
             self._seconds += seconds * len(part[1])
