@@ -160,6 +160,14 @@ def weighted_length(w: Floats, r: Floats) -> float:
 
 
 @kernel
+def empty_block(rows: int, columns: int) -> Floats:
+    """``np.empty``, but starting on a line of the cache, so that no vector straddles two."""
+    store = np.empty(rows * columns + 8)
+    skip = 7 - (np.int64(store.ctypes.data) // 8 - 1) % 8
+    return store[skip : skip + rows * columns].reshape((rows, columns))
+
+
+@kernel
 def load_block(
     X: Floats, y: Floats, w: Floats, centre: Floats, spread: Floats, first: int, block: Floats
 ) -> None:

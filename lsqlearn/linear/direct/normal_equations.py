@@ -11,7 +11,7 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import dot
-from lsqlearn.linalg.design import Design, load_block
+from lsqlearn.linalg.design import Design, empty_block, load_block
 from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import NARROW, row_ranges
 from lsqlearn.linalg.rank import Factorisation, from_triangle
@@ -36,7 +36,7 @@ def form_normal_equations(
     """
     m = len(X)
     for first in range(0, m, BLOCK):
-        columns = np.empty((len(products), min(BLOCK, m - first)))
+        columns = empty_block(len(products), min(BLOCK, m - first))
         load_block(X, y, w, centre, spread, first, columns)
         add_inner_products(products, columns)
 

@@ -18,14 +18,14 @@ from numba.extending import intrinsic
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import add_multiple, dot, norm, transpose_into
-from lsqlearn.linalg.design import Design
+from lsqlearn.linalg.design import Design, empty_block
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import MOST_SPREAD, power_of_two
 
 MOST_CORRECTIONS = 12
 
 # The entries of X that are worked on together, with two sums for each, and the fewest rows.
-BLOCK_ENTRIES, FEWEST_LANES = 2048, 32
+BLOCK_ENTRIES, FEWEST_LANES = 3072, 32
 
 # A parameter that has shrunk to this share of what it was may be on its way to zero.
 VANISHING = 1e-6
@@ -160,7 +160,8 @@ def precise_pass(
     """
     width = X.shape[1]
     lanes = min(len(X), FEWEST_LANES * max(BLOCK_ENTRIES // FEWEST_LANES // (width + 4), 1))
-    work = np.zeros((3 * width + 5, lanes))
+    work = empty_block(3 * width + 5, lanes)
+    work.fill(0.0)
     columns, sums, sums_low = work[: width + 1], work[width + 1 :], work[2 * width + 2 :]
     pull, pull_low = work[-1], work[-2]
     columns[width].fill(1.0)
