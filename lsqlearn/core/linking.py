@@ -7,6 +7,8 @@ the kernel that Python calls, when its bodies have been linked together.
 """
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -17,6 +19,12 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.environment import Environment
 from numba.core.registry import CPUDispatcher
+
+# A vectorised copy of these at each of their many calls takes long to compile, and runs no faster.
+_CALLED_EVERYWHERE = tuple(
+    f"_ZN8lsqlearn4core7vectors{len(name)}{name}"
+    for name in ("norm", "copy_into", "transpose_into")
+)
 
 
 class _Unoptimised(JITCodeLibrary):
@@ -60,7 +68,8 @@ class _Program(_Unoptimised):
             is_python = function.name.startswith("_ZN") and not function.is_declaration
             if is_python and function.name != self.entry:
                 function.linkage = Linkage.internal
-
+            if is_python and function.name.startswith(_CALLED_EVERYWHERE):
+                function.add_function_attribute("noinline")
         super()._optimize_final_module()
 
 
@@ -88,6 +97,18 @@ class Body(CPUDispatcher):
         return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The garbage collector would keep searching the compiler's millions of live objects."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Kernel(CPUDispatcher):
     """A function that Python can call too. Compiled code that calls it takes its body."""
 
@@ -103,14 +124,9 @@ class Kernel(CPUDispatcher):
     def _numba_type_(self) -> Any:
         return self._body._numba_type_
 
+    @_without_collecting()
     def _link(self, arguments: Any, _: Any) -> Any:
-        was_collecting = gc.isenabled()
-        gc.disable()  # it would keep searching the compiler's millions of live objects
-        try:
-            self._body.compile(tuple(arguments))
-        finally:
-            if was_collecting:
-                gc.enable()
+        self._body.compile(tuple(arguments))
         body = self._body.overloads[tuple(arguments)]
         context, described = body.target_context, copy(body.fndesc)
         # The wrapper keeps Python objects in an environment, which the cache knows by name. The

@@ -188,8 +188,10 @@ def _taking(model: Callable[..., Any], chosen: list[inspect.Parameter]) -> Calla
 
 def _first_parameters(model: Callable[..., Any], n: int) -> tuple[tuple[str, ...], Any]:
     """The n parameters that a p0 of that length starts. Others keep their defaults."""
-    if type(model) is FunctionType and not model.__dict__ and model.__code__.co_argcount == n + 1:
-        return model.__code__.co_varnames[1 : n + 1], model  # inspect takes longer than a whole fit
+    if type(model) is FunctionType and not model.__dict__:  # inspect takes as long as a whole fit
+        count, names = model.__code__.co_argcount, model.__code__.co_varnames
+        if count == n + 1 or (0 < count <= n and model.__code__.co_flags & inspect.CO_VARARGS):
+            return names[1:count] + numbered(n)[count - 1 :], model
     named, takes_any = _signature(model)
     named = [a for a in named if a.kind is not a.KEYWORD_ONLY or a.default is a.empty]
     required = [a for a in named if a.default is a.empty]

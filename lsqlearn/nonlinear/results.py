@@ -143,7 +143,7 @@ def status_reason(status: Status, iterations: int, theta: Floats, parameters: Pa
     reason, bounds = REASONS[status], parameters.bounds
     if "{" in reason:
         reason = reason.format(iterations=iterations)
-    if bounds is unbounded(len(theta)):
+    if parameters.limits is unbounded(len(theta)):
         return reason
     if len(theta) > MOST_NAMED:
         is_bound = bool(on_bound(theta, bounds).any())
