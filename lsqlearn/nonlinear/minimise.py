@@ -64,7 +64,7 @@ def local_minimum(
 
     phases = turned = roles_in(objective, len(start)).phases
     if (turning := getattr(objective.function, "turning", None)) is not None:
-        turned = phases & (turning * np.abs(run.theta - meant) > 0.5)  # radians, were it a phase
+        turned = phases & (turning * np.abs(run.theta - meant) > 2)  # radians, were it a phase
     if (options.retry or origin) and may_have_strayed(run.theta, meant, turned):
         theta, traced = run.theta.copy(), objective.traced()
         turn_back = restore if traced else restore.py_func  # type: ignore[attr-defined]

@@ -54,12 +54,14 @@ def doubt_about(objective: Objective, end: Verdict, start: Floats, bounds: Float
         return "a parameter had no effect"
     if run.status == Status.FLAT and run.offset**2 * objective.rows > 1:
         return "the fit stalled"
-    stopped = np.flatnonzero(roles.phases & on_bound(run.theta, bounds)).tolist()
+    stopped = (roles.phases & on_bound(run.theta, bounds)).nonzero()[0].tolist()
     if any(spans(bounds, j, turn) for j in stopped for turn in TURNS[:2]):
         return "a phase was stopped by its bound"
+    if well:
+        return ""
     r, dof = objective.residuals(run.theta), objective.rows - len(start)
     sizes = run.first_size, objective.spread
-    if well or explains_the_data(r, *sizes, dof, row_orders(objective.inputs())):
+    if explains_the_data(r, *sizes, dof, row_orders(objective.inputs())):
         return ""
     feature = Feature(objective, end, start, bounds)
     return (

@@ -7,6 +7,7 @@ nothing is inferred from the Jacobian that can be tested on the function itself.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,8 +146,13 @@ def roles_in(objective: Objective, n: int) -> Roles:
     """What a tape shows. Of any other function, a parameter may be a phase or an edge."""
     if type(objective.function) is Tape:
         return objective.function.program.roles
-    edges = getattr(objective.function, "edges", np.ones(n, bool))
-    return Roles(np.zeros(n, bool), np.full(n, n <= MOST_EDGES), edges)
+    roles, edges = _any_roles(n), getattr(objective.function, "edges", None)
+    return roles if edges is None else roles._replace(edges=edges)
+
+
+@lru_cache
+def _any_roles(n: int) -> Roles:
+    return Roles(np.zeros(n, bool), np.full(n, n <= MOST_EDGES), np.ones(n, bool))
 
 
 def judge(
