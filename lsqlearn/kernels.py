@@ -21,7 +21,7 @@ from lsqlearn.linear.direct.active_set import active_set
 from lsqlearn.linear.direct.normal_equations import form_normal_equations, solve_normal_equations
 from lsqlearn.linear.direct.qr import reflect_to_triangle
 from lsqlearn.linear.lasso.coordinate_descent import soft_threshold, sweep
-from lsqlearn.nonlinear.curves.counts import deviance_residuals
+from lsqlearn.nonlinear.curves.counts import deviance_residual
 from lsqlearn.nonlinear.curves.distances import approach
 from lsqlearn.nonlinear.iteration import iterate, stopping_test
 from lsqlearn.nonlinear.linearisation import damped_solve

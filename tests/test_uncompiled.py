@@ -65,6 +65,10 @@ CALLS = {
         for method in ("lm", "dogleg", "gauss-newton", "newton", "gradient-descent")
     },
     "curve_fit bounded": lambda: curve(bounds=(0, [2.5, 9])),
+    "curve_fit sigma_x": lambda: curve(sigma=0.01, sigma_x=0.02),
+    "curve_fit counts": lambda: lsq.curve_fit(
+        decay, T, np.rint(9 * CURVE), [9, 1], noise="poisson"
+    ),
     "curve_fit robust": lambda: curve(loss="cauchy"),
     "curve_fit untraced": lambda: curve(lambda t, a, k: decay(t, float(a), float(k))),
     "curve_fit out of its domain": lambda: curve(lambda t, a, k: a - np.log(k * t), (1, 90)),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.autodiff.tracer import FUNCTIONS, NotReal, Untraceable, require_plain_call
+from lsqlearn.autodiff.tracer import FUNCTIONS, NotReal, Tracer, Untraceable, require_plain_call
 
 
 class Pair(np.lib.mixins.NDArrayOperatorsMixin):
@@ -35,7 +35,8 @@ class Pair(np.lib.mixins.NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(np.shape(self.a), np.shape(self.b))
+        a, b = _shape(self.a), _shape(self.b)
+        return a if a == b else np.broadcast_shapes(a, b)
 
     @property
     def real(self) -> Any:
@@ -51,7 +52,11 @@ class Pair(np.lib.mixins.NDArrayOperatorsMixin):
     conj = conjugate
 
     def _whole(self, part: Any) -> Any:
-        return part if np.shape(part) == self.shape else np.broadcast_to(part, self.shape)
+        return part if _shape(part) == self.shape else np.broadcast_to(part, self.shape)
+
+
+def _shape(part: Any) -> tuple[int, ...]:
+    return getattr(part, "shape", ())
 
 
 def _applied(function: Any, operands: Any, **options: Any) -> Any:
@@ -63,8 +68,12 @@ def _applied(function: Any, operands: Any, **options: Any) -> Any:
 def _paired(value: Any) -> Pair:
     if type(value) is Pair:
         return value
+    if type(value) in (Tracer, float, int):
+        return Pair(value, 0.0)
     value = value if hasattr(value, "imag") else np.asarray(value)
-    return Pair(value.real, value.imag) if np.iscomplexobj(value) else Pair(value, 0.0)
+    if not np.iscomplexobj(value):
+        return Pair(value, 0.0)
+    return Pair(value.real if np.count_nonzero(value.real) else 0.0, value.imag)  # as for iω
 
 
 def _is_zero(part: Any) -> bool:
@@ -80,7 +89,8 @@ def _minus(a: Any, b: Any) -> Any:
 
 
 def _times(a: Any, b: Any) -> Any:
-    return 0.0 if _is_zero(a) or _is_zero(b) else a * b
+    """An array that multiplies a tracer from the left goes the long way, through NumPy."""
+    return 0.0 if _is_zero(a) or _is_zero(b) else b * a if type(b) is Tracer else a * b
 
 
 def _multiply(z: Pair, w: Pair) -> Pair:

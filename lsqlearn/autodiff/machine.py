@@ -14,6 +14,8 @@ from lsqlearn.core.types import Floats, Ints
 
 # Leaves of a graph, the joining of two vectors, and one of the several results of an operation.
 PARAMETER, CONSTANT, JOIN, PART = range(-4, 0)
+# While a is not zero, go back to the row whose number is the DATA.
+REPEAT = -5
 # Moving numbers about. EMIT copies to the caller's array, and SPREAD repeats a scalar. SEARCH
 # finds, for each entry of a, the interval of b that it lies in. COMBINE is a matrix times a vector.
 EMIT, COPY, SPREAD, GATHER, SCATTER, SEARCH, CONVOLVE, COMBINE = range(8)
@@ -37,8 +39,9 @@ def run(code: Ints, memory: Floats, output: Floats) -> None:
     """The first row gives the longest size, and a block of entries that will stay in the cache."""
     done, block = 0, code[0, OFFSET]
     while done < code[0, SIZE]:
-        for k in range(1, len(code)):
-            row = code[k]
+        k = 1
+        while k < len(code):
+            row, k = code[k], k + 1
             operation, size = row[OPERATION], row[SIZE] - done
             if size <= 0:
                 continue
@@ -52,6 +55,8 @@ def run(code: Ints, memory: Floats, output: Floats) -> None:
                 fifth = onwards(memory, row[OFFSET + 4] + done * row[PACE + 4])
                 steps = row[STEP], row[STEP + 1], row[STEP + 2], row[STEP + 3], row[STEP + 4]
                 call_loop(row[ADDRESS], row[DATA], size, (a, b, out, fourth, fifth), steps)
+            elif operation == REPEAT:
+                k = row[DATA] if a[0] != 0.0 else k
             elif operation <= COPY:
                 for i in range(size):
                     out[i] = a[i]

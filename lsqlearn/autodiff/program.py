@@ -40,6 +40,11 @@ class Program(Record):
     nanoseconds: float
     roles: Roles
 
+    @property
+    def is_by_row(self) -> bool:
+        """Whether each row is computed from its own data alone."""
+        return self.value_code[0, op.OFFSET] == BLOCK
+
     def __reduce__(self) -> Any:
         raise TypeError("A program holds addresses, which mean nothing to another process.")
 
@@ -61,13 +66,15 @@ def assemble(
     if along is not None:
         value = graph.derivative(value, along)
     columns = [graph.derivative(value, j).index for j in (range(n) if wanted is None else wanted)]
-    return write_program(graph, value.index, columns, n, read_roles(nodes, output, n))
+    return write_program(graph, [value.index], columns, n, read_roles(nodes, output, n))
 
 
-def write_program(graph: Calculus, value: int, columns: list[int], n: int, roles: Roles) -> Program:
-    """Code for the node ``value``, and then code that emits the ``columns``, end to end."""
+def write_program(
+    graph: Calculus, values: list[int], columns: list[int], n: int, roles: Roles
+) -> Program:
+    """Code that emits the nodes ``values``, end to end, and then code for the ``columns``."""
     zero, nodes = graph.lift(0.0).index, graph.with_parts()
-    for_value = _needed(nodes, [value], set())
+    for_value = _needed(nodes, values, set())
     # Spreading a scalar again is as quick as keeping the vector, and takes no memory.
     known = {index for index in for_value if nodes[index][0] != op.SPREAD}
     for_jacobian = _needed(nodes, columns, known)
@@ -78,7 +85,7 @@ def write_program(graph: Calculus, value: int, columns: list[int], n: int, roles
         writer.reserve(index)
     places = tuple(writer.reserve(index) for index in constants[: graph.traced_constants])
     reread = {*columns, *(operand for index in for_jacobian for operand in nodes[index][1:3])}
-    value_code = writer.write(for_value, [value], keep=reread & known)
+    value_code = writer.write(for_value, values, keep=reread & known)
     jacobian_code = writer.write(for_jacobian, columns, keep=set())
 
     nanoseconds = sum(map(_nanoseconds, np.vstack([value_code[1:], jacobian_code[1:]]).tolist()))

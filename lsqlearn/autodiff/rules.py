@@ -122,9 +122,12 @@ class Calculus(Graph):
             return value
         return self.record(op.SPREAD, value.index, value.index, (size,))
 
-    def derivative(self, output: Tracer, j: int) -> Tracer:
-        """∂output/∂θⱼ, in one pass from the leaves up. What does not depend on θⱼ costs nothing."""
-        d: dict[int, Tracer] = {}
+    def derivative(self, output: Tracer, j: int | Tracer) -> Tracer:
+        """∂output/∂θⱼ, in one pass from the leaves up. What does not depend on θⱼ costs nothing.
+
+        In place of j there may be a constant, whose entries all move together.
+        """
+        d, j = ({j.index: self.lift(1.0)}, -1) if isinstance(j, Tracer) else ({}, j)
         for index, (operation, a, b, size) in enumerate(self.nodes[: output.index + 1]):
             if operation == op.PARAMETER:
                 if a <= j < a + size:

@@ -119,7 +119,7 @@ def plan(nodes: tuple[Node, ...], output: int, n: int, with_zeros: frozenset[int
             needed.update(terms[index])
     emitted = sorted({one, *(partial for each in terms.values() for partial in each.values())})
     ends = np.cumsum([0] + [graph.nodes[k][3] for k in emitted]).tolist()
-    program = write_program(graph, value, emitted, n, Roles(*np.zeros((3, 0), bool)))
+    program = write_program(graph, [value], emitted, n, Roles(*np.zeros((3, 0), bool)))
     places = dict(zip([*emitted, -1], ends, strict=True))
     terms = dict(reversed(terms.items()))
     return Plan(program, graph.nodes, value, terms, places, graph.fixed, one)

@@ -70,11 +70,11 @@ def _degree(nodes: Sequence[Node], bits: list[int], chosen: int, output: int) ->
 
 
 def _added_scalars(nodes: Sequence[Node], bits: list[int], index: int) -> int:
-    """The parameters of the terms of a sum that are the same for every row."""
+    """The parameters of the terms of a sum that are the same for every row, or for a set."""
     found, waiting, seen = 0, [index], {index}
     while waiting:
         operation, a, b, size = nodes[index := waiting.pop()]
-        if size == 1:
+        if size == 1 or (operation == op.GATHER and nodes[a][0] == op.PARAMETER):
             found |= bits[index]
         elif operation in (op.ADD, op.SUBTRACT, op.NEGATIVE) or (
             operation in PRODUCTS and any(nodes[k][3] == 1 and not bits[k] for k in (a, b))

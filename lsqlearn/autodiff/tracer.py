@@ -90,7 +90,7 @@ class Graph:
         if array.dtype == object and all(isinstance(v, Tracer | float | int) for v in array.flat):
             return join([self.lift(item) for item in array.flat]).reshape(array.shape)
         kind = NotReal if array.dtype.kind == "c" else Untraceable
-        raise kind(f"an operand of type {type(value).__name__}, {array.dtype}")
+        raise kind(f"an operand of type {type(value).__name__}, {array.dtype.type.__name__}")
 
 
 def require_plain_call(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> None:
@@ -157,6 +157,8 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             raise Untraceable(ufunc.__name__)
         if len(inputs) == 1:
             return rule(self)
+        if type(inputs[0]) is np.ndarray and inputs[0].dtype.kind == "c":
+            return FUNCTIONS[complex](ufunc, inputs)
         try:
             return rule(*map(self.graph.lift, inputs))
         except NotReal:
@@ -184,6 +186,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         raise Untraceable("a branch on a parameter")
+
+    def __copy__(self) -> "Tracer":
+        return Tracer(self.graph, self.index, self.shape)
 
     def __len__(self) -> int:
         if not self.shape:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from lsqlearn.autodiff.tape import Tape, tape_jacobian, tape_values
+from lsqlearn.autodiff.tape import tape_jacobian, tape_values
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.noise import Whitening
 from lsqlearn.core.progress import Progress
@@ -22,7 +22,10 @@ UNWEIGHTED = np.empty(0)
 
 
 class Function(Protocol):
-    """A vector function of θ. Jacobians are stored transposed, (n, m)."""
+    """A vector function of θ. Jacobians are stored transposed, (n, m).
+
+    One that the machine can run, as a tape is, also has a ``program`` and its ``memory``.
+    """
 
     derivatives: str
 
@@ -84,8 +87,8 @@ class Objective(Record):
 
     def traced(self) -> Traced | None:
         """The form that kernels take, if there is one."""
-        tape = self.function
-        if type(tape) is not Tape or self.whiten is not None:
+        tape: Any = self.function
+        if getattr(tape, "program", None) is None or self.whiten is not None:
             return None
         values, jacobian = tape.program.value_code, tape.program.jacobian_code
         return Traced(values, jacobian, tape.memory, self.y, self.y_size, self.root_weights)

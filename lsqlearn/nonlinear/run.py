@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
-from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.borrowing import borrow
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.record import Record
@@ -147,7 +146,8 @@ def _called_back(untraced: Untraced, settings: Settings, start: Floats, bounds: 
 
 def seconds_per_iteration(function: Function, m: int, n: int) -> float:
     """A generous estimate of the compiled work, from the problem's size alone."""
-    evaluation = 1.5 * function.program.nanoseconds if type(function) is Tape else 0.0
+    program = getattr(function, "program", None)
+    evaluation = 0.0 if program is None else 1.5 * program.nanoseconds
     return 1e-9 * (3000 + evaluation + (0.4 * m + 3 * n) * (n + 1) ** 2)
 
 

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.autodiff.structure import Roles
-from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
@@ -144,8 +143,8 @@ def row_orders(inputs: Floats) -> Ints:
 
 def roles_in(objective: Objective, n: int) -> Roles:
     """What a tape shows. Of any other function, a parameter may be a phase or an edge."""
-    if type(objective.function) is Tape:
-        return objective.function.program.roles
+    if (program := getattr(objective.function, "program", None)) is not None:
+        return program.roles
     roles, edges = _any_roles(n), getattr(objective.function, "edges", None)
     return roles if edges is None else roles._replace(edges=edges)
 

@@ -7,9 +7,13 @@ import numpy as np
 
 from lsqlearn.core.inputs.containers import is_pandas, is_xarray
 
+_UNLABELLED = {np.ndarray, float, int, type(None)}
+
 
 def same_index(**arguments: Any) -> None:
     """Refuse pandas and xarray objects, also inside tuples and dictionaries, that disagree."""
+    if _UNLABELLED.issuperset(map(type, arguments.values())):
+        return
     labelled = [found for pair in arguments.items() for found in _labelled(*pair)]
     if len(labelled) < 2:
         return

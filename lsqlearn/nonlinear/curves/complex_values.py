@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.complex_pairs import Pair
-from lsqlearn.autodiff.tracer import Tracer
+from lsqlearn.autodiff.tracer import Tracer, join
 from lsqlearn.core.inputs.alignment import same_index
 from lsqlearn.core.inputs.checks import Numbers, choice, either, flat, read
 from lsqlearn.core.inputs.containers import opened
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import all_finite
 from lsqlearn.nonlinear.curve_data import CurveData, weighed_data
 from lsqlearn.nonlinear.inputs import fresh, read_inputs
 from lsqlearn.nonlinear.user import CurveModel
@@ -31,7 +32,7 @@ def complex_data(x: Any, y: Any, sigma: Any, model: Any, start: Floats) -> Curve
     """A real sigma is that of both parts. A complex one has each part's own."""
     same_index(x=x, y=y, sigma=sigma)
     parts, mask, unit = _halves(y, "y")
-    for part in parts:
+    for part in () if all_finite(parts.ravel()) else parts:
         Numbers(part, mask).visible("y")
     m = parts.shape[1]
     inputs, hidden = read_inputs(x, (m,), lambda x: model(x, *start))
@@ -46,6 +47,8 @@ def complex_data(x: Any, y: Any, sigma: Any, model: Any, start: Floats) -> Curve
 
 
 def _halves(values: Any, name: str) -> Numbers:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype == complex and len(values):
+        return Numbers(np.array([values.real, values.imag]), None, None)
     data, mask, unit = opened(values)
     data = np.asarray(data)
     parts = [flat(np.atleast_1d(read(part, name).values), name) for part in (data.real, data.imag)]
@@ -57,11 +60,14 @@ class ComplexModel(CurveModel):
     """Its values are the two parts end to end, but it predicts complex numbers."""
 
     def at(self, x: Any, params: Any) -> Any:
-        return np.concatenate([np.ravel(part) for part in _both_parts(self.function, x, params)])
+        real, imaginary = parts = _both_parts(self.function, x, params)
+        if type(real) is type(imaginary) is Tracer:
+            return join(parts)
+        return np.concatenate([np.ravel(real), np.ravel(imaginary)])
 
     @property
     def data_sets(self) -> Any:
-        return np.repeat(np.array(PARTS, object), self.shape[0] // 2)
+        return np.array(PARTS, object).repeat(self.shape[0] // 2)
 
     def predict(self, x: Any, params: Floats) -> Any:
         real, imaginary = (self.of_set(part).predict(x, params) for part in PARTS)

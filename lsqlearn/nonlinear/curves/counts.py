@@ -4,24 +4,39 @@ A count y with mean μ adds 2(μ − y − y log(μ/y)) to the deviance. Its sig
 residual like any other, so the one iteration minimises the deviance, and the one verdict judges it.
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numba import carray
 
+from lsqlearn.autodiff.forward import Forward
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import place
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.nonlinear.covariance import covariance_root
+from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.nonlinear.covariance import covariance_root, independence
+from lsqlearn.nonlinear.curves.misfits import FACTOR, RESIDUAL, VALUE, Misfits
 from lsqlearn.nonlinear.curves.noise import NoiseProblem
-from lsqlearn.nonlinear.curves.starts import Start
-from lsqlearn.nonlinear.linearisation import rank_tolerance
-from lsqlearn.nonlinear.objective import Target
+from lsqlearn.nonlinear.curves.starts import TIE, Descent
+from lsqlearn.nonlinear.linearisation import compress, rank_tolerance
+from lsqlearn.nonlinear.objective import Objective, Target, objective_of, weigh
+from lsqlearn.nonlinear.problem import Problem
+from lsqlearn.nonlinear.results import Answer, least_squares_answer
+from lsqlearn.nonlinear.user import UserFunction
+from lsqlearn.nonlinear.verdict import SIGNIFICANT, WELL_EXPLAINED
 
+# The last digits come slowly where bins are empty. This offset leaves a millionth of a standard
+# error, in a million bins.
+TOLERANCE = 1e-9
+# A fit that leaves only Poisson noise is sound if that is under this share of the variance.
+MOSTLY = 1 / 3
 # An empty bin's residual, √(2μ), is infinitely steep at zero. So this much is added to y and μ.
 TRACE = 1e-10
 # A start may expect no counts where there are some. Larger additions forgive that, at first.
@@ -32,127 +47,179 @@ FROM_LEAST_SQUARES = "It began at a fit by plain least squares."
 AT_ZERO = "The expected count reaches zero, where profiles are better than standard errors."
 
 
-def deviance_residuals(mean: Any, y: Floats) -> Any:
-    """±√(2(μ − y − y log(μ/y))) for y > 0, written so that nothing cancels where μ is near y."""
+@kernel(allocates=False)
+def deviance_residual(mean: float, y: float) -> tuple[float, float]:
+    """r = ±√(2(μ − y − y log(μ/y))) for y > 0, and its slope in μ, which is (1 − y/μ)/r."""
     ratio = mean / y
     u = ratio - 1
-    series = np.polyval([2 / 6, -2 / 5, 2 / 4, -2 / 3, 1.0], u)
-    return np.sqrt(y) * u * np.sqrt(np.where(abs(u) < 1e-3, series, 2 * (u - np.log(ratio)) / u**2))
+    if abs(u) < 1e-5:
+        return math.sqrt(y) * u * (1 - u / 3), (1 - 2 * u / 3) / math.sqrt(y)
+    r = math.copysign(math.sqrt(2 * y * (u - math.log(ratio))), u)
+    return r, u / (ratio * r)
+
+
+def _step(operands: Any, size: Any, shape: Any, data: Any) -> None:
+    """The dial is the cushion, if any. Below μ = 0 the residual goes straight on, to push it up."""
+    rows, state = carray(operands[0], (3, shape[1])), carray(operands[2], (2, shape[1]))
+    cushion = operands[3][0]
+    for i in range(size[0]):
+        mean, y, level = rows[VALUE, i], state[0, i], state[1, i]
+        added, below = cushion if cushion > 0 or y > 0 else TRACE, min(mean, 0.0)
+        r, rows[FACTOR, i] = deviance_residual(mean - below + added, y + added)
+        rows[RESIDUAL, i] = level + r + rows[FACTOR, i] * below
+
+
+class Deviances(Misfits):
+    """The residuals on top of a ``level`` of 2√y, whose unit noise gives the verdict its scale."""
+
+    def __init__(self, model: Any, n: int, y: Floats) -> None:
+        super().__init__(model, n, _step, (0, 0, 2, len(y)))
+        self.state[0] = y
+        self.level = np.sqrt(4 * y, out=self.state[1])
+
+    def cushion(self, size: float, theta: Floats) -> None:
+        """From now on, fit y + size by μ + size."""
+        self.dial[0] = size
+        self.refresh(theta)
+
+    def information(self, theta: Floats, weights: Floats, is_smooth: bool) -> tuple[Any, bool]:
+        """(JᵀWJ)⁻¹ for the Jacobian of the means, and whether zero has stopped one of those."""
+        n, m, model, error = len(theta), len(weights), self.model, 0.0
+        J, R, lengths, root = np.empty((n, m)), np.empty((n, n + 1)), np.empty(n), np.empty((n, n))
+        root_weights, null = np.sqrt(weights, out=self.rows[FACTOR]), None
+        if self.program:
+            self.jacobian(theta, J)
+        else:
+            forward, error = Forward(model.function, m, model.lower, model.upper), 1e-8
+            if not (is_smooth and forward.measure(theta, self.rows[VALUE], J, True)):
+                error = max(error, model.jacobian(theta, J)[0])
+            weigh(J, root_weights)
+        compress(J, root_weights, R, lengths)
+        if not independence(R, lengths, root) > (tolerance := rank_tolerance(m, error)):
+            root, null = covariance_root(R, tolerance, np.ones(n, bool))
+        # No leverage is above 1, so most fits need not work them out.
+        is_stopped = root_weights[root_weights.argmax()] > STOPPED and (
+            (row_lengths(J.T @ root) * root_weights > STOPPED).any()
+        )
+        return Uncertainty(root, 1.0, math.inf, null), bool(is_stopped)
+
+    def sparse_information(self, own: Any, weights: Floats) -> tuple[Any, bool]:
+        """The same, from the fit's own Jacobian, whose rows have the residuals' slopes in μ."""
+        fisher = own.reweighted(np.where(weights, np.sqrt(weights) / self.rows[FACTOR], 0.0))
+        rows, leverages = fisher.leverages((weights > STOPPED**2) * weights)
+        return fisher, bool((leverages * weights[rows] > STOPPED**2).any())
+
+    def second_derivatives(self, theta: Floats, j: int, out: Floats) -> None:
+        """Differentiating r·r′ = 1 − y/μ gives r″."""
+        self.move_to(theta)
+        self.model.jacobian(theta, J := np.empty_like(out))
+        self.model.second_derivatives(theta, j, out)
+        (slope, r, mean), y = self.rows, self.state[0]
+        bend = ((y + self.dial) / (mean + self.dial) ** 2 - slope**2) / (r - self.level)
+        out[:] = slope * out + np.where(np.isfinite(bend) & (mean > 0), bend, 0.0) * J[j] * J
+
+
+class CountsDescent(Descent):
+    def as_fit(self, answer: Answer, values: Floats, derivatives: str) -> Fit:
+        fit = super().as_fit(answer, values, derivatives)
+        fit.weights, fit.likelihood = self._weights, Likelihood(True, counts=True)
+        return fit
+
+    def _answer(self, plain: Objective, user: UserFunction) -> Answer:
+        theta, used = self.parameters.start, plain.root_weights
+        deviances = Deviances(plain.function, len(theta), plain.y)
+        target = Target(deviances.level, used)
+        objective = objective_of(deviances.as_function(), target, plain.inputs, plain.progress)
+        objective, options = self._prepared(objective, TOLERANCE)
+        plain.function.values(theta, mean := deviances.rows[VALUE])
+        verdict = self._downhill(objective, options, theta) if _is_possible(mean, used) else None
+        if verdict is None or not verdict.converged:
+            for size in CUSHIONS:
+                deviances.cushion(size, theta)
+                theta = self._downhill(objective, options, theta).run.theta
+            deviances.cushion(0.0, theta)
+            self._require_possible(mean, user.spell(theta))
+            verdict = self._downhill(objective, options, theta)
+        self._spread = objective.spread
+        deviances.move_to(verdict.run.theta)
+        weights = np.reciprocal(np.maximum(mean, 0.0) + TRACE)
+        self._weights = np.where(used, weights, 0.0) if len(used) else weights
+        answer = least_squares_answer(objective, options, verdict, absolute_sigma=True)
+        if not (verdict.converged and len(theta)):
+            return answer
+        return self._with_information(answer, deviances, objective)
+
+    def is_sound(self, fit: Fit) -> bool:
+        """A low deviance alone says little, where most bins are empty."""
+        deviance, spread = 2 * fit.cost, self._spread**2
+        if not (self.is_clear and deviance < min(MOSTLY * spread, spread - SIGNIFICANT)):
+            return False
+        if deviance < WELL_EXPLAINED**2 * spread:
+            return True
+        r = fit.residuals * np.sqrt(self._weights)
+        r = r if self.data.used is None else r[self.data.used]
+        return norm(r) ** 2 < len(r) + 3 * (2 * len(r)) ** 0.5  # Pearson's χ²
+
+    def _with_information(self, answer: Answer, deviances: Deviances, objective: Any) -> Answer:
+        """The errors are from Fisher's information, JᵀWJ with W = 1/μ."""
+        verdict, own = answer.verdict, answer.fields["uncertainty"]
+        if is_dense := type(verdict.root) is np.ndarray:
+            is_smooth = getattr(objective.function, "turning", None) is not None
+            information = partial(deviances.information, verdict.run.theta, is_smooth=is_smooth)
+        else:
+            information = partial(deviances.sparse_information, own)
+        fisher, is_stopped = information(self._weights)
+        if is_dense and (verdict.edges is not None or fisher.rank != verdict.root.shape[1]):
+            return answer  # an edge has no slope, so only the verdict knows its error
+        if is_stopped and verdict.null is None:
+            # Empty bins do not show that a mean is zero, only that it adds under one count.
+            self._weights = np.minimum(self._weights, objective.rows)
+            fisher, verdict = information(self._weights)[0], verdict._replace(note=AT_ZERO)
+        return Answer(verdict, answer.fields | {"uncertainty": fisher})
+
+    def _require_possible(self, mean: Floats, where: str) -> None:
+        y, used, _ = self.data.target
+        for row in np.flatnonzero((mean <= 0) & (y > 0) & (used > 0 if len(used) else True))[:1]:
+            raise ValueError(
+                f"{place('y', self.data.shape, row)} is {y[row]:g}, but the model expects "
+                f"{mean[row]:g} there even at its best ({where}), so the counts are impossible. "
+                "Give the model a background, or choose another p0."
+            )
+
+
+def _is_possible(mean: Floats, used: Floats) -> bool:
+    mean = mean[used > 0] if len(used) else mean
+    return mean[mean.argmin()] > -TRACE
 
 
 @dataclass(eq=False)
 class CountsProblem(NoiseProblem):
     def solve(self, strict: bool) -> Fit:
-        y = np.where(self.used, self.plain.data.target.y, 0.0)
-        if (wrong := (y < 0) | (np.abs(y - np.round(y)) > 1e-9 * (1 + y))).any():
-            row = int(np.argmax(wrong))
-            raise ValueError(
-                f"{place('y', self.plain.data.shape, row)} is {y[row]:g}, but counts are whole "
-                "and not negative. Fit the raw counts, and put the exposure or the background "
-                "into the model."
-            )
+        y = self.plain.data.target.y
+        if np.count_nonzero(y != np.abs(np.rint(y))):
+            y = np.where(self.used, y, 0.0)
+            for row in np.flatnonzero((y < 0) | (np.abs(y - np.rint(y)) > 1e-9 * (1 + y)))[:1]:
+                raise ValueError(
+                    f"{place('y', self.plain.data.shape, row)} is {y[row]:g}, but counts are whole "
+                    "and not negative. Fit the raw counts, and put the exposure or the background "
+                    "into the model."
+                )
         return super().solve(strict)
 
-    def starts(self) -> Iterator[Start]:
-        plain, y = self.plain, self.plain.data.target.y
-        if plain.options.retry or not plain.has_start:
+    def descents(self) -> Iterator[Descent]:
+        """Of several data sets, one that is lost would not show, so they begin at least squares."""
+        plain, y, p0 = self.plain, self.plain.data.target.y, self.plain.parameters.values
+        has_start, is_single = plain.has_start, type(plain) is Problem
+        if has_start and is_single:
+            yield CountsDescent(plain, p0, margin=-TIE)
+        if plain.options.retry or not has_start:
             # Weights of 1/y would favour the bins that happen to be low.
             variance = np.maximum(y, 0.0) + (y[self.used].mean() or 1.0)
             target = Target(y, self.used / np.sqrt(variance))
             rough = replace(plain, data=plain.data._replace(target=target)).solve(strict=False)
-            yield Start(rough.params, FROM_LEAST_SQUARES)
-        if plain.has_start:
-            yield Start(plain.parameters.values, is_p0=True)
+            yield CountsDescent(plain, rough.params, FROM_LEAST_SQUARES)
+        if has_start and not is_single:
+            yield CountsDescent(plain, p0)
 
-    def is_final(self, fit: Fit) -> bool:
-        """A low deviance says little where most bins are empty."""
-        return False
-
-    def descend(self, start: Floats) -> Fit:
-        plain = self.plain.from_start(start)
-        y, user = np.where(self.used, plain.data.target.y, 0.0), plain.user()
-        mean = user.at_start(plain.parameters.start)
-        is_possible = (np.where(y > 0, mean > 0, mean > -TRACE) | ~self.used).all()
-        fit = self._with_cushion(start, y, TRACE * (y == 0)) if is_possible else None
-        if fit is None or not fit.converged:
-            for cushion in CUSHIONS:
-                start = self._with_cushion(start, y, np.full(len(y), cushion)).params
-            self._require_possible(user(start[plain.parameters.free]), y, start)
-            fit = self._with_cushion(start, y, TRACE * (y == 0))
-        return self._as_counts(fit, user(fit.params[plain.parameters.free]))
-
-    def _with_cushion(self, start: Floats, y: Floats, cushion: Floats) -> Fit:
-        """The fit of y + cushion by μ + cushion."""
-        plain, y = self.plain.from_start(start), y + cushion
-        # Below μ = 0 the residual goes straight on, and so pushes μ back up.
-        at_zero = deviance_residuals(cushion, y)
-        slope = np.where(cushion == y, y**-0.5, (1 - y / cushion) / at_zero)
-        slope, level = np.where(cushion > 0, slope, 0.0), 2 * np.sqrt(y)
-        function = partial(_stabilised, plain.function, y, cushion, slope, level)
-        data = plain.data._replace(shape=y.shape, target=plain.data.target._replace(y=level))
-        return replace(plain, function=function, data=data, absolute_sigma=True).solve(strict=False)
-
-    def _require_possible(self, mean: Floats, y: Floats, params: Floats) -> None:
-        if (impossible := (y > 0) & ~(mean > 0)).any():
-            row, plain = int(np.argmax(impossible)), self.plain
-            raise ValueError(
-                f"{place('y', plain.data.shape, row)} is {y[row]:g}, but the model expects "
-                f"{mean[row]:g} there even at its best "
-                f"({plain.user().spell(params[plain.parameters.free])}), so the counts are "
-                "impossible. Give the model a background, or choose another p0."
-            )
-
-    def _as_counts(self, fit: Fit, mean: Floats) -> Fit:
-        fit.residuals, fit.likelihood = mean - self.plain.data.y, Likelihood(True, counts=True)
-        variance = np.where(self.used, np.maximum(mean, 0.0) + TRACE, np.inf)
-        if (own := fit.uncertainty) is not None and fit.model is not None:
-            information = (
-                self._dense_information if type(own) is Uncertainty else self._sparse_information
-            )
-            fit.uncertainty, is_stopped = information(fit, own, variance)
-            if is_stopped and own.null is None:
-                # Empty bins do not show that a mean is zero, only that it adds under one count.
-                variance = np.maximum(variance, 1 / self.used.sum())
-                fit.uncertainty, _ = information(fit, own, variance)
-                fit.reason = f"{fit.reason} {AT_ZERO}"
-        fit.weights = 1 / variance
-        return fit
-
-    def _dense_information(self, fit: Fit, own: Any, variance: Floats) -> tuple[Uncertainty, bool]:
-        """(JᵀWJ)⁻¹ with W = 1/μ, the inverse of Fisher's information, and if zero stops a mean."""
-        model: Any = fit.model
-        J = np.where(self.used[:, None], model.gradient(None, fit.params), 0.0)
-        parameters = self.plain.parameters
-        R: Any = np.linalg.qr(J[:, parameters.free] / np.sqrt(variance)[:, None], mode="r")
-        tolerance = rank_tolerance(len(J), 0.0 if fit.derivatives == "traced" else 1e-8)
-        root, null = covariance_root(R, tolerance, np.ones(len(R), bool))
-        fisher = parameters.widen(Uncertainty(root, 1.0, np.inf, null))
-        is_stopped = null is None and (fisher.stderr_of(J) > STOPPED * variance).any()
-        # An edge has no slope, so only the verdict knows its error.
-        return fisher if fisher.root.shape == own.root.shape else own, bool(is_stopped)
-
-    def _sparse_information(self, fit: Fit, own: Any, variance: Floats) -> tuple[Uncertainty, bool]:
-        """The same, from the fit's own Jacobian, whose rows have the residuals' slopes in μ."""
-        y = np.where(self.used, self.plain.data.target.y, 0.0)
-        mean = np.maximum(fit.residuals + y, 0.0) + TRACE * (y == 0)
-        y = y + TRACE * (y == 0)
-        slopes = (1 - y / mean) / deviance_residuals(mean, y)
-        slopes = np.where(abs(mean / y - 1) > 1e-7, slopes, y**-0.5)
-        fisher = own.reweighted(np.where(self.used, variance**-0.5 / slopes, 0.0))
-        least = STOPPED**2 * variance  # the leverage of a mean that has been stopped
-        rows, leverages = fisher.leverages((least < 1) / least)
-        return fisher, bool((leverages > least[rows]).any())
-
-
-def _stabilised(
-    model: Callable[[Any], Any],
-    y: Floats,
-    cushion: Floats,
-    slope: Floats,
-    level: Floats,
-    params: Any,
-) -> Any:
-    """The residuals on top of 2√y, which has unit noise, and so gives the verdict its scale."""
-    mean = np.ravel(model(params))
-    positive = np.maximum(mean, 0.0)
-    return level + deviance_residuals(positive + cushion, y) + slope * (mean - positive)
+    def is_final(self, fit: Any) -> bool:
+        return fit.problem.is_sound(fit)

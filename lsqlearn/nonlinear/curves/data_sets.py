@@ -1,14 +1,17 @@
 """Several data sets as one curve: their labels, their parameters, and the model of them all."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqlearn.autodiff.machine import GATHER, PARAMETER
 from lsqlearn.autodiff.tracer import Tracer
 from lsqlearn.core.inputs.alignment import same_index
 from lsqlearn.core.inputs.bounds import by_name, limits_of
@@ -48,41 +51,40 @@ def joint_curve(
     """``settings`` are p0, bounds and fixed."""
     same_index(x=x, y=y, by=by)
     given = read_given(model, *settings)
-    masked = np.ma.getmaskarray(by) if np.ma.isMaskedArray(by) else None
+    masked = np.ma.getmaskarray(by) if isinstance(by, np.ma.MaskedArray) else None
     data = curve_data(x, y, sigma, given.model, given.own.some_values, masked)
     labels = read_labels(by, data.shape, data.used)
     parameters, places = joint_parameters(given, shared, labels)
     curve = data.model, data.inputs, data.shape, parameters.limits
-    joint = JointModel(*curve, labels=labels, places=places)
-    joint.try_broadcasting(parameters.some_values)
-    return parameters, data, joint
+    return parameters, data, JointModel(*curve, labels=labels, places=places)
 
 
 def read_labels(by: Any, shape: tuple[int, ...], used: Flags | None) -> Labels:
     """A set whose rows are all masked is left out."""
     if np.ndim(by) == 0:
         raise ValueError(f"by is {by!r}, but must have a label for each row, as frame['run'] has.")
-    if (m := int(np.prod(shape))) != max(shape):
+    if (m := math.prod(shape)) != max(shape):
         raise ValueError(
             f"y has shape {shape}, but with by it must be one column, with x and by as long. Use "
             "y.ravel(), np.tile for x and np.repeat for by."
         )
-    (codes, distinct), used = coded(by), np.ones(m, bool) if used is None else used
+    codes, distinct = coded(by)
     same_length("by", len(codes := codes.ravel()), "y", m)
-    if (missing := used & (codes < 0)).any():
-        raise ValueError(
-            f"by[{missing.argmax()}] is missing. Give that row its label, or leave it out."
-        )
-    seen = dict.fromkeys(distinct[code] for code in np.flatnonzero(np.bincount(codes[used])))
-    levels = [level for level in levels_of(by) or seen if level in seen]
-    if levels_of(by) is None:
+    counted = codes if used is None else np.where(used, codes, len(distinct))
+    if counted[row := counted.argmin()] < 0:
+        raise ValueError(f"by[{row}] is missing. Give that row its label, or leave it out.")
+    rows = np.bincount(counted).tolist()
+    seen = dict.fromkeys([label for label, count in zip(distinct, rows, strict=False) if count])
+    declared = None if type(by) is np.ndarray else levels_of(by)
+    levels = [level for level in declared or seen if level in seen]
+    if declared is None:
         with suppress(TypeError):
             levels = sorted(levels)
     position = {level: k for k, level in enumerate(levels)}
     levels = [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
     if len(set(map(str, levels))) < len(levels):
         raise ValueError("by has labels that differ but are spelled alike, as 1 and '1' are.")
-    return Labels(levels, np.array([*(position.get(label, -1) for label in distinct), -1])[codes])
+    return Labels(levels, np.array([position.get(label, -1) for label in distinct] + [-1])[codes])
 
 
 class Given(NamedTuple):
@@ -94,6 +96,8 @@ class Given(NamedTuple):
 
 
 def read_given(model: Callable[..., Any], p0: Any, bounds: Any, fixed: Any) -> Given:
+    if type(p0) is list and bounds is fixed is None:
+        return Given(*curve_parameters(model, p0, None, None), [])
     plain, labelled = [], []
     for argument, given in (("p0", p0), ("bounds", bounds), ("fixed", fixed)):
         entries = entries_of(given) if argument == "p0" and type(given) is not list else None
@@ -112,17 +116,21 @@ def _is_labelled(name: Any) -> bool:
 
 def joint_parameters(given: Given, shared: Any, labels: Labels) -> tuple[Parameters, Ints]:
     """Those of all the sets, and ``places`` (sets, n): where each set finds its own among them."""
-    own, (p0, bounds, fixed) = given.own, given.labelled
     shared = [shared] if isinstance(shared, str) else list(() if shared is None else shared)
-    by_name(dict.fromkeys(shared), "shared", own.names)
-    names: list[str] = []
-    source: list[Any] = []
-    places = np.empty((len(labels.levels), len(own.names)), np.int64)
+    own, sets = given.own, len(labels.levels)
+    if not set(shared) <= set(own.names):
+        by_name(dict.fromkeys(shared), "shared", own.names)
+    names, source, columns = [], [], []
     for j, name in enumerate(own.names):
         members = [name] if name in shared else [f"{name}[{level}]" for level in labels.levels]
-        places[:, j] = len(names) + np.arange(len(members))
-        names, source = names + members, source + [j] * len(members)
-    values, limits = own.values[source], own.limits[:, source]
+        first = len(names)
+        columns.append([first] * sets if name in shared else range(first, first + sets))
+        names += members
+        source += [j] * len(members)
+    places, values = np.array(list(zip(*columns, strict=True))), own.values.take(source)
+    if not given.labelled:
+        return bounded(tuple(names), values, None, None), places
+    limits, (p0, bounds, fixed) = own.limits[:, source], given.labelled
     for name, value in by_name(p0, "p0", names).items():
         if own.limits[0, j := source[k := names.index(name)]] != own.limits[1, j]:
             values[k] = number(value, f"p0[{name!r}]")
@@ -141,58 +149,66 @@ class JointModel(CurveModel):
 
     labels: Labels = field(kw_only=True)
     places: Ints = field(kw_only=True)
-    broadcasts: bool = False
+    broadcasts: bool | None = None
     is_for_new_rows: bool = False
     takes_vector = True
 
     @cached_property
     def rows(self) -> list[Ints]:
         """Those of each set."""
-        order = np.argsort(self.labels.codes, kind="stable")
-        sets = np.arange(len(self.places))
-        return np.split(order, np.searchsorted(self.labels.codes[order], sets))[1:]
+        codes, sets = self.labels.codes + 1, len(self.places)
+        order = codes.astype(np.min_scalar_type(sets)).argsort(kind="stable")  # by radix, if small
+        ends = accumulate(np.bincount(codes, minlength=sets + 1).tolist())
+        return [order[first:end] for first, end in pairwise(ends)]
 
     @property
     def data_sets(self) -> Any:
         return np.fromiter([*self.labels.levels, None], object)[self.labels.codes]
 
     def at(self, x: Any, params: Any) -> Any:
-        if self.broadcasts and type(params) is Tracer:
+        if type(params) is Tracer and self.broadcasts is not False:
             return self._all_at_once(x, params)
         m, values = len(self.labels.codes), []
         is_a_column = type(x) is np.ndarray and x.shape == (m,)
-        for label, rows, places in zip(
-            self.labels.levels, self.rows, self.places.tolist(), strict=True
-        ):
+        each = (
+            params[self.places]
+            if type(params) is np.ndarray
+            else ([params[j] for j in places] for places in self.places)
+        )
+        for label, rows, own in zip(self.labels.levels, self.rows, each, strict=True):
             if len(rows):
                 own_x = x[rows] if is_a_column else some_rows(x, self.inputs, rows, m)
-                own = np.ravel(self.function(own_x, *(params[j] for j in places)))
-                if own.size not in (1, len(rows)):
-                    raise ValueError(
-                        f"it gave {own.size} values for the {len(rows)} rows of data set {label!r}"
-                    )
-                values.append(own if own.size > 1 else np.broadcast_to(own, len(rows)))
-        order = np.zeros(m, np.int64)
-        order[np.concatenate(self.rows)] = np.arange(sum(map(len, self.rows)))
-        return np.concatenate(values)[order]
+                h = self.function(own_x, *own)
+                if getattr(h, "shape", None) != rows.shape:
+                    if (h := np.ravel(h)).size not in (1, len(rows)):
+                        raise ValueError(
+                            f"it gave {h.size} values for the {len(rows)} rows of set {label!r}"
+                        )
+                    h = np.broadcast_to(h, len(rows))
+                values.append(h)
+        return np.concatenate(values)[self._order]
 
-    def try_broadcasting(self, params: Floats) -> None:
-        """A fit checks its tape against `at` on numbers, so a false yes costs only time."""
-        params = np.clip(
-            params + (abs(params) + 1e-3) * np.sin(np.arange(len(params))) / 100, *self.limits
-        )
-        with suppress(Exception), np.errstate(all="ignore"):
-            together = np.ravel(self._all_at_once(self.inputs.x, params))
-            self.broadcasts = all(
-                np.allclose(
-                    together[self.rows[k]],
-                    np.ravel(self.alone(k).call(params[self.places[k]])),
-                    1e-12,
-                    0,
-                    True,
-                )
-                for k in {0, len(self.places) // 2, len(self.places) - 1}
+    @cached_property
+    def _order(self) -> Ints:
+        """Where each row is, among those of the sets end to end."""
+        order, rows = np.zeros(len(self.labels.codes), np.int64), np.concatenate(self.rows)
+        order[rows] = np.arange(len(rows))
+        return order
+
+    def stops_broadcasting(self, parameters: Parameters) -> bool:
+        """True at most once. It is taken to broadcast until a tape of it has failed."""
+        if self.broadcasts is not None:
+            return False
+        params = parameters.some_values
+        self.broadcasts, moves = False, (abs(params) + 1e-3) * np.sin(np.arange(len(params))) / 100
+        params = np.clip(params + moves, *self.limits)
+        with suppress(Exception):
+            together, kept = (
+                np.ravel(self._all_at_once(self.inputs.x, params)),
+                self.labels.codes >= 0,
             )
+            self.broadcasts = np.allclose(together[kept], self.call(params)[kept], 1e-12, 0, True)
+        return not self.broadcasts
 
     def predict(self, x: Any, params: Floats) -> Floats:
         if not self.is_for_new_rows:
@@ -220,11 +236,16 @@ class JointModel(CurveModel):
         return np.vstack([super().columns(), self.labels.codes])
 
     def _all_at_once(self, x: Any, params: Any) -> Any:
-        # A slice of θ is traced as parameters of their own, so the tape knows which are linear.
-        each = [
-            params[first] if first == last else params[first : last + 1][self.labels.codes]
-            for first, last in zip(self.places[0], self.places[-1], strict=True)
-        ]
+        ends, codes = self.places[0].tolist(), self.labels.codes
+        spans = zip(ends, self.places[-1].tolist(), strict=True)
+        if type(params) is not Tracer or params.graph.nodes[params.index][0] != PARAMETER:
+            each = [params[a] if a == b else params[a : b + 1][codes] for a, b in spans]
+            return super().at(x, each)
+        # The same, but quicker. As parameters of their own, slices show the tape which are linear.
+        record, index, each = params.graph.record, params.graph.lift(np.maximum(codes, 0.0)), []
+        for a, b in spans:
+            own = record(PARAMETER, a, 0, () if a == b else (b + 1 - a,))
+            each.append(own if a == b else record(GATHER, own.index, index.index, codes.shape))
         return super().at(x, each)
 
     def _like(self, x: Any, params: Floats) -> Any:

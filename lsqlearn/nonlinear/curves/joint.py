@@ -6,7 +6,8 @@ shared ones are then held at a value that the sets suggest, while each set adjus
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.curves.data_sets import JointModel
-from lsqlearn.nonlinear.curves.starts import Start, best_fit, is_determined
-from lsqlearn.nonlinear.objective import Target
+from lsqlearn.nonlinear.curves.starts import TIE, Descent, best_fit, is_determined
+from lsqlearn.nonlinear.objective import Target, sizes_of, weigh
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.verdict import SIGNIFICANT, WELL_EXPLAINED, explains_the_data, row_orders
@@ -29,7 +31,7 @@ MOST_SEARCHED = 8
 MOST_SUGGESTIONS = 4
 # As a last resort, a problem of up to this many parameters is searched as a whole.
 MOST_SEARCHED_TOGETHER = 16
-# With more sets than are searched, p0 is first followed for so many iterations.
+# p0 is first followed for so many iterations.
 STRAIGHT_STEPS = 40
 FROM_THE_SETS = "It began at fits of each data set alone."
 
@@ -41,11 +43,13 @@ class JointProblem(Problem):
     def solve(self, strict: bool) -> Fit:
         self._require_rows_in_each_set()
         if self.has_start and not self.options.retry:
-            return checked(self._descend(self.parameters.values), strict)
-        with np.errstate(all="ignore"):
-            if (fit := self._straight_from_p0()) is None:
+            fit = self._descent(self.parameters.values).solve(strict=False)
+        elif (straight := self._straight_from_p0()) is not None:
+            fit = straight
+        else:
+            with np.errstate(all="ignore"):
                 apart = self._each_alone(self.parameters.values, self.limits)
-                fit = best_fit(self._starts(apart), self._descend, lambda fit: _rivals(fit, apart))
+                fit = best_fit(self._descents(apart), lambda fit: _rivals(fit, apart))
         self.found, fit.problem = fit.params.copy(), self
         return checked(fit, strict)
 
@@ -54,59 +58,68 @@ class JointProblem(Problem):
         """For each of the model's own parameters."""
         return self.model.places[0] == self.model.places[-1]
 
-    def _descend(self, start: Floats) -> Fit:
-        problem = self.from_start(start)
-        if np.isnan(start).any():
-            problem.options = self.options
-        return Problem.solve(problem, strict=False)
+    def _descent(self, start: Floats, note: str = "", margin: float = TIE) -> Descent:
+        descent = Descent(self, start, note, margin)
+        if self.options.loss is not None and descent.has_start:
+            descent.options = self.options._replace(retry=False)
+        return descent
 
     def _straight_from_p0(self) -> Fit | None:
-        """Of many sets, only those that this leaves in doubt are fitted alone, to test it."""
-        model, options, (y, root_weights, whiten) = self.model, self.options, self.data.target
-        if not self.has_start or len(model.places) <= MOST_SEARCHED or options.loss or whiten:
+        """The end that p0 leads to, if it is sound. Only the sets in doubt are fitted alone."""
+        options, sets, (y, root_weights, whiten) = self.options, self.model.rows, self.data.target
+        if not self.has_start or options.loss or whiten:
             return None
+        descent = Descent(self, self.parameters.values)
         most = min(options.settings.max_iterations, STRAIGHT_STEPS)
-        brief = options._replace(settings=options.settings._replace(max_iterations=most))
+        descent.options = options._replace(settings=options.settings._replace(max_iterations=most))
         try:
-            fit = replace(self, options=brief)._descend(self.parameters.values)
+            fit = descent.solve(strict=False)
         except ValueError:
             return None
-        if not is_determined(fit):
+        if not (descent.is_clear or (len(sets) > MOST_SEARCHED and is_determined(fit))):
             return None
-        w = root_weights if len(root_weights) else np.ones(len(y))
-        r, codes = np.where(w > 0, w * fit.residuals, 0.0), model.labels.codes + 1
-        means = np.bincount(codes, w * w * y) / np.bincount(codes, w * w)
-        left, spread = (np.bincount(codes, v * v)[1:] for v in (r, w * (y - means[codes])))
-        for k in np.flatnonzero(left > WELL_EXPLAINED**2 * spread).tolist():
-            rows, places = model.rows[k], model.places[k]
-            orders, dof = row_orders(model.alone(k).columns()), len(rows) - len(places)
-            if not explains_the_data(r[rows], np.inf, spread[k] ** 0.5, dof, orders):
-                with suppress(ValueError):
-                    alone = self._alone(
-                        k, self.parameters.values[places], self.limits[:, places].copy()
-                    )
-                    least = 2 * alone.solve(strict=False).cost
-                    if dof * (left[k] - least) > SIGNIFICANT * least:
-                        return None
+        r = fit.residuals.copy()
+        weigh(r[None], root_weights)
+        sizes = [(norm(r[rows]), len(rows)) for rows in sets]
+        noise = median_low([size / m**0.5 for size, m in sizes])
+        for k, (size, m) in enumerate(sizes):
+            rows = sets[k]
+            spread = sizes_of(y[rows], root_weights[rows] if len(root_weights) else root_weights)[1]
+            usual = noise * (m + max(SIGNIFICANT, 6 * m**0.5)) ** 0.5 + 1e-9 * spread
+            is_poor = size > WELL_EXPLAINED * spread and not self._leaves_noise(k, r[rows], spread)
+            if (size > usual or is_poor) and self._is_better_alone(k, size):
+                return None
         return fit
 
-    def _starts(self, apart: list[Fit | None]) -> Iterator[Start]:
+    def _leaves_noise(self, k: int, r: Floats, spread: float) -> bool:
+        orders, dof = row_orders(self.model.alone(k).columns()), len(r) - self.model.places.shape[1]
+        return explains_the_data(r, np.inf, spread, dof, orders)
+
+    def _is_better_alone(self, k: int, size: float) -> bool:
+        places = self.model.places[k]
+        with suppress(ValueError):
+            alone = self._alone(k, self.parameters.values[places], self.limits[:, places].copy())
+            least, dof = 2 * alone.solve(strict=False).cost, len(self.model.rows[k]) - len(places)
+            return dof * (size * size - least) > SIGNIFICANT * least
+        return False
+
+    def _descents(self, apart: list[Fit | None]) -> Iterator[Descent]:
         given, places, shared = self.parameters.values, self.model.places, self._is_shared
         fits, suggestions = sorted(filter(None, apart), key=_doubts), []
         if fits:
             usual = np.median([fit.params for fit in fits if _doubts(fit) == _doubts(fits[0])], 0)
             own = np.array([fit.params if fit and fit.converged else usual for fit in apart])
-            yield Start(self._joined(np.where(shared, usual, own)), FROM_THE_SETS)
+            yield self._descent(self._joined(np.where(shared, usual, own)), FROM_THE_SETS)
             if not np.isnan(meant := given[places[0]])[shared].all():
                 suggestions.append(np.where(np.isnan(meant), usual, meant))
             suggestions += [fit.params for fit in fits[:MOST_SUGGESTIONS] if shared.any()]
         if self.has_start:
-            yield Start(given, is_p0=True)
+            yield self._descent(given, margin=SIGNIFICANT)
         for suggestion in suggestions:
-            yield Start(self._joined(np.where(shared, suggestion, own)), FROM_THE_SETS)
+            yield self._descent(self._joined(np.where(shared, suggestion, own)), FROM_THE_SETS)
         is_small = len(self.parameters.start) <= MOST_SEARCHED_TOGETHER
         if not self.has_start and (is_small or not fits):
-            yield Start(given)
+            yield self._descent(given)
 
     def _joined(self, own: Floats) -> Floats:
         """All the parameters, once each set has adjusted its ``own`` (sets, n) to the shared."""
@@ -156,6 +169,8 @@ class JointProblem(Problem):
 
     def _require_rows_in_each_set(self) -> None:
         model, used = self.model, self.data.used
+        if used is None and min(map(len, model.rows)) >= model.places.shape[1]:
+            return
         is_free = self.limits[0] != self.limits[1]
         needed = is_free[model.places[:, ~self._is_shared]].sum(axis=1)
         counted = model.labels.codes if used is None else model.labels.codes[used]

@@ -7,7 +7,7 @@ Plain least squares is near enough to say where to start, and does the searching
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,32 +16,29 @@ from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import floats, same_length
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.nonlinear.curves.starts import Start, best_fit
+from lsqlearn.nonlinear.curves.starts import Descent, best_fit
 from lsqlearn.nonlinear.problem import Problem
 
 
 @dataclass(eq=False)
 class NoiseProblem(ABC):
-    """``plain`` has the model, the parameters and the data. ``weights`` are the last fit's."""
+    """``plain`` has the model, the parameters and the data. The rest are the last fit's."""
 
     plain: Problem
     weights: Floats | None = None
+    feet: Any = None
 
     @abstractmethod
-    def starts(self) -> Iterator[Start]:
-        """Where to descend from, the likeliest first."""
-
-    @abstractmethod
-    def descend(self, start: Floats) -> Fit:
-        """The fit that a start leads to, converged or not."""
+    def descents(self) -> Iterator[Descent]:
+        """The likeliest first."""
 
     @abstractmethod
     def is_final(self, fit: Fit) -> bool:
         """Whether no further start need be tried."""
 
     def solve(self, strict: bool) -> Fit:
-        with np.errstate(all="ignore"):
-            fit = best_fit(self.starts(), self.descend, self.is_final)
+        fit = best_fit(self.descents(), self.is_final)
+        self.feet = getattr(fit.problem, "feet", None)
         self.plain.found, self.weights, fit.problem = fit.params.copy(), fit.weights, self
         return checked(fit, strict)
 
@@ -49,7 +46,7 @@ class NoiseProblem(ABC):
     def limits(self) -> Floats:
         return self.plain.limits
 
-    @cached_property
+    @property
     def used(self) -> Flags:
         y, root_weights, _ = self.plain.data.target
         return root_weights > 0 if len(root_weights) else np.ones(len(y), bool)

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.tracer import Tracer
-from lsqlearn.core.inputs.containers import frame_like, is_pandas
+from lsqlearn.core.inputs.checks import place, spread
+from lsqlearn.core.inputs.containers import entries_of, frame_like, is_pandas
+from lsqlearn.core.types import Flags, Floats
+from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.inputs import WHOLE, Inputs
 
 
@@ -40,3 +43,105 @@ def some_rows(x: Any, inputs: Inputs, rows: Any, m: int) -> Any:
 
 def _array(part: Any) -> Any:
     return part if type(part) is Tracer else np.asarray(part)
+
+
+class UncertainInputs:
+    """The columns of x that have errors, as ``X`` (k, m), with ``sigmas`` shaped like it."""
+
+    def __init__(self, data: CurveData, sigma_x: Any) -> None:
+        self._inputs, m, columns, sigmas = data.inputs, len(data.y), [], []
+        self._is_a_column = _is_a_column(data.x, m)
+        if self._is_a_column and data.used is None and _is_plain(sigma_x, m):
+            self.X, self.sigmas = data.x[None], np.full((1, m), sigma_x)
+            return
+        self._parts, self._axes = parts_of(data.x, data.inputs), dict[Any, int]()
+        for key, (name, given) in self._by_part(sigma_x, m).items():
+            part, axis = self._parts[key], row_axis(self._parts[key], m)
+            unit = self._inputs.units.get(key, next(iter(self._inputs.units.values())))
+            sigma = _sigmas(spread(given, name, unit).values, name, part, axis, data.used)
+            if sigma.any():
+                if part.dtype != float or (axis is None and part.size != m):
+                    raise ValueError(f"{name} is for an input that is not a measurement by row.")
+                self._axes[key] = -1 if axis is None else axis
+                columns.append(part.swapaxes(self._axes[key], -1).reshape(-1, m))
+                sigmas.append(sigma.swapaxes(self._axes[key], -1).reshape(-1, m))
+        self.X, self.sigmas = (
+            np.concatenate([np.empty((0, m)), *each]).copy() for each in (columns, sigmas)
+        )
+
+    def moved_to(self, columns: Any) -> Any:
+        """x as the model takes it, with these in place of ``X``: numbers or tracers alike."""
+        if self._is_a_column:
+            return columns[0]
+        parts, first, x = dict(self._parts), 0, self._inputs.x
+        for key, axis in self._axes.items():
+            shape, count = parts[key].shape, parts[key].size // self.X.shape[1]
+            if count == 1:
+                parts[key] = columns[first].reshape(shape)
+            else:
+                block = np.stack(list(columns[first : first + count]))
+                block = block.reshape(parts[key].swapaxes(axis, -1).shape)
+                parts[key] = np.swapaxes(block, axis, -1)
+            first += count
+        return assembled(parts, x, self._inputs, x.index if is_pandas(x) else None)
+
+    def _by_part(self, sigma_x: Any, m: int) -> dict[Any, tuple[str, Any]]:
+        keys, entries = list(self._parts), entries_of(sigma_x)
+        if keys == [WHOLE]:
+            is_ragged = (
+                type(sigma_x) in (tuple, list) and len(sigma_x) == len(self._parts[WHOLE]) < m
+            )
+            return {WHOLE: ("sigma_x", _stacked(sigma_x, self._inputs) if is_ragged else sigma_x)}
+        if entries is None:
+            each = isinstance(sigma_x, tuple | list) or np.ndim(sigma_x) > 0
+            if each and (self._inputs.is_named or len(sigma_x) != len(keys)):
+                raise ValueError(
+                    f"x has {len(keys)} inputs, so give sigma_x for each, "
+                    f"{'in a dictionary by name' if self._inputs.is_named else 'in a tuple'}."
+                )
+            entries = list(zip(keys, sigma_x if each else [sigma_x] * len(keys), strict=True))
+        if unknown := [key for key, _ in entries if key not in keys]:
+            raise ValueError(f"sigma_x names {unknown[0]!r}, but the inputs are {keys}.")
+        return {key: (f"sigma_x[{key!r}]", sigma) for key, sigma in entries}
+
+
+def _is_a_column(values: Any, m: int) -> bool:
+    return type(values) is np.ndarray and values.shape == (m,) and values.dtype == float
+
+
+def _is_plain(sigma: Any, m: int) -> bool:
+    """The usual case, which is taken quickly."""
+    if _is_a_column(sigma, m):
+        return sigma[sigma.argmin()] > 0 and sigma[sigma.argmax()] < np.inf
+    return type(sigma) is float and 0 < sigma < np.inf
+
+
+def _stacked(sigmas: Any, inputs: Any) -> Floats:
+    """A number or a vector for each of the inputs that are stacked in x."""
+    units = list(inputs.units.values())
+    each = [spread(s, f"sigma_x[{k}]", units[k % len(units)]).values for k, s in enumerate(sigmas)]
+    return np.array(np.broadcast_arrays(*each))
+
+
+def _sigmas(sigma: Floats, name: str, x: Floats, axis: int | None, used: Flags | None) -> Floats:
+    """One for each entry of x. For several inputs, a vector has one for each input."""
+    if axis is not None and x.ndim == 2 and sigma.shape == (x.shape[1 - axis],):
+        sigma = np.expand_dims(sigma, axis)
+    elif sigma.size == 1 or sigma.squeeze().shape == x.squeeze().shape:
+        sigma = sigma.reshape(x.shape if sigma.size > 1 else ())
+    else:
+        raise ValueError(
+            f"{name} has shape {sigma.shape} but x has shape {x.shape}. Give one number, one for "
+            "each input, or one for each entry of x."
+        )
+    sigma = np.full(x.shape, sigma)
+    if used is not None and (axis is not None or x.size == len(used)):
+        shape = x.shape if axis is None else [-1 if k == axis else 1 for k in range(x.ndim)]
+        sigma = np.where(used.reshape(shape), sigma, 0.0)
+    if (wrong := ~((sigma >= 0) & (sigma < np.inf))).any():
+        at = int(np.argmax(wrong))
+        raise ValueError(
+            f"{place(name, x.shape, at)} is {sigma.flat[at]:g}, but must be finite and not "
+            "negative. Give 0 for an x that is exact."
+        )
+    return sigma

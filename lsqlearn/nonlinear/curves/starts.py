@@ -1,46 +1,98 @@
-"""The best of the fits that a few starts lead to."""
+"""Going downhill from a start with no search, and the best of the fits that a few lead to."""
 
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any
 
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
-from lsqlearn.nonlinear.minimise import ABOUT_AS_WELL
-from lsqlearn.nonlinear.verdict import SIGNIFICANT
+from lsqlearn.nonlinear.curves.data_sets import JointModel
+from lsqlearn.nonlinear.iteration import Status
+from lsqlearn.nonlinear.minimise import ABOUT_AS_WELL, local_minimum
+from lsqlearn.nonlinear.objective import Objective
+from lsqlearn.nonlinear.options import Options
+from lsqlearn.nonlinear.problem import Problem
+from lsqlearn.nonlinear.results import Answer, least_squares_answer
+from lsqlearn.nonlinear.user import UserFunction
+from lsqlearn.nonlinear.verdict import SIGNIFICANT, Verdict, roles_in
+
+# Values of χ² this close are equal.
+TIE = 1e-6
+_CLEAR = Status.STATIONARY, Status.EXACT
 
 
-class Start(NamedTuple):
-    """A value for every parameter. ``note`` tells the reader of a fit where it came from."""
+class Descent(Problem):
+    """A problem from one ``start``, a value for every parameter. Only gaps in that are searched.
 
-    values: Floats
-    note: str = ""
-    is_p0: bool = False
-
-
-def best_fit(
-    starts: Iterable[Start], descend: Callable[[Floats], Fit], is_final: Callable[[Fit], bool]
-) -> Fit:
-    """Descend from each start in turn, until the best fit so far ``is_final``.
-
-    A start at which the model fails is passed over, unless it fails at them all.
+    ``note`` tells the reader of a fit where the start came from. Its end gives way to a later one
+    whose χ² is lower by the ``margin``, which for p0 is beyond doubt, as in `minimise`. The end
+    ``is_clear`` if the gradient has vanished and every parameter is determined.
     """
-    best, chosen, failures = None, Start(np.empty(0)), []
-    for start in starts:
+
+    def __init__(
+        self, problem: Problem, start: Floats, note: str = "", margin: float = TIE
+    ) -> None:
+        parameters = problem.parameters.starting_at(start)
+        rest = problem.data, problem.model, problem.options, problem.absolute_sigma
+        super().__init__(problem.function, None, parameters, *rest)
+        self.note, self.margin, self.is_clear = note, margin, False
+
+    def _on_a_tape(self, user: UserFunction, progress: Progress) -> Any:
+        found, model = super()._on_a_tape(user, progress), self.model
+        if not found and type(model) is JointModel and model.stops_broadcasting(self.parameters):
+            user.obstacle = ""
+            return super()._on_a_tape(user, progress)
+        return found
+
+    def _answer(self, objective: Objective, user: UserFunction) -> Answer:
+        if self.options.loss is not None or not self.has_start:
+            return super()._answer(objective, user)
+        start, (objective, options) = self.parameters.start, self._prepared(objective)
+        verdict = self._downhill(objective, options, start)
+        if True in (phases := roles_in(objective, len(start)).phases).tolist():
+            # A sign that several waves share can only be put right for each wave alone.
+            self.is_clear &= not (verdict.run.theta * start < 0)[~phases].any()
+        return least_squares_answer(objective, options, verdict, self.absolute_sigma)
+
+    def _prepared(self, objective: Objective, tolerance: float = 0.0) -> tuple[Objective, Options]:
+        """The objective and its options, which are sparse if the model is."""
+        options, function = self.options, objective.function
+        if hasattr(getattr(function, "model", function), "sparse_jacobian"):
+            n = len(self.parameters.start)
+            objective, options = self.sparse().as_sparse(objective, options, n)
+        if tolerance > options.settings.tolerance and "tolerance" not in options.given:
+            options = options._replace(settings=options.settings._replace(tolerance=tolerance))
+        return objective, options
+
+    def _downhill(self, objective: Objective, options: Options, theta: Floats) -> Verdict:
+        parameters = self.parameters
+        verdict = local_minimum(objective, options, theta, parameters.start, parameters.bounds)
+        self.is_clear = verdict.null is None and verdict.run.status in _CLEAR
+        return verdict
+
+
+def best_fit(descents: Iterable[Descent], is_final: Callable[[Fit], bool]) -> Fit:
+    """Make each descent in turn, until the best fit so far ``is_final``.
+
+    A start at which the model fails is passed over, unless it fails at them all. A fit's
+    ``problem`` is its descent.
+    """
+    best: Any = None
+    failures = []
+    for descent in descents:
         try:
-            fit = descend(start.values)
+            fit = descent.solve(strict=False)
         except ValueError as error:
             failures.append(error)
             continue
-        if best is None or _is_better(fit, best, chosen.is_p0):
-            best, chosen = fit, start
+        if best is None or _is_better(fit, best, best.problem.margin):
+            best = fit
         if best.converged and is_final(best):
             break
     if best is None:
         raise failures[0]
-    best.reason = f"{best.reason} {chosen.note}".strip()
+    best.reason = f"{best.reason} {best.problem.note}".strip()
     return best
 
 
@@ -48,8 +100,7 @@ def is_determined(fit: Fit) -> bool:
     return fit.uncertainty is not None and fit.uncertainty.null is None
 
 
-def _is_better(new: Fit, old: Fit, is_from_p0: bool) -> bool:
-    """As in `minimise`, a minimum near p0 gives way only to one that is better beyond doubt."""
+def _is_better(new: Fit, old: Fit, margin: float) -> bool:
     if new.scale is None or old.scale is None:
         size, old_size = new.cost, old.cost
     else:  # each robust cost has a scale of its own
@@ -58,4 +109,4 @@ def _is_better(new: Fit, old: Fit, is_from_p0: bool) -> bool:
     fall = max(rows, 1) * (old_size - size) / size if size else math.inf if old_size else 0.0
     if new.converged != old.converged:
         return fall > (-ABOUT_AS_WELL if new.converged else SIGNIFICANT)
-    return fall > (SIGNIFICANT if is_from_p0 and is_determined(old) else 1e-6)
+    return fall > (margin if is_determined(old) else min(margin, TIE))
