@@ -17,13 +17,15 @@ PARAMETER, CONSTANT, JOIN, PART = range(-4, 0)
 # While a is not zero, go back to the row whose number is the DATA.
 REPEAT = -5
 # Moving numbers about. EMIT copies to the caller's array, and SPREAD repeats a scalar. SEARCH
-# finds, for each entry of a, the interval of b that it lies in. COMBINE is a matrix times a vector.
-EMIT, COPY, SPREAD, GATHER, SCATTER, SEARCH, CONVOLVE, COMBINE = range(8)
-ACROSS_ROWS, BILINEAR = (JOIN, GATHER, SCATTER, SEARCH, CONVOLVE, COMBINE), (CONVOLVE, COMBINE)
+# finds, for each entry of a, the interval of b that it lies in.
+EMIT, COPY, SPREAD, GATHER, SCATTER, SEARCH = range(6)
+# The middle entries of a convolution, its first entries, and a matrix times a vector.
+CONVOLVE, CONVOLVE_HEAD, COMBINE = BILINEAR = (6, 7, 8)
+ACROSS_ROWS = (JOIN, GATHER, SCATTER, SEARCH, *BILINEAR)
 # The rest work entry by entry. In CHAIN, zero times anything is zero, even times inf or NaN.
-CHAIN, LESS, EQUAL, GAMMA_SHAPE, ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, EXP = range(8, 18)
-POWER, ARCTAN2, HYPOT, SQRT, ABSOLUTE, FLOOR, EXPM1, LOG, LOG1P, SIN, COS, TAN = range(18, 30)
-ARCSIN, ARCCOS, ARCTAN, SINH, COSH, TANH, ARCSINH, ARCCOSH, ARCTANH = range(30, 39)
+CHAIN, LESS, EQUAL, GAMMA_SHAPE, ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, EXP = range(9, 19)
+POWER, ARCTAN2, HYPOT, SQRT, ABSOLUTE, FLOOR, EXPM1, LOG, LOG1P, SIN, COS, TAN = range(19, 31)
+ARCSIN, ARCCOS, ARCTAN, SINH, COSH, TANH, ARCSINH, ARCCOSH, ARCTANH = range(31, 40)
 
 # The columns of a row. Each of its five operands has an offset, which advances by its pace for
 # each entry of the blocks that are done, and a step in bytes. The first three are a, b and out.

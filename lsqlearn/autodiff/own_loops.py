@@ -3,13 +3,13 @@
 They take what a ufunc's loop takes, except that in place of steps they get the operands' lengths.
 """
 
+import ctypes
 import math
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import cfunc, float64, intp, types
+from numba import cfunc, config, float64, intp, types
 
 import lsqlearn.autodiff.machine as op
 from lsqlearn.autodiff.intrinsics import call_loop, onwards
@@ -25,14 +25,26 @@ SERIES = np.cos(np.outer(np.arange(TERMS, 0, -1), _ANGLES)) @ _SAMPLES
 MOST_TERMS, BLOCK = 5000, 256
 
 
+_KEPT: list[Any] = []
+
+
 @cache
-def compiled(function: Any) -> Any:
-    counts = types.CPointer(intp)
-    signature = types.void(types.CPointer(types.CPointer(float64)), counts, counts, intp)
+def entry_of(function: Any) -> int:
+    """The address of the compiled function."""
+    if vars(config)["DISABLE_JIT"]:
+        counts, operands = ctypes.POINTER(ctypes.c_ssize_t), ctypes.POINTER(ctypes.c_double)
+        kind = ctypes.CFUNCTYPE(None, ctypes.POINTER(operands), counts, counts, ctypes.c_ssize_t)
+        _KEPT.append(kind(function))
+        return ctypes.c_void_p.from_buffer(_KEPT[-1]).value or 0
+    signature = types.void(
+        types.CPointer(types.CPointer(float64)), *[types.CPointer(intp)] * 2, intp
+    )
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-    with suppress(RuntimeError, OSError):  # no folder can be written to
-        return cfunc(signature, cache=True, **options)(function)
-    return cfunc(signature, **options)(function)
+    try:
+        _KEPT.append(cfunc(signature, cache=True, **options)(function))
+    except (RuntimeError, OSError):  # no folder can be written to
+        _KEPT.append(cfunc(signature, **options)(function))
+    return int(_KEPT[-1].address)
 
 
 def _combine(operands: Any, size: Any, lengths: Any, data: Any) -> None:
@@ -46,8 +58,8 @@ def _combine(operands: Any, size: Any, lengths: Any, data: Any) -> None:
             out[i] += weight * a[first + i]
 
 
-def _convolve(operands: Any, size: Any, lengths: Any, data: Any) -> None:
-    """The middle entries of a ∗ b. Each pass adds eight terms, so both are padded with zeros."""
+def _convolve(operands: Any, size: Any, lengths: Any, first: Any) -> None:
+    """a ∗ b, from entry ``first``. Each pass adds eight terms, so both are padded with zeros."""
     n, k, out = lengths[0], lengths[1], operands[2]
     padded = np.empty(n + k + 21)
     for i in range(len(padded)):
@@ -59,11 +71,11 @@ def _convolve(operands: Any, size: Any, lengths: Any, data: Any) -> None:
     for i in range(size[0]):
         out[i] = 0.0
     for j in range(0, k, 8):
-        a, b = onwards(padded, 7), onwards(padded, n + 14)  # here, so that the array stays alive
+        a, b = onwards(padded, 0), onwards(padded, n + 14)  # here, so that the array stays alive
         b0, b1, b2, b3, b4 = b[j], b[j + 1], b[j + 2], b[j + 3], b[j + 4]
-        b5, b6, b7, shift = b[j + 5], b[j + 6], b[j + 7], (n + k - 1 - size[0]) // 2 - j
+        b5, b6, b7, shift = b[j + 5], b[j + 6], b[j + 7], first - j
         for i in range(max(-shift, 0), min(n + 7 - shift, size[0])):
-            at = i + shift
+            at = i + shift + 7
             total = out[i] + b0 * a[at] + b1 * a[at - 1] + b2 * a[at - 2] + b3 * a[at - 3]
             out[i] = total + b4 * a[at - 4] + b5 * a[at - 5] + b6 * a[at - 6] + b7 * a[at - 7]
 
@@ -84,20 +96,21 @@ def _search(operands: Any, size: Any, lengths: Any, data: Any) -> None:
 
 
 def _gamma_shape(operands: Any, size: Any, lengths: Any, data: Any) -> None:
-    """∂(log F)/∂a, where the lesser tail of the gamma distribution is F·xᵃe⁻ˣ/Γ(a).
+    """∂(log F)/∂a, where one tail of the gamma distribution is F·xᵃe⁻ˣ/Γ(a).
 
-    F is a series for x < a + 1, and otherwise a continued fraction, taken by Lentz's method.
+    F is a series for the lower tail. Once the upper one is small, it is a continued fraction for
+    that, taken by Lentz's method.
     """
     for i in range(size[0]):
         a, x = operands[0][i], operands[1][i]
         slope = math.nan
-        if x < a + 1:
+        if x < a + 1 + 3 * min(a, 2.0):
             term, total, rate, change = 1.0, 1.0, 0.0, 0.0
             for k in range(1, MOST_TERMS):
                 inverse = 1 / (a + k)
                 term, rate = term * x * inverse, rate + inverse
                 total, change = total + term, change - term * rate
-                if not term > 1e-17 * total:
+                if not term > 1e-16 * total:
                     slope = change / total - 1 / a
                     break
         else:
@@ -109,7 +122,7 @@ def _gamma_shape(operands: Any, size: Any, lengths: Any, data: Any) -> None:
                 d, over_c = 1 / (b + top * d), 1 / (b + top * over_c)
                 d_rate, c_rate = -d * d_change, over_c * c_change
                 total += d_rate + c_rate
-                if not abs(d_rate + c_rate) > 4e-16 * abs(c_rate):
+                if not abs(d_rate + c_rate) > 1e-14 * abs(c_rate):
                     slope = total
                     break
         operands[2][i] = slope
@@ -147,6 +160,7 @@ def faddeeva(operands: Any, size: Any, scipys: Any, data: Any) -> None:
 OWN_LOOPS = {
     op.COMBINE: _combine,
     op.CONVOLVE: _convolve,
+    op.CONVOLVE_HEAD: _convolve,
     op.SEARCH: _search,
     op.GAMMA_SHAPE: _gamma_shape,
 }

@@ -132,9 +132,9 @@ def _gamma_density(a: Any, x: Any) -> Any:
 
 
 def _by_shape(a: Any, x: Any, lower: Any, upper: Any) -> Any:
-    """∂/∂a of the lower tail, from whichever tail is the lesser."""
+    """∂/∂a of the lower tail, from the tail that the operation takes."""
     rate = np.log(x) - psi(a) + binary(op.GAMMA_SHAPE, a, x)
-    return chain(choose(x < a + 1.0, lower, -upper), rate)
+    return chain(choose(x < a + 1 + 3 * np.minimum(a, 2.0), lower, -upper), rate)
 
 
 def _of_two(name: str, first: Function, second: Function) -> Function:

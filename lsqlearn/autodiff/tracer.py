@@ -7,6 +7,7 @@ A tracer has a shape but no value. So a function that branches on a parameter, o
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dis import opname
 from typing import Any
 
 import numpy as np
@@ -170,14 +171,17 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return FUNCTIONS[function](self.graph, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        frame, graph = sys._getframe(1), self.graph
+        caller = frame.f_globals.get("__name__", "")
         # A sparse matrix leaves a product to its other operand only if that converts like this.
-        caller = sys._getframe(1).f_globals.get("__name__", "")
         if caller.startswith("scipy.sparse."):
             return np.empty((), dtype=object)
-        graph, is_scipy = self.graph, caller.startswith("scipy.")
-        is_assigned = dtype not in (None, object) and not is_scipy
-        graph.wanted = BLANKS if is_assigned else LIBRARIES
-        if is_assigned or is_scipy or not graph.level or self.size > MOST_ENTRIES_UNPACKED:
+        if opname[frame.f_code.co_code[frame.f_lasti]].startswith("STORE_"):
+            graph.wanted = BLANKS
+            raise Untraceable("assignment into an array of numbers")
+        is_scipy, wants_floats = caller.startswith("scipy."), dtype not in (None, object)
+        graph.wanted = 0 if wants_floats and not is_scipy else LIBRARIES
+        if wants_floats or is_scipy or not graph.level or self.size > MOST_ENTRIES_UNPACKED:
             raise Untraceable("conversion to an array of numbers")
         entries, flat = np.empty(self.size, dtype=object), self.ravel()
         for i in range(self.size):
@@ -246,11 +250,13 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         """The entries at these flat positions, in the shape that the positions have."""
         graph, flat = self.graph, positions.ravel()
         if flat.size == 1 or (flat.size and _is_a_range(flat)):
-            operation, first, _, _ = graph.nodes[self.index]
+            operation, first, second, _ = graph.nodes[self.index]
             if flat.size == self.size:
                 return Tracer(graph, self.index, positions.shape)
             if operation == op.PARAMETER:
                 return graph.record(op.PARAMETER, first + int(flat[0]), 0, positions.shape)
+            if operation == op.CONVOLVE and flat[0] == 0 and _is_full(graph.nodes, self.index):
+                return graph.record(op.CONVOLVE_HEAD, first, second, positions.shape)
         return graph.record(op.GATHER, self.index, graph.lift(flat).index, positions.shape)
 
     def add_into(self, bins: Any, shape: tuple[int, ...]) -> "Tracer":
@@ -272,6 +278,11 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         if np.dtype(dtype) != np.float64:
             raise Untraceable(f"conversion to {dtype}")
         return Tracer(self.graph, self.index, self.shape)
+
+
+def _is_full(nodes: list[Node], convolution: int) -> bool:
+    _, a, b, size = nodes[convolution]
+    return size == nodes[a][3] + nodes[b][3] - 1
 
 
 def _is_a_range(flat: Any) -> bool:

@@ -196,6 +196,15 @@ def test_convolution_in_both_operands(mode, n, k):
     np.testing.assert_allclose(J, [np.convolve(np.ones(n), b, mode), expected], atol=1e-13)
 
 
+@pytest.mark.parametrize("mode", ["full", "same"])
+@pytest.mark.parametrize("part", [slice(30), slice(3), slice(2, 30), 0])
+def test_a_part_of_a_convolution(mode, part):
+    a, b = np.random.default_rng(0).normal(size=(2, 35))
+    tape = trace(lambda p: np.convolve(a * p[0], b, mode)[part], 1, as_vector=False)
+    for found in evaluate(tape, np.ones(1)):
+        np.testing.assert_allclose(found.ravel(), np.convolve(a, b, mode)[part], atol=1e-13)
+
+
 def test_interp_takes_inputs_in_any_order():
     rng = np.random.default_rng(0)
     knots, heights = np.sort(rng.normal(size=300)), rng.normal(size=300)

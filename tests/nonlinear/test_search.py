@@ -111,7 +111,9 @@ def test_the_tape_shows_what_each_parameter_is():
         return p[0] * p[1] * np.sin(p[2] * U + p[3]) + np.where(p[4] < U, p[5], 0.0)
 
     roles = trace(model, 6, as_vector=False).program.roles
-    assert [np.flatnonzero(flags).tolist() for flags in roles] == [[0, 5], [3], [4]]
+    assert [
+        np.flatnonzero(flags).tolist() for flags in (roles.linear, roles.phases, roles.edges)
+    ] == [[0, 5], [3], [4]]
 
 
 def test_a_search_is_repeatable_and_a_batch_gives_the_same():

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 import lsqlearn.autodiff.machine as op
 from lsqlearn import datasets
+from lsqlearn.autodiff.loops import LOOPS
 from lsqlearn.autodiff.tape import Tape, trace
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.course.explorers import Choice, Draw, Slider, explorer, picture
@@ -26,6 +27,7 @@ PERIODS = 1 / np.linspace(1 / 150, 1 / 6, 400)
 
 _SYMBOLS = {op.ADD: "+", op.SUBTRACT: "−", op.MULTIPLY: "×", op.DIVIDE: "/", op.POWER: "^"}
 _FUNCTIONS = {code: name.lower() for name, code in reversed(vars(op).items()) if type(code) is int}
+_FUNCTIONS |= {code: loop.name for code, loop in LOOPS.items()}
 
 
 def _traced(model: Callable[..., Any]) -> tuple[Tape, list[str]]:
