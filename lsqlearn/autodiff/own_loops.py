@@ -5,7 +5,9 @@ They take what a ufunc's loop takes, except that in place of steps they get the 
 
 import ctypes
 import math
+from contextlib import suppress
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,26 +27,20 @@ SERIES = np.cos(np.outer(np.arange(TERMS, 0, -1), _ANGLES)) @ _SAMPLES
 MOST_TERMS, BLOCK = 5000, 256
 
 
-_KEPT: list[Any] = []
-
-
 @cache
-def entry_of(function: Any) -> int:
-    """The address of the compiled function."""
+def compiled(function: Any) -> Any:
+    """The function as C would call it, with its ``address``."""
     if vars(config)["DISABLE_JIT"]:
         counts, operands = ctypes.POINTER(ctypes.c_ssize_t), ctypes.POINTER(ctypes.c_double)
         kind = ctypes.CFUNCTYPE(None, ctypes.POINTER(operands), counts, counts, ctypes.c_ssize_t)
-        _KEPT.append(kind(function))
-        return ctypes.c_void_p.from_buffer(_KEPT[-1]).value or 0
-    signature = types.void(
-        types.CPointer(types.CPointer(float64)), *[types.CPointer(intp)] * 2, intp
-    )
+        entry = kind(function)
+        return SimpleNamespace(ctypes=entry, address=ctypes.c_void_p.from_buffer(entry).value)
+    pointer = types.CPointer
+    signature = types.void(pointer(pointer(float64)), pointer(intp), pointer(intp), intp)
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-    try:
-        _KEPT.append(cfunc(signature, cache=True, **options)(function))
-    except (RuntimeError, OSError):  # no folder can be written to
-        _KEPT.append(cfunc(signature, **options)(function))
-    return int(_KEPT[-1].address)
+    with suppress(RuntimeError, OSError):  # no folder can be written to
+        return cfunc(signature, cache=True, **options)(function)
+    return cfunc(signature, **options)(function)
 
 
 def _combine(operands: Any, size: Any, lengths: Any, data: Any) -> None:

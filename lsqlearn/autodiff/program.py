@@ -10,7 +10,7 @@ import numpy as np
 
 import lsqlearn.autodiff.machine as op
 from lsqlearn.autodiff.loops import COPYING, LOOPS, address_of
-from lsqlearn.autodiff.own_loops import OWN_LOOPS, entry_of, faddeeva
+from lsqlearn.autodiff.own_loops import OWN_LOOPS, compiled, faddeeva
 from lsqlearn.autodiff.rules import Calculus
 from lsqlearn.autodiff.structure import Roles, read_roles
 from lsqlearn.autodiff.tracer import Node, Untraceable
@@ -204,7 +204,7 @@ class _Writer:
             other = self._nodes[second][3]
             skipped = (length + other - 1 - size) // 2 if operation == op.CONVOLVE else 0
             a, b, entry = a._replace(step=length), b._replace(step=other), OWN_LOOPS[operation]
-            return [row_of(operation, size, a, b, out, loop=(entry_of(entry), skipped))]
+            return [row_of(operation, size, a, b, out, loop=(compiled(entry).address, skipped))]
         if operation == op.PART:
             return [_copy(size, a.plus(LOOPS[self._graph.nodes[index][0]].part), out)]
         if operation <= op.EXP:
@@ -219,7 +219,7 @@ class _Writer:
         address = address_of(loop)
         if loop.name == "wofz" and address:
             operands += [Operand(0, 0, address[0])] * 3
-            address = entry_of(faddeeva), address[1]
+            address = compiled(faddeeva).address, address[1]
         return [*rows, row_of(operation, size, *operands, loop=address)]
 
     def _emit(self, index: int, places: list[int]) -> list[tuple[int, ...]]:
