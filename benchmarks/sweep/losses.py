@@ -31,6 +31,10 @@ def soft_l1(u: Floats) -> Floats:
     return np.sqrt(1 + u * u) - 1
 
 
+def untraceable(x: Floats, height: float, rate: float, floor: float) -> Floats:
+    return decay(x, float(height), float(rate), float(floor))
+
+
 def told(loss: Any, scale: float) -> dict[str, Any]:
     name = {"tukey": tukey, soft_l1: "soft_l1"}.get(loss, loss)
     return {"loss": name, "f_scale": scale * lsq.Loss(loss).tuning, "method": "trf"}
@@ -67,6 +71,7 @@ def one_curve(points: int) -> Iterator[Job]:
     yield robust_job("huber, sigma", DECAY, points, "huber", sigma=np.linspace(1, 2, points))
     yield robust_job("cauchy, bounds", DECAY, points, "cauchy", bounds=(0, [10, 1.2, 3]))
     yield robust_job("a loss of one's own", DECAY, points, soft_l1)
+    yield robust_job("cauchy, untraced", DECAY._replace(model=untraceable), points, "cauchy")
     yield circle(points, "huber")
     yield circle(points, "cauchy")
 

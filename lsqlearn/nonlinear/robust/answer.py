@@ -8,13 +8,11 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.losses import Loss
-from lsqlearn.core.reweighting import NEGLIGIBLE, Iterate, Point, Reweighted
+from lsqlearn.core.reweighting import NEGLIGIBLE, Iterate, Reweighted
 from lsqlearn.core.sandwich import robust_uncertainty
 from lsqlearn.core.scale import INLIER_SCALES, robust_scale
 from lsqlearn.core.types import Floats
@@ -26,38 +24,19 @@ from lsqlearn.nonlinear.minimise import local_minimum, minimise
 from lsqlearn.nonlinear.objective import Objective, Target
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.results import Answer
+from lsqlearn.nonlinear.robust.descent import Descent, best_descent
 from lsqlearn.nonlinear.robust.groups import look_for_groups, partitions_by
 from lsqlearn.nonlinear.robust.reweighting import WeightedCurve, robust_fields
 from lsqlearn.nonlinear.robust.spikes import drop_spikes
 from lsqlearn.nonlinear.robust.starts import (
-    curves_at_once,
-    fit_curves,
     for_first_fit,
-    new_ends,
-    rule_for,
 )
 from lsqlearn.nonlinear.soundness import doubt_about
-from lsqlearn.nonlinear.untraced import Untraced
 from lsqlearn.nonlinear.verdict import WELL_EXPLAINED, Verdict, row_orders
 
-CAUCHY, TUKEY = Loss("cauchy"), Loss("tukey")
+CAUCHY = Loss("cauchy")
 # In a second search, no row counts as further than this many scales from the first curve.
 CAP = 6.0
-
-
-class Descent(NamedTuple):
-    """Where `fit_curves` took one curve, for the rows in use.
-
-    ``path`` has the θ, cost and scale of each step, and ``origin`` is the start that it came from.
-    """
-
-    last: Iterate
-    values: Floats
-    path: Floats
-    basis: Floats
-    root: Floats
-    is_clear: bool
-    origin: int
 
 
 def robust_answer(
@@ -75,7 +54,11 @@ def robust_answer(
         curve, descent = _with_noisier_groups(curve, loss, inputs, descent)
 
     last, basis, scale_of = descent.last, descent.basis, curve.scale_of
-    theta, has_ties = last.point.theta, scale_of.floor is not None or last.scale <= scale_of.single
+    # The kernel's scale passes over a floor, which is the whole rule once that holds half the rows.
+    has_ties = last.scale <= scale_of.single or (
+        scale_of.floor is not None and scale_of.floor.mean() < 0.5
+    )
+    theta = last.point.theta
     steps = [] if loss.code is None else [(row[:-2], row[-2], row[-1]) for row in descent.path]
     if descent.is_clear and steps and not has_ties:
         root_m, done = len(last.w) ** 0.5, Reweighted(last, steps, True, "")
@@ -88,7 +71,11 @@ def robust_answer(
         if verdict.converged:
             basis = curve.jacobian(verdict.run.theta) @ verdict.root
 
-    notes = verdict.note, origin and origin.note, curve is not given and NOISIER_GROUPS.strip()
+    notes = (
+        verdict.note,
+        origin.note if origin else "",
+        NOISIER_GROUPS.strip() * (curve is not given),
+    )
     verdict = verdict._replace(note=" ".join(filter(None, notes)), rival=origin and origin.rival)
     fields = robust_fields(curve, loss, done)
     if verdict.converged:
@@ -113,7 +100,8 @@ def _set_out(
         doubt = (
             doubt_about(despiked, first, start, bounds) if options.retry else not first.converged
         )
-        descent = _descend(curve, loss, [first.run.theta] + p0 * bool(doubt or not loss.convex))
+        starts = [first.run.theta] + p0 * bool(doubt or not loss.convex)
+        descent = best_descent(curve, loss, starts, is_trusted=not doubt)
         # Least squares may have been in doubt only for the outliers that were left in it.
         if not (doubt and options.retry) or _explains_its_inliers(curve, descent):
             return [first], descent
@@ -122,37 +110,13 @@ def _set_out(
         return firsts, None
     if firsts[0].note and (capped := _capped(curve, firsts[0])):
         firsts.append(minimise(capped, options, start, bounds))
-    return firsts, _descend(curve, loss, [fit.run.theta for fit in firsts] + p0)
-
-
-def _descend(curve: WeightedCurve, loss: Loss, starts: list[Floats]) -> Descent:
-    """A user's own loss cannot be compiled, and is given the start that Tukey's finds."""
-    objective, used, n = curve.objective, curve.used, len(starts[0])
-    y, floor, tape = objective.y, np.zeros(len(objective.y)), objective.function
-    if curve.scale_of.floor is not None:
-        floor[used] = curve.scale_of.floor
-    rule = rule_for(TUKEY if loss.code is None else loss, curve.options)
-    ends = new_ends(1, len(y), n, rule)
-    given = y[None], curve.root_weights[None], np.array([starts])
-    data = rule, curve.bounds, floor, *given, ends
-    if type(tape) is Tape and curves_at_once(tape, len(y)):
-        fit_curves((tape.program.value_code, tape.program.jacobian_code, tape.memory), *data)
-    else:
-        untraced = Untraced(objective.towards(Target(y)), n)
-        fit_curves(untraced.traced[:3], *data)
-        untraced.raise_any_failure()
-    is_clear, steps, origin, blur = ends.facts[0].tolist()
-    path, rows = ends.paths[0, : int(steps) + 1], ends.rows[:, 0, used]
-    cost, scale = path[-1, n:].tolist()
-    last = Iterate(Point(path[-1, :n].copy(), rows[1], blur, blur), scale, rows[2], cost)
-    basis = ends.bases[0][:, used].T
-    return Descent(last, rows[0], path, basis, ends.roots[0], bool(is_clear), int(origin))
+    return firsts, best_descent(curve, loss, [fit.run.theta for fit in firsts] + p0)
 
 
 def _explains_its_inliers(curve: WeightedCurve, descent: Descent) -> bool:
     (_, r, _, _), scale, _, _ = descent.last
     inliers = np.abs(r) <= INLIER_SCALES * scale
-    spread = curve.weighted(1.0 * inliers).spread
+    spread = curve.weighted(inliers.astype(float)).spread
     return descent.is_clear and norm(r[inliers]) <= WELL_EXPLAINED * spread
 
 
@@ -161,7 +125,7 @@ def _capped(curve: WeightedCurve, first: Verdict) -> Objective | None:
 
     So where a search was needed, it is made again with every row, but with each one's cost capped.
     """
-    _, r, _, rounding = _descend(curve, CAUCHY, [first.run.theta]).last.point
+    _, r, _, rounding = best_descent(curve, CAUCHY, [first.run.theta]).last.point
     if curve.objective.y_size:  # a constant may do better than a curve that a wild run has thrown
         r = min(r, (curve.y - np.median(curve.y)) * curve.precision, key=robust_scale)
     u = np.abs(r) / max(robust_scale(r), rounding)
@@ -187,7 +151,7 @@ def _with_noisier_groups(
         if (multiples := relative_noise(np.vstack([inputs, bands]).T, r, noise)) is None:
             break
         curve = WeightedCurve(curve.weighted(multiples**-2), curve.options, curve.bounds)
-        descent = _descend(curve, loss, [theta])
+        descent = best_descent(curve, loss, [theta])
     return curve, descent
 
 

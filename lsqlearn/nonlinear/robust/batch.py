@@ -13,6 +13,7 @@ from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.nonlinear.batch import Block, block_size, run_block
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.options import Options
+from lsqlearn.nonlinear.robust.descent import MANY_ROWS
 from lsqlearn.nonlinear.robust.groups import look_for_groups, partitions_by
 from lsqlearn.nonlinear.robust.spikes import drop_spikes
 from lsqlearn.nonlinear.robust.starts import (
@@ -42,6 +43,8 @@ def run_robust_block(
     loss, (count, m), n = options.loss, block.Y.shape, bounds.shape[1]
     if loss is None or loss.code is None or not tape or not (most := curves_at_once(tape, m)):
         return
+    if m > MANY_ROWS and not loss.convex:  # one by one is quicker, for each then takes a sample
+        return
     precision = block.root_weights if block.root_weights.size else np.ones((count, m))
     p0, kept, orders = block.params.copy(), precision.copy(), row_orders(columns)
     parts = [slice(first, first + 10 * most) for first in range(0, count, 10 * most)]
@@ -57,7 +60,7 @@ def run_robust_block(
     def work(which: Ints) -> None:
         Y, weights, ends = block.Y[which], precision[which], new_ends(len(which), m, n, rule)
         code = tape.program.value_code, tape.program.jacobian_code, tape.memory.copy()
-        fit_curves(code, rule, bounds, floor, Y, weights, starts[which], ends)
+        fit_curves(code, rule, bounds, floor, Y, weights, starts[which], not loss.convex, ends)
         last = ends.paths[np.arange(len(which)), ends.facts[:, STEPS].astype(int)]
         (values, r, w), cost, scale = ends.rows, last[:, n], last[:, n + 1 :]
         is_done = (ends.facts[:, IS_CLEAR] == 1) & (np.count_nonzero(w, axis=1) > n)

@@ -26,7 +26,7 @@ FACTOR, LEAST_CAUTION, MOST_CAUTION = 10.0, 1e-4, 1e6
 DAMPING = 1e-6
 # The scale moves by a multiple of its distance from the residuals' own, within these limits.
 LEAST_STRIDE, MOST_STRIDE = 0.1, 3.0
-# A curve has joined another if it is within this many scales of it at every row.
+# A curve has joined another if it is within this many of the lesser of their scales at every row.
 JOINED = 1.0
 
 # The rows of `Curve.rows`: the model's values, the residuals, their weights, and work.
@@ -74,7 +74,9 @@ class End(NamedTuple):
 
 
 @kernel(allocates=False)
-def descend(curve: Curve, rule: Rule, theta: Floats, path: Floats, known: Floats) -> End:
+def descend(
+    curve: Curve, rule: Rule, theta: Floats, path: Floats, known: Floats, known_scale: float
+) -> End:
     """Improve θ in place. The curve's rows and J are left as they are there.
 
     ``path`` gets each step's θ, cost and scale, if it has rows. A descent that reaches the
@@ -86,13 +88,10 @@ def descend(curve: Curve, rule: Rule, theta: Floats, path: Floats, known: Floats
     caution, scale, stride, gap, t = 1.0, 0.0, 0.0, 0.0, 0
     while True:
         own_scale = _measure(curve, rule.scale)
-        # The secant method, for the scale that equals that of its own residuals.
         gap, last_gap = own_scale - scale, gap
-        multiple = stride / (last_gap - gap) if t > 2 and gap != last_gap else 1.0
-        stride = gap * min(max(multiple, LEAST_STRIDE), MOST_STRIDE) if multiple > 0 else gap
-        stride = max(stride, own_scale / 2 - scale) if not rule.scale else gap
-        scale, bend = scale + stride, rule.tuning * (scale + stride)
-        if len(known) and _is_near(r, known, JOINED * scale):
+        following = _next_scale(own_scale, gap, last_gap, stride) if t > 2 else own_scale
+        scale, stride, bend = following, following - scale, rule.tuning * following
+        if len(known) and _is_near(r, known, JOINED * min(scale, known_scale)):
             return End(MERGED, t, scale, 0.0, 0.0)
         if len(path):
             copy_into(path[t, :n], theta)
@@ -132,6 +131,17 @@ def _measure(curve: Curve, given: float) -> float:
 
 
 @kernel(allocates=False)
+def _next_scale(own_scale: float, gap: float, last_gap: float, stride: float) -> float:
+    """The secant method, for the scale that equals that of its own residuals.
+
+    The last ``stride`` of the scale took the gap between the two from ``last_gap`` to ``gap``.
+    """
+    multiple = stride / (last_gap - gap)
+    multiple = min(max(multiple, LEAST_STRIDE), MOST_STRIDE) if 0 < multiple < math.inf else 1.0
+    return max(own_scale + (multiple - 1) * gap, own_scale / 2)
+
+
+@kernel(allocates=False)
 def _is_near(r: Floats, known: Floats, reach: float) -> bool:
     far = 0
     for i in range(len(r)):
@@ -167,11 +177,9 @@ def _propose(
     for i in range(len(r)):
         w[i], stiffness = weight(loss, r[i], bend), slope(loss, r[i], bend)
         pulls[i], curvatures[i] = w[i] * r[i], stiffness + min(caution, 1.0) * (w[i] - stiffness)
-        value = precision[i] * rows[VALUES, i] / bend if precision[i] != 0.0 else 0.0
-        total, squares = (
-            total + (w[i] if precision[i] != 0.0 else 0.0),
-            squares + w[i] * value * value,
-        )
+        value = precision[i] * rows[VALUES, i] / bend
+        total += w[i] if precision[i] != 0.0 else 0.0
+        squares += w[i] * value * value if precision[i] != 0.0 else 0.0
     fill_outer_sum(curve.J, curvatures, A)
 
     size = bend * math.sqrt(squares)
@@ -198,6 +206,7 @@ def _propose(
 def _succeeds(
     curve: Curve, loss: int, bend: float, blur: float, theta: Floats, trial: Floats
 ) -> bool:
+    """Try the step, and if it fails, give it a second chance."""
     for is_corrected in range(2):
         if is_corrected:
             _correct(curve, theta, trial)
@@ -225,7 +234,8 @@ def _is_lower(curve: Curve, loss: int, bend: float, blur: float, trial: Floats) 
         moves[i], long_moves = move, long_moves + is_long
     for i in range(len(r) if long_moves else 0):
         if not abs(moves[i]) < bend / 4:
-            rise += rho(loss, r[i] + moves[i], bend) - rho(loss, r[i], bend) + 0.0 * moves[i]
+            rise += rho(loss, r[i] + moves[i], bend) - rho(loss, r[i], bend)
+            rise += 0.0 * moves[i]  # a loss that levels off would not mind an overflow
     return rise <= 0
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.losses import CAUCHY, HUBER, Loss, reweigh
+from lsqlearn.core.losses import HUBER, TUKEY, Loss, reweigh
 from lsqlearn.core.matrices import fill_outer_sum
 from lsqlearn.core.reweighting import PLAIN_STEPS
 from lsqlearn.core.scale import smallest_sizes, spent_rows
@@ -38,8 +38,6 @@ from lsqlearn.nonlinear.verdict import is_clear_minimum
 
 # A start is followed until it moves by less than this many scales, or for so many steps.
 ROUGHLY, ROUGH_STEPS = 0.02, 25
-# When starts are compared, no row counts as further off than this many scales.
-FARTHEST = 1e6
 # The rows of most leverage that one part leaves out, as a share.
 LEVERED_SHARE = 0.2
 # Half of the rows make a part only if there are this many for each parameter.
@@ -51,7 +49,7 @@ SCALES_PER_TOLERANCE = 100
 NORMAL_ERROR = 1e-5
 # The sign of a parameter is sure if it is this many standard errors from zero.
 SURE = 4.0
-HUBER_TUNING, CAUCHY_TUNING = Loss("huber").tuning, Loss("cauchy").tuning
+HUBER_TUNING, TUKEY_TUNING = Loss("huber").tuning, Loss("tukey").tuning
 
 
 class Ends(NamedTuple):
@@ -74,7 +72,7 @@ IS_CLEAR, STEPS, ORIGIN, BLUR, FACTS = range(5)
 
 def new_ends(count: int, m: int, n: int, rule: Rule) -> Ends:
     shapes = (count, rule.steps + 1, n + 2), (3, count, m), (count, n, m), (count, n, n)
-    return Ends(*map(np.empty, shapes), np.empty((count, FACTS)))
+    return Ends._make(map(np.empty, (*shapes, (count, FACTS))))
 
 
 def rule_for(loss: Loss, options: Options) -> Rule:
@@ -106,6 +104,7 @@ def fit_curves(
     Y: Floats,
     root_weights: Floats,
     starts: Floats,
+    with_parts: bool,
     ends: Ends,
 ) -> None:
     """``starts`` is (curves, s, n), and ``floor`` is 1 for each row that lies on one, or else 0."""
@@ -120,15 +119,15 @@ def fit_curves(
         for j in range(s + PARTS):
             copy_into(thetas[j], starts[k, j if j < s else 0])
         objective = Traced(code[0], code[1], code[2], Y[k], 0.0, precision)
-        spent = 0 if rule.loss == HUBER else spent_rows(used, n)
+        spent = 0 if rule.loss == HUBER or norm(floor) else spent_rows(used, n)
         curve = Curve(objective, bounds, floor, spent, rows, J, A, R, vectors)
 
         count = s
-        if rule.loss != HUBER:
+        if with_parts:
             count += _fit_parts(curve, rule, thetas[s:], rivals[s:], root_weights[k], path[:0])
         best = _best_of(curve, rule, thetas[:count], rivals, path[:0]) if count > 1 else 0
         theta, origin = thetas[best], best if best < s else 0
-        end = descend(curve, rule, theta, path, floor[:0])
+        end = descend(curve, rule, theta, path, floor[:0], 0.0)
 
         for i in range(m):
             rows[WEIGHTS, i] *= precision[i] != 0.0
@@ -153,7 +152,9 @@ def _best_of(curve: Curve, rule: Rule, thetas: Floats, residuals: Floats, no_pat
     rough = Rule(rule.loss, rule.tuning, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
     least, has_rivals = math.inf, False
     for j in range(len(thetas)):
-        end = descend(curve, rough, thetas[j], no_path, residuals[0] if j else curve.floor[:0])
+        end = descend(
+            curve, rough, thetas[j], no_path, residuals[0] if j else curve.floor[:0], least
+        )
         copy_into(residuals[j], curve.rows[RESIDUALS])
         if end.status == MERGED:
             thetas[j, 0] = math.nan
@@ -161,15 +162,12 @@ def _best_of(curve: Curve, rule: Rule, thetas: Floats, residuals: Floats, no_pat
             scale, has_rivals = max(end.scale, end.blur), j > 0
             least = scale if scale < least else least
 
-    # Huber's cost is all that of the wildest row, so Cauchy's stands in for it.
-    judge, bend = (CAUCHY, CAUCHY_TUNING) if rule.loss == HUBER else (rule.loss, rule.tuning)
+    # A loss that never levels off would pay a curve to chase the wildest row, so Tukey's judges.
     best, lowest = 0, math.inf
     for j in range(len(thetas) * has_rivals):
         if not math.isnan(thetas[j, 0]):
-            u = residuals[j]
-            for i in range(len(u)):
-                u[i] = abs(u[i]) / least if abs(u[i]) < FARTHEST * least else FARTHEST
-            cost = reweigh(judge, u, bend, curve.rows[AHEAD])
+            divide(residuals[j], least)
+            cost = reweigh(TUKEY, residuals[j], TUKEY_TUNING, curve.rows[AHEAD])
             if cost < lowest:
                 best, lowest = j, cost
     return best
@@ -185,7 +183,7 @@ def _fit_parts(
     it, or else those off a floor, which may be a code for missing data. Returns how many there are.
     """
     huber = Rule(HUBER, HUBER_TUNING, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
-    descend(curve, huber, thetas[0], no_path, whole[:0])
+    descend(curve, huber, thetas[0], no_path, whole[:0], 0.0)
     r, leverages, sizes = curve.rows[RESIDUALS], curve.rows[PULLS], curve.rows[AHEAD]
     J, used, on_floor = curve.J, 0, 0
     for i in range(len(r)):
@@ -209,7 +207,7 @@ def _fit_parts(
     for j in range(count - 1, -1, -1):
         copy_into(thetas[j], thetas[0])
         copy_into(curve.objective.root_weights, parts[j])
-        descend(curve, huber, thetas[j], no_path, whole[:0])
+        descend(curve, huber, thetas[j], no_path, whole[:0], 0.0)
     copy_into(curve.objective.root_weights, whole)
     return count
 

@@ -23,7 +23,7 @@ from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.results import Answer
 from lsqlearn.nonlinear.robust.reweighting import WeightedCurve, robust_fields
-from lsqlearn.nonlinear.robust.starts import FARTHEST, ROUGH_STEPS, ROUGHLY
+from lsqlearn.nonlinear.robust.starts import ROUGH_STEPS, ROUGHLY
 
 GEMAN_MCCLURE = Loss("geman-mcclure")
 # The first scales, as multiples of that of the residuals at p0. A later one must do better by the
@@ -66,8 +66,7 @@ class WeightedMeasurements(WeightedCurve):
             ends.append(self.at(freed.last.point.theta))
         self._settings = settings
         scale = min(max(scale_of(end.r), end.rounding) for end in ends)
-        scaled = (np.clip(end.r / scale, -FARTHEST, FARTHEST) for end in ends)
-        costs = np.array([GEMAN_MCCLURE.weigh(u, 1.0)[1] for u in scaled])
+        costs = np.array([GEMAN_MCCLURE.weigh(end.r / scale, 1.0)[1] for end in ends])
         return ends[np.argmax(costs <= np.nanmin(costs) + MARGIN)].theta
 
     def jacobian(self, theta: Floats) -> Floats:

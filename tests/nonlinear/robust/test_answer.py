@@ -172,3 +172,27 @@ def test_a_loss_that_rejects_every_row_says_so():
     fit = lsq.curve_fit(decay, x, y, START, loss="tukey", scale=1e-7, bounds=(0, 1), strict=False)
     assert not fit.converged
     assert "larger" in fit.reason
+
+
+@both_ways
+def test_among_many_rows_a_third_to_one_side_are_rejected(form):
+    x, y = decay_data(rows=6000)
+    bad = np.arange(6000) % 12 < 4
+    fit = lsq.curve_fit(form(decay), x, y + 1.5 * bad, START, loss="tukey")
+    np.testing.assert_allclose(fit.params, [3, 1.2, 0.5], rtol=0.01)
+    assert not fit.robust_weights[bad].any()
+
+
+def test_a_peak_that_a_sample_of_the_rows_would_miss_is_kept():
+    rng, x = np.random.default_rng(0), np.arange(40_000.0)
+    y = peak(x, 5, 12_345, 3, 1) + rng.normal(0, 0.05, len(x))
+    fit = lsq.curve_fit(peak, x, y, [4, 12_344, 4, 0], loss="tukey")
+    np.testing.assert_allclose(fit.params, [5, 12_345, 3, 1], rtol=0.03)
+
+
+def test_outliers_that_hide_the_curve_from_least_squares_set_off_no_search():
+    rng, (x, y) = np.random.default_rng(0), decay_data(rows=120)
+    y[40:58] += rng.uniform(3, 4, 18)
+    fit = lsq.curve_fit(decay, x, y, START, loss="tukey")
+    np.testing.assert_allclose(fit.params, [3, 1.2, 0.5], rtol=0.05)
+    assert "search" not in fit.reason

@@ -1,0 +1,106 @@
+"""One curve's way through `fit_curves`, with a cheaper stand-in to scout for its start."""
+
+import numpy as np
+
+from lsqlearn.autodiff.differences import Differences
+from lsqlearn.autodiff.forward import STEP, Forward
+from lsqlearn.autodiff.tape import Tape
+from lsqlearn.core.losses import Loss
+from lsqlearn.core.record import Record
+from lsqlearn.core.reweighting import Iterate, Point
+from lsqlearn.core.types import Floats
+from lsqlearn.nonlinear.objective import Objective, Target, objective_of
+from lsqlearn.nonlinear.robust.reweighting import WeightedCurve
+from lsqlearn.nonlinear.robust.starts import curves_at_once, fit_curves, new_ends, rule_for
+from lsqlearn.nonlinear.untraced import Untraced
+
+TUKEY = Loss("tukey")
+# Beyond the first number of rows, rival starts are followed on a sample of the second.
+MANY_ROWS, SAMPLE = 3000, 1000
+
+
+class Descent(Record):
+    """Where `fit_curves` took one curve, for the rows in use.
+
+    ``path`` has the θ, cost and scale of each step, and ``origin`` is the start that it came from.
+    """
+
+    last: Iterate
+    values: Floats
+    path: Floats
+    basis: Floats
+    root: Floats
+    is_clear: bool
+    origin: int
+
+
+def best_descent(
+    curve: WeightedCurve, loss: Loss, starts: list[Floats], is_trusted: bool = False
+) -> Descent:
+    """A sample may miss a narrow feature, so its best start must still beat the others on all rows.
+
+    If the first start ``is_trusted`` to have found the curve's features, it need only beat that.
+    """
+    objective = curve.objective
+    sample = None if loss.convex else _sample(curve)
+    if not (scout := sample or _with_forward_differences(objective)):
+        return _compiled(curve, loss, starts, not loss.convex)
+    scouting = WeightedCurve(scout, curve.options, curve.bounds)
+    best = _compiled(scouting, loss, starts, not loss.convex)
+    others = [] if sample is None else starts[:1] if is_trusted else starts
+    found = _compiled(curve, loss, [*others, best.last.point.theta], False)
+    if found.origin < len(others):
+        return found
+    return found._replace(origin=best.origin, is_clear=found.is_clear and best.is_clear)
+
+
+def _sample(curve: WeightedCurve) -> Objective | None:
+    objective, tape = curve.objective, curve.objective.function
+    if len(curve.y) <= MANY_ROWS or type(tape) is not Tape:
+        return None
+    rows = np.random.default_rng(0).choice(np.flatnonzero(curve.root_weights), SAMPLE, False)
+    target, few = Target(objective.y[rows], curve.root_weights[rows]), tape.for_rows(rows)
+    return objective_of(few, target, objective.inputs, objective.progress) if few else None
+
+
+def _with_forward_differences(objective: Objective) -> Objective | None:
+    function = objective.function
+    if not (isinstance(function, Differences) and function.may_be_smooth):
+        return None
+    return objective._replace(function=_Forward(function, len(objective.y)))
+
+
+class _Forward:
+    """A function whose Jacobian takes one call for each parameter, wherever that will do."""
+
+    def __init__(self, careful: Differences, m: int) -> None:
+        self._careful, self.values = careful, careful.values
+        self._forward = Forward(careful.function, m, careful.lower, careful.upper, careful.ensemble)
+
+    def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
+        is_sound = self._forward.measure(theta, self._careful.at(theta), out)
+        return (STEP, 0.0) if is_sound else self._careful.jacobian(theta, out)
+
+
+def _compiled(curve: WeightedCurve, loss: Loss, starts: list[Floats], with_parts: bool) -> Descent:
+    """A user's own loss cannot be compiled, and is given the start that Tukey's finds."""
+    objective, used, n = curve.objective, curve.used, len(starts[0])
+    y, floor, tape = objective.y, np.zeros(len(objective.y)), objective.function
+    if curve.scale_of.floor is not None:
+        floor[used] = curve.scale_of.floor
+    rule = rule_for(TUKEY if loss.code is None else loss, curve.options)
+    ends = new_ends(1, len(y), n, rule)
+    given = y[None], curve.root_weights[None], np.array([starts])
+    data = rule, curve.bounds, floor, *given, with_parts, ends
+    if type(tape) is Tape and curves_at_once(tape, len(y)):
+        fit_curves((tape.program.value_code, tape.program.jacobian_code, tape.memory), *data)
+    else:
+        untraced = Untraced(objective.towards(Target(y)), n)
+        fit_curves(untraced.traced[:3], *data)
+        untraced.raise_any_failure()
+    is_clear, steps, origin, blur = ends.facts[0].tolist()
+    path, rows = ends.paths[0, : int(steps) + 1], ends.rows[:, 0, used]
+    cost, scale = path[-1, n:].tolist()
+    last = Iterate(Point(path[-1, :n].copy(), rows[1], blur, blur), scale, rows[2], cost)
+    basis = ends.bases[0][:, used].T
+    return Descent(last, rows[0], path, basis, ends.roots[0], bool(is_clear), int(origin))
