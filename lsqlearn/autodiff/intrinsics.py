@@ -61,7 +61,7 @@ def _onwards(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def call_loop(address: int, data: int, size: int, operands: Any, steps: Any) -> None:
     """Call a C function that takes what the inner loop of a NumPy ufunc takes."""
     pointers = [ctypes.cast(getattr(each, "ctypes", each), ctypes.c_void_p) for each in operands]
-    given = [pointer.value for pointer in pointers], [size], steps
+    given: Any = [pointer.value for pointer in pointers], [size], steps
     arrays = [(ctypes.c_ssize_t * len(values))(*values) for values in given]
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(int(address))(*arrays, int(data))
 
