@@ -1,5 +1,7 @@
 """Least squares on compiled kernels that read like their derivations."""
 
+from numpy import empty as _empty
+
 from lsqlearn import datasets
 from lsqlearn.core.errors import ConvergenceError
 from lsqlearn.core.fit import Fit, load
@@ -25,6 +27,10 @@ from lsqlearn.robust.ransac.ransac import ransac
 from lsqlearn.robust.robust_pca import robust_pca
 from lsqlearn.robust.rr import rr
 from lsqlearn.robust.ssr3.ssr3 import ssr3
+
+# On Linux, memory that a fit frees goes back to the system, unless the process has already freed
+# a larger block. Fetching it again, page by page, doubles the time of a fit to 20,000 points.
+_empty(4_000_000)
 
 __version__ = "0.1.0"
 
