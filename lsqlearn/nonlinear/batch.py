@@ -22,7 +22,8 @@ from lsqlearn.nonlinear.run import LONGEST_COMPILED_RUN, on_bound, seconds_per_i
 from lsqlearn.nonlinear.steps.methods import NEWTON, Settings
 from lsqlearn.nonlinear.symmetry import may_have_strayed, restore
 from lsqlearn.nonlinear.user import UserFunction
-from lsqlearn.nonlinear.verdict import explains_the_data, is_clear_minimum, row_orders
+from lsqlearn.nonlinear.verdict.explained import explains_the_data, row_orders
+from lsqlearn.nonlinear.verdict.judge import is_clear_minimum
 
 COMPILED_ITERATIONS = 200
 # A job is cut into about this many blocks, so that the cores finish together.

@@ -9,7 +9,7 @@ from lsqlearn.autodiff.structure import WAVES
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.nonlinear.iteration import Status
-from lsqlearn.nonlinear.objective import Objective
+from lsqlearn.nonlinear.objective import Objective, roles_in
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.parameters import has_gaps
 from lsqlearn.nonlinear.run import run_from
@@ -18,7 +18,9 @@ from lsqlearn.nonlinear.search.search import Search
 from lsqlearn.nonlinear.soundness import ABOUT_AS_WELL, Feature, doubt_about, excess, is_better
 from lsqlearn.nonlinear.steps.descent import descend_in_batches
 from lsqlearn.nonlinear.symmetry import may_have_strayed, restore
-from lsqlearn.nonlinear.verdict import WELL_EXPLAINED, Origin, Verdict, judge, roles_in
+from lsqlearn.nonlinear.verdict.explained import WELL_EXPLAINED
+from lsqlearn.nonlinear.verdict.judge import Verdict, judge
+from lsqlearn.nonlinear.verdict.runaways import Origin
 
 # Minima are distinct if a parameter differs by so many of its standard errors.
 DISTINCT = 4.0

@@ -6,10 +6,12 @@ do the right thing for each.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from lsqlearn.autodiff.structure import Roles
 from lsqlearn.autodiff.tape import tape_jacobian, tape_values
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.noise import Whitening
@@ -19,6 +21,8 @@ from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
 
 UNWEIGHTED = np.empty(0)
+# Of a function that is not traced, no more parameters than this are suspected of being phases.
+MOST_PHASES = 20
 
 
 class Function(Protocol):
@@ -101,6 +105,19 @@ class Objective(Record):
     @property
     def rows(self) -> int:
         return int(np.count_nonzero(self.root_weights)) if len(self.root_weights) else len(self.y)
+
+
+def roles_in(objective: Objective, n: int) -> Roles:
+    """What a tape shows. Of any other function, a parameter may be a phase or an edge."""
+    if (program := getattr(objective.function, "program", None)) is not None:
+        return program.roles
+    roles, edges = _any_roles(n), getattr(objective.function, "edges", None)
+    return roles if edges is None else roles._replace(edges=edges)
+
+
+@lru_cache
+def _any_roles(n: int) -> Roles:
+    return Roles(np.zeros(n, bool), np.full(n, n <= MOST_PHASES), np.ones(n, bool))
 
 
 def objective_of(

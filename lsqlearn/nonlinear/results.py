@@ -19,7 +19,7 @@ from lsqlearn.nonlinear.options import CONTROLS, Options
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.run import on_bound
 from lsqlearn.nonlinear.steps.methods import METHODS
-from lsqlearn.nonlinear.verdict import Verdict
+from lsqlearn.nonlinear.verdict.judge import Verdict
 
 TITLES = dict(
     zip(

@@ -11,18 +11,17 @@ import numpy as np
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.iteration import Status
-from lsqlearn.nonlinear.objective import Objective
+from lsqlearn.nonlinear.objective import Objective, roles_in
 from lsqlearn.nonlinear.run import on_bound
 from lsqlearn.nonlinear.search.search import Search
 from lsqlearn.nonlinear.symmetry import TURNS, spans
-from lsqlearn.nonlinear.verdict import (
+from lsqlearn.nonlinear.verdict.explained import (
     SIGNIFICANT,
     WELL_EXPLAINED,
-    Verdict,
     explains_the_data,
-    roles_in,
     row_orders,
 )
+from lsqlearn.nonlinear.verdict.judge import Verdict
 
 # Minima whose χ² differ by less than this fit about as well, as at the 95% level with two
 # parameters.

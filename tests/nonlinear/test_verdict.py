@@ -242,3 +242,12 @@ def test_a_polynomial_that_rounding_has_swamped_has_not_converged():
     fit = lsq.curve_fit(lambda x, *p: np.polyval(p, x), year, y, np.ones(6), strict=False)
     least = np.polyfit(year - 2005, y, 5, full=True)[1][0] / 2
     assert fit.cost < 1.2 * least if fit.converged else "centre x" in fit.reason
+
+
+def test_a_phase_that_a_bound_stops_just_short_goes_round_the_other_way():
+    x = np.linspace(0, 10, 200)
+    y = 2 * np.sin(3 * x + 6.1) + np.random.default_rng(0).normal(0, 0.1, 200)
+    fit = lsq.curve_fit(
+        lambda x, a, w, p: a * np.sin(w * x + p), x, y, [2, 3, 0.5], bounds={"p": (0, 2 * np.pi)}
+    )
+    assert fit["p"] == pytest.approx(6.1, abs=0.05)

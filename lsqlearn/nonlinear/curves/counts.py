@@ -30,7 +30,7 @@ from lsqlearn.nonlinear.objective import Objective, Target, objective_of, weigh
 from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.results import Answer, least_squares_answer
 from lsqlearn.nonlinear.user import UserFunction
-from lsqlearn.nonlinear.verdict import SIGNIFICANT, WELL_EXPLAINED
+from lsqlearn.nonlinear.verdict.explained import SIGNIFICANT, WELL_EXPLAINED
 
 # The last digits come slowly where bins are empty. This offset leaves a millionth of a standard
 # error, in a million bins.

@@ -29,7 +29,7 @@ from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.results import Answer, least_squares_answer
 from lsqlearn.nonlinear.run import run_from
 from lsqlearn.nonlinear.user import UserFunction
-from lsqlearn.nonlinear.verdict import SIGNIFICANT, WELL_EXPLAINED
+from lsqlearn.nonlinear.verdict.explained import SIGNIFICANT, WELL_EXPLAINED
 
 # The offset at which plain least squares hands over.
 ROUGH = 0.1

@@ -23,7 +23,12 @@ from lsqlearn.nonlinear.curves.starts import TIE, Descent, best_fit, is_determin
 from lsqlearn.nonlinear.objective import Target, sizes_of, weigh
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.problem import Problem
-from lsqlearn.nonlinear.verdict import SIGNIFICANT, WELL_EXPLAINED, explains_the_data, row_orders
+from lsqlearn.nonlinear.verdict.explained import (
+    SIGNIFICANT,
+    WELL_EXPLAINED,
+    explains_the_data,
+    row_orders,
+)
 
 # So many sets are searched. The others start at what is usual, and are searched if that fails.
 MOST_SEARCHED = 8

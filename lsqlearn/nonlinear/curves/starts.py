@@ -10,12 +10,13 @@ from lsqlearn.core.types import Floats
 from lsqlearn.nonlinear.curves.data_sets import JointModel
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.minimise import ABOUT_AS_WELL, local_minimum
-from lsqlearn.nonlinear.objective import Objective
+from lsqlearn.nonlinear.objective import Objective, roles_in
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.results import Answer, least_squares_answer
 from lsqlearn.nonlinear.user import UserFunction
-from lsqlearn.nonlinear.verdict import SIGNIFICANT, Verdict, roles_in
+from lsqlearn.nonlinear.verdict.explained import SIGNIFICANT
+from lsqlearn.nonlinear.verdict.judge import Verdict
 
 # Values of χ² this close are equal.
 TIE = 1e-6

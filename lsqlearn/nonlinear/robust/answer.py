@@ -32,7 +32,8 @@ from lsqlearn.nonlinear.robust.starts import (
     for_first_fit,
 )
 from lsqlearn.nonlinear.soundness import doubt_about
-from lsqlearn.nonlinear.verdict import WELL_EXPLAINED, Verdict, row_orders
+from lsqlearn.nonlinear.verdict.explained import WELL_EXPLAINED, row_orders
+from lsqlearn.nonlinear.verdict.judge import Verdict
 
 CAUCHY = Loss("cauchy")
 # In a second search, no row counts as further than this many scales from the first curve.

@@ -26,7 +26,7 @@ from lsqlearn.nonlinear.robust.starts import (
     rule_for,
 )
 from lsqlearn.nonlinear.user import UserFunction
-from lsqlearn.nonlinear.verdict import row_orders
+from lsqlearn.nonlinear.verdict.explained import row_orders
 
 
 def run_robust_block(

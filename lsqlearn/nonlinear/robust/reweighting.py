@@ -24,7 +24,7 @@ from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.robust.starts import SCALES_PER_TOLERANCE
 from lsqlearn.nonlinear.run import run_from
 from lsqlearn.nonlinear.steps.methods import Settings
-from lsqlearn.nonlinear.verdict import Verdict
+from lsqlearn.nonlinear.verdict.judge import Verdict
 
 # A row of less weight is so far off that its rounding error could swamp the others.
 LIGHTEST = 1e-6

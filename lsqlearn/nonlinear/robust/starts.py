@@ -34,7 +34,7 @@ from lsqlearn.nonlinear.robust.newton import (
     descend,
 )
 from lsqlearn.nonlinear.run import LONGEST_COMPILED_RUN, seconds_per_iteration
-from lsqlearn.nonlinear.verdict import is_clear_minimum
+from lsqlearn.nonlinear.verdict.judge import is_clear_minimum
 
 # A start is followed until it moves by less than this many scales, or for so many steps.
 ROUGHLY, ROUGH_STEPS = 0.02, 25

@@ -13,9 +13,10 @@ import numpy as np
 
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.nonlinear.objective import Objective
+from lsqlearn.nonlinear.objective import Objective, roles_in
 from lsqlearn.nonlinear.search.separable import Ranking, Separable
-from lsqlearn.nonlinear.verdict import WELL_EXPLAINED, Origin, is_white, roles_in, row_orders
+from lsqlearn.nonlinear.verdict.explained import WELL_EXPLAINED, is_white, row_orders
+from lsqlearn.nonlinear.verdict.runaways import Origin
 
 # In a round, for each nonlinear parameter: the candidates drawn, and those given a few steps.
 DRAWN, POLISHED = 150, 6

@@ -1,7 +1,7 @@
 import numpy as np
 
 from lsqlearn.nonlinear.robust.spikes import drop_spikes
-from lsqlearn.nonlinear.verdict import row_orders
+from lsqlearn.nonlinear.verdict.explained import row_orders
 
 
 def spikes(x, y, n=3):

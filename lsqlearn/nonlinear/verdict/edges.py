@@ -7,16 +7,19 @@ and its error are found from the profile of the cost instead, which is a stairca
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
+from lsqlearn.nonlinear.covariance import following
 from lsqlearn.nonlinear.dispatch import Sparse
-from lsqlearn.nonlinear.objective import Objective, fill_jacobian
+from lsqlearn.nonlinear.objective import Objective, fill_jacobian, roles_in
 from lsqlearn.nonlinear.run import Run
 from lsqlearn.nonlinear.search.black_box import guarded
+from lsqlearn.nonlinear.steps.methods import Settings
+from lsqlearn.nonlinear.verdict.stops import LOWER, carry_on
 
 # The stairs that are looked at, in widths of the present one: each near one, and then ever fewer.
 STAIRS = np.r_[np.arange(1.0, 16), 16 * 1.5 ** np.arange(90)]
@@ -24,20 +27,77 @@ STAIRS = np.r_[np.arange(1.0, 16), 16 * 1.5 ** np.arange(90)]
 RULED_OUT = 40.0
 # No edge is looked for where the curve has left the data by this many times their size.
 FAR_OFF = 1e3
+# Edges are looked for until so many suspects have proved none, or they come to so many rows.
+MOST_EDGES, EDGE_ROWS = 20, 2_000_000
+# An edge is moved to the middle of its stair if that is further than this share of its error.
+OFF_CENTRE = 0.01
 WALKS, STRIDES = 3, 500
 RUNG, FARTHEST, HALVINGS = 16.0, 1e30, 30
 
 
-class Edge(NamedTuple):
-    """The middle of the present stair, and the standard error of a place on the staircase.
+class Edges(NamedTuple):
+    """For each parameter: the middle of its stair, and the standard error of a place on the stairs.
 
-    The error is NaN if the profile has no level stair at all, and is mere noise. ``lower`` is the
-    middle of a stair that seems lower still, or else ``place`` again.
+    ``lower`` is the middle of a stair that seems lower still, or else the place again. What is no
+    edge has an error of 0.
     """
 
-    place: float
-    error: float
-    lower: float
+    places: Floats
+    errors: Floats
+    lower: Floats
+
+    def is_off_centre(self, theta: Floats) -> bool:
+        return bool((np.abs(self.places - theta) > OFF_CENTRE * self.errors).any())
+
+
+def find_edges(
+    objective: Objective, run: Run, bounds: Floats, null: Floats | None, rank: int
+) -> Edges:
+    """Only a parameter that seems undetermined can be one."""
+    edges = np.array([run.theta, np.zeros(len(run.theta)), run.theta])
+    if null is not None:
+        suspects = null.any(axis=1) & roles_in(objective, len(run.theta)).edges
+        if isinstance(run.R, Sparse) and suspects.sum() > 2 * (len(run.theta) - rank):
+            suspects &= run.is_level  # the others move together, in a gauge
+        most = max(MOST_EDGES, EDGE_ROWS // len(objective.y))
+        for tried, j in enumerate(np.flatnonzero(suspects)[:most], 1):
+            edges[:, j] = Profile(objective, run, bounds, j).edge() or edges[:, j]
+            if tried - np.count_nonzero(edges[1]) == MOST_EDGES:
+                break
+    return Edges(*edges)
+
+
+def to_a_lower_stair(
+    objective: Objective, settings: Settings, run: Run, edges: Edges, bounds: Floats
+) -> Run | None:
+    """All the edges that seem to have one are moved at once, and failing that, each alone."""
+    places, _, lower = edges
+    which = np.flatnonzero(lower != places)
+    for some in [which] * (len(which) > 1) + list(which):
+        held = np.isin(np.arange(len(places)), some)
+        theta = np.clip(np.where(held, lower, run.theta), *bounds)
+        moved = carry_on(objective, settings, run, theta, held, bounds)
+        if moved.size < run.size * (1 - LOWER):
+            return moved
+    return None
+
+
+def centred(
+    objective: Objective, settings: Settings, run: Run, edges: Edges, bounds: Floats
+) -> Run | None:
+    """With each edge in the middle of its stair, unless that costs more."""
+    moved = carry_on(objective, settings, run, edges.places, edges.errors != 0, bounds)
+    return moved if moved.size <= run.size * (1 + LOWER) + 8 * run.noise else None
+
+
+def edge_root(objective: Objective, run: Run, bounds: Floats, root: Any, errors: Floats) -> Floats:
+    """A column for each edge: how θ moves when that one moves by its standard error."""
+    which = np.flatnonzero(errors)
+    moves = following(run.R, root, which) * errors[which]
+    if not 1 < len(which) <= MOST_EDGES:
+        return moves
+    together = Profile(objective, run, bounds, int(which[0])).jointly(errors)
+    return moves @ (together[which] / errors[which, None])
 
 
 class Profile:
@@ -56,8 +116,8 @@ class Profile:
         self._objective = guarded(objective, run.theta)
         self._r = objective.residuals(run.theta)
 
-    def edge(self) -> Edge | None:
-        """None unless the profile jumps on both sides."""
+    def edge(self) -> tuple[float, float, float] | None:
+        """This parameter's entries in `Edges`. None unless the profile jumps on both sides."""
         below = self._first_jump(-1)
         above = None if below is None else self._first_jump(1)
         if below is None or above is None:
@@ -67,15 +127,13 @@ class Profile:
         moves, chi2 = np.array([*left[::-1], (shift, 0.0), *right]).T
         lowest = np.flatnonzero(chi2 <= chi2.min() + 1e-9)
         lower = at + (moves[lowest[len(lowest) // 2]] if chi2.min() < -1e-6 else shift)
-        if width < 1e3 * math.ulp(at) and len(set(np.round(chi2[len(left) :][1:4], 6))) > 1:
-            return Edge(at + shift, math.nan, lower)
 
         # Each stair counts by its width and its likelihood. Those with no end do not count.
         chances = np.exp(-np.maximum(chi2, 0) / 2) * np.gradient(moves)
         chances[np.isclose(chi2, chi2[0]) | np.isclose(chi2, chi2[-1])] = 0.0
         chances[len(left)] = width
         spread = np.average((moves - shift) ** 2, weights=chances)
-        return Edge(at + shift, math.sqrt(spread + width**2 / 12), lower)
+        return at + shift, math.sqrt(spread + width**2 / 12), lower
 
     def _climb(self, shift: float, stride: float) -> list[tuple[float, float]]:
         """Moves, each with its rise in χ², for as long as the data could allow them."""

@@ -1,0 +1,1 @@
+"""Whether the point where a run ended is an answer. Begin with `judge`."""
