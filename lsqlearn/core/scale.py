@@ -174,7 +174,9 @@ def rounding_step(y_on: Floats, y_off: Floats, distances: Floats) -> float:
     if 1e3 * EPS * reach > distances.min():  # so far out, every float is a whole number of steps
         return 0.0
     step = common_step(np.append(y_on, y_off[nearest]), reach / NEAR_STEPS)
-    return max(step, reach) if step else 0.0
+    # Beside a huge code for missing data, all the values on the fit pass for one.
+    is_on_no_grid = 1e-6 * np.abs(y_on).max() < np.ptp(y_on) < step / 2
+    return max(step, reach) if step and not is_on_no_grid else 0.0
 
 
 def common_step(values: Floats, least: float) -> float:

@@ -2,6 +2,7 @@
 
 1. Least squares, without the rows that stand out from their neighbours (`spikes`).
 2. From there and from a few rivals (`starts`), Newton's method on the robust cost (`newton`).
+   That is one kernel, which `descent` calls for one curve, and `batch` for many.
 3. If some groups of rows are noisier than the rest (`groups`), the same with those weighted less.
 4. If that has not ended at a clear minimum, careful rounds of least squares (`reweighting`).
 """
@@ -136,17 +137,13 @@ def _capped(curve: WeightedCurve, first: Verdict) -> Objective | None:
 def _with_noisier_groups(
     curve: WeightedCurve, loss: Loss, inputs: Floats, descent: Descent
 ) -> tuple[WeightedCurve, Descent]:
-    # A floor hides the noise of some rows and leaves others misfitted, unless it is empty bins.
-    if curve.scale_of.floor is not None and (curve.y % 1).any():
-        return curve, descent
     inputs = inputs[:, curve.used]
     partitions = partitions_by(inputs)
     for _ in range(GROUP_ROUNDS):
         (theta, r, _, rounding), scale, _, _ = descent.last
-        bands, suspect = look_for_groups(
-            descent.values[None], r[None] / scale, curve.precision[None], partitions
-        )
-        noise = max(scale, robust_scale(r, len(theta))) if suspect[0] else 0.0
+        values, precision = descent.values[None], curve.precision[None]
+        bands, is_suspect = look_for_groups(values, r[None] / scale, precision, partitions)
+        noise = max(scale, robust_scale(r, len(theta))) if is_suspect[0] else 0.0
         if not noise > NEGLIGIBLE * rounding:
             break
         if (multiples := relative_noise(np.vstack([inputs, bands]).T, r, noise)) is None:

@@ -23,13 +23,14 @@ from lsqlearn.nonlinear.objective import Objective, Target, fill_jacobian, repor
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.robust.starts import SCALES_PER_TOLERANCE
 from lsqlearn.nonlinear.run import run_from
-from lsqlearn.nonlinear.steps.methods import Settings
 from lsqlearn.nonlinear.verdict.judge import Verdict
 
 # A row of less weight is so far off that its rounding error could swamp the others.
 LIGHTEST = 1e-6
-# Early weights are provisional, and not worth following to the bottom of a long valley.
-STEPS_IN_A_ROUND, MOST_UNFINISHED = 200, 20
+# Rounds in a row that reach no minimum are given up after this many iterations in all.
+MOST_UNFINISHED = 4000
+# The verdict may move the fit, as to the middle of an edge, and it is then reweighted again.
+MOST_VERDICTS = 3
 
 Steps = Sequence[tuple[Floats, float, float]]
 
@@ -59,7 +60,7 @@ class WeightedCurve:
         weighted = len(objective.root_weights) > 0
         self.root_weights = objective.root_weights if weighted else np.ones(len(objective.y))
         self.y, self.precision = objective.y[self.used], self.root_weights[self.used]
-        self._unfinished = 0
+        self._settings, self._unfinished = options.settings, 0
 
     @cached_property
     def scale_of(self) -> Scale:
@@ -68,11 +69,6 @@ class WeightedCurve:
     @cached_property
     def _rounding(self) -> float:
         return EPS * robust_scale(self.y * self.precision) + 1e-300
-
-    @cached_property
-    def _settings(self) -> Settings:
-        settings = self.options.settings
-        return settings._replace(max_iterations=min(settings.max_iterations, STEPS_IN_A_ROUND))
 
     def at(self, theta: Floats, noise: float = 0.0, error: float = 0.0) -> Point:
         """A row that had no weight may have become NaN unnoticed. It counts as very far off."""
@@ -87,7 +83,8 @@ class WeightedCurve:
         if self._unfinished > MOST_UNFINISHED:  # the verdict will say what is wrong
             return point
         run = run_from(self.weighted(w, point), self._settings, point.theta, self.bounds)
-        self._unfinished = self._unfinished + 1 if run.status > Status.NEAR_ENOUGH else 0
+        is_finished = run.status <= Status.NEAR_ENOUGH
+        self._unfinished = 0 if is_finished else self._unfinished + run.iterations
         return self.at(run.theta, run.noise, run.jacobian_error * run.size)
 
     def weighted(self, w: Floats, point: Point | None = None) -> Objective:
@@ -110,13 +107,12 @@ class WeightedCurve:
         tolerance = SCALES_PER_TOLERANCE * options.settings.tolerance
         rounds = options.settings.max_iterations
         steps: list[tuple[Floats, float, float]] = []
-        for _ in range(3):
+        for _ in range(MOST_VERDICTS):
             done = self._reweight(loss, theta, options.scale, tolerance, rounds, earlier)
             point, scale, w, _ = last = done.last
             if not w.any():
-                run = run_from(
-                    self.objective, self._settings._replace(max_iterations=0), theta, self.bounds
-                )
+                at_rest = self._settings._replace(max_iterations=0)
+                run = run_from(self.objective, at_rest, theta, self.bounds)
                 return done, Verdict(run._replace(status=Status.PLATEAU), None, note=done.reason)
             verdict = local_minimum(
                 self.weighted(w, point), options, point.theta, meant, self.bounds

@@ -49,9 +49,10 @@ def test_outliers_of_any_size_are_found(loss, size, form):
     assert fit.inliers[~bad].mean() > 0.9
 
 
+@pytest.mark.parametrize("size", [2.0, 1e20])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_an_exact_majority_gives_an_exact_fit(loss):
-    x, y, bad = spoiled(noise=0.0)
+def test_an_exact_majority_gives_an_exact_fit(loss, size):
+    x, y, bad = spoiled(size, noise=0.0)
     fit = lsq.curve_fit(decay, x, y, START, loss=loss)
     np.testing.assert_allclose(fit.params, [3, 1.2, 0.5], rtol=1e-10)
     assert fit.scale == 0
@@ -196,3 +197,10 @@ def test_outliers_that_hide_the_curve_from_least_squares_set_off_no_search():
     fit = lsq.curve_fit(decay, x, y, START, loss="tukey")
     np.testing.assert_allclose(fit.params, [3, 1.2, 0.5], rtol=0.05)
     assert "search" not in fit.reason
+
+
+def test_a_wild_row_hides_no_parameter_from_a_loss_of_ones_own():
+    x, y, _ = spoiled(1e32)
+    fit = lsq.curve_fit(decay, x, y, START, loss=lambda u: np.hypot(1, u) - 1)
+    np.testing.assert_allclose(fit.params, [3, 1.2, 0.5], rtol=0.06)
+    assert (fit.stderr < 0.2).all()
