@@ -63,11 +63,13 @@ def gtsam_solver(edges: Any, p0: Any) -> Callable[[], float]:
 def pattern_of(residuals: Any, p0: Any) -> Any:
     try:
         traced = record(residuals, len(p0), as_vector=True, for_sparse=True)
-        return SparseTape(traced, len(p0), np.inf).pattern
+        return SparseTape(traced, len(p0), np.inf).pattern.matrix(len(p0))
     except Untraceable:
         moved = p0 + np.random.default_rng(0).uniform(0.01, 0.02, (2, len(p0)))
         found = find_pattern(residuals, *moved)
-        return optimize.approx_fprime(moved[0], residuals) != 0 if found is None else found
+        return (
+            optimize.approx_fprime(moved[0], residuals) != 0 if not found else found.matrix(len(p0))
+        )
 
 
 def with_scipy(

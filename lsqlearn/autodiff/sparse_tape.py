@@ -9,7 +9,6 @@ So the work is in proportion to the nonzeros, however many parameters there are.
 """
 
 from collections import Counter
-from copy import copy
 from functools import lru_cache, reduce
 from operator import or_
 from typing import Any, NamedTuple
@@ -26,9 +25,12 @@ from lsqlearn.autodiff.tracer import Node, Tracer
 from lsqlearn.autodiff.vocabulary import chain
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
+from lsqlearn.linalg.sparse_rows import Index, Rows
 
 _LEAVES = (op.PARAMETER, op.CONSTANT)
 _MOVES = (op.JOIN, op.GATHER, op.SPREAD, op.SCATTER)
+_INDEXED = (op.GATHER, op.SCATTER)
+_NO_BINS, _NO_STEPS, U = np.empty(0, np.int64), np.empty((0, 3), Index), np.uint64
 
 
 class TooDense(Exception):
@@ -38,16 +40,18 @@ class TooDense(Exception):
 class Plan(NamedTuple):
     """``terms`` has the nodes with a gradient, and for each the node of its partial by an operand.
 
-    ``places`` says where each partial is emitted. The ``fixed`` ones are the same at any θ.
+    ``tables`` has the same as `merge` reads them. So many entries of partials are ``emitted``.
+    ``edges`` are the parameters that go into a comparison, so that the function may jump.
     """
 
     program: Program
     nodes: list[Node]
     output: int
     terms: dict[int, dict[int, int]]
-    places: dict[int, int]
-    fixed: set[int]
+    emitted: int
+    tables: dict[int, Ints]
     one: int
+    edges: Flags
 
 
 class _Partials(Calculus):
@@ -122,7 +126,23 @@ def plan(nodes: tuple[Node, ...], output: int, n: int, with_zeros: frozenset[int
     program = write_program(graph, [value], emitted, n, Roles(*np.zeros((3, 0), bool)))
     places = dict(zip([*emitted, -1], ends, strict=True))
     terms = dict(reversed(terms.items()))
-    return Plan(program, graph.nodes, value, terms, places, graph.fixed, one)
+    sizes = [node[3] for node in graph.nodes]
+    tables = {
+        index: np.array([
+            (t * sizes[operand], places[partial], sizes[partial] > 1, partial in graph.fixed)
+            for t, (operand, partial) in enumerate(own.items())
+        ])
+        for index, own in terms.items()
+    }  # fmt: skip
+    pairs = zip(nodes, dependencies(nodes), strict=True)
+    bits = reduce(or_, (bits for node, bits in pairs if node[0] in STEPS), 0)
+    packed = np.frombuffer(bits.to_bytes(n // 8 + 1, "little"), np.uint8)
+    edges = np.unpackbits(packed, count=n, bitorder="little") == 1
+    return Plan(program, graph.nodes, value, terms, places[-1], tables, one, edges)
+
+
+def _has_a_zero(data: Any) -> bool:
+    return bool(data == 0 if type(data) is float else np.count_nonzero(data == 0))
 
 
 @kernel(allocates=False)
@@ -132,19 +152,22 @@ def merge(
 ) -> int:  # fmt: skip
     """Plan sums of gradients. Sum i has every term's ``entries`` from bins[i] up to bins[i + 1].
 
-    A gradient is a span of slots, and ``columns`` has each slot's parameter. A term is the place of
-    its spans and of its factors, their stride, and whether a factor of zero will always be zero.
-    New slots are taken from ``used`` on, and ``latest`` is each parameter's newest. Returns the new
-    ``used``.
+    With no bins, it has entry i. A gradient is a span of slots, and ``columns`` has each slot's
+    parameter. A term is the place of its spans and of its factors, their stride, and whether a
+    factor of zero will always be zero. New slots are taken from ``used`` on, and ``latest`` is each
+    parameter's newest. Returns the new ``used``, or with no room for steps, only counts them.
     """
-    step, slot, one = np.uint64(0), np.uint64(used), np.uint64(1)
+    step, slot, one = U(0), U(used), U(1)
     for i in range(len(out)):
         first = out[i, 0] = slot
-        for k in range(np.uint64(bins[i]), np.uint64(bins[i + 1])):
+        for k in range(bins[i], bins[i + 1]) if len(bins) else range(i, i + 1):
+            entry = entries[k] if len(bins) else k
             for t in range(len(terms)):
-                span = np.uint64(terms[t, 0] + entries[k])
-                factor = np.uint64(terms[t, 1] + terms[t, 2] * entries[k])
+                span, factor = U(terms[t, 0] + entry), U(terms[t, 1] + terms[t, 2] * entry)
                 if terms[t, 3] and factors[factor] == 0.0:
+                    continue
+                if len(steps) == 0:
+                    step += U(spans[span, 1] - spans[span, 0])
                     continue
                 for source in range(spans[span, 0], spans[span, 1]):
                     column = columns[source]
@@ -154,7 +177,15 @@ def merge(
                     steps[step, 0], steps[step, 1], steps[step, 2] = latest[column], factor, source
                     step += one
         out[i, 1] = slot
-    return int(slot)
+    return int(slot if len(steps) else step)
+
+
+@kernel(allocates=False)
+def _lay_out(spans: Any, columns: Any, starts: Any, slots: Any, out: Any) -> None:
+    """The slots of the output's gradients end to end, and their columns."""
+    for i in range(len(spans)):
+        for k in range(spans[i, 1] - spans[i, 0]):
+            slots[starts[i] + k], out[starts[i] + k] = spans[i, 0] + k, columns[spans[i, 0] + k]
 
 
 @kernel(allocates=False)
@@ -171,56 +202,40 @@ class SparseTape(LoadedProgram):
     """A traced function whose Jacobian takes at most ``most_steps``, or else `TooDense`."""
 
     def __init__(self, result: Tracer, n: int, most_steps: float) -> None:
-        from scipy.sparse import csr_array  # slow to import, and most fits never need it
-
-        self._traced, constants = tuple(result.graph.nodes), result.graph.constants
-        with_zeros = frozenset(k for k, data in enumerate(constants) if not np.all(data))
-        self._plan = plan(self._traced, result.index, n, with_zeros)
+        traced, constants = tuple(result.graph.nodes), result.graph.constants
+        indices = {traced[b][1] for kind, _, b, _ in traced if kind in _INDEXED}
+        with_zeros = frozenset(
+            k for k, data in enumerate(constants) if k not in indices and _has_a_zero(data)
+        )
+        self._plan = plan(traced, result.index, n, with_zeros)
         super().__init__(self._plan.program, constants)
         self.shape, self._steps_left = result.shape, min(most_steps, 2**31 - n)
-        self._factors, self._values = np.empty(self._plan.places[-1]), np.empty(result.size)
+        self._factors, self._values = np.empty(self._plan.emitted), np.empty(result.size)
         self._fill_factors(np.zeros(n))  # only the fixed ones are read
-        self._columns, self._used = np.arange(n, dtype=np.uint32), n
-        self._latest = np.zeros(n, np.uint32)
+        self._columns, self._used = np.arange(n, dtype=Index), n
+        self._latest, self.edges = np.zeros(n, Index), self._plan.edges
         self._steps: list[tuple[Any, slice]] = []
 
-        spans = self._spans(constants).astype(np.int64)
-        lengths = spans[:, 1] - spans[:, 0]
-        starts = np.concatenate([[0], lengths.cumsum()])
-        self._spend(starts[-1])
-        slots = np.repeat(spans[:, 0] - starts[:-1], lengths) + np.arange(starts[-1])
-        layout = self._columns[slots].view(np.int32), starts.astype(np.int32)
-        self._layout = csr_array((slots, *layout), shape=(result.size, n))
-        self._layout.sort_indices()
-        self._slots = np.ones(self._used)
+        spans, starts = self._spans(constants), np.zeros(result.size + 1, np.int64)
+        (spans[:, 1] - spans[:, 0]).cumsum(dtype=np.int64, out=starts[1:])
+        self._spend(count := starts[-1])
+        self._output, columns = np.empty(count, np.int64), np.empty(count, Index)
+        self.pattern = Rows(starts.astype(Index), columns, np.ones(count, bool))
+        _lay_out(spans, self._columns, self.pattern.starts, self._output, columns)
+        self._slots = np.empty(self._used)
+        self._slots[:n] = 1.0
         del self._columns, self._latest
 
-    @property
-    def pattern(self) -> Any:
-        """A CSR matrix with an entry wherever the Jacobian can have one."""
-        return self._layout
-
-    @property
-    def edges(self) -> Flags:
-        """The parameters that go into a comparison, so that the function may jump as they move."""
-        n = self._layout.shape[1]
-        pairs = zip(self._traced, dependencies(self._traced), strict=True)
-        bits = reduce(or_, (bits for node, bits in pairs if node[0] in STEPS), 0)
-        packed = np.frombuffer(bits.to_bytes(n // 8 + 1, "little"), np.uint8)
-        return np.unpackbits(packed, count=n, bitorder="little") == 1
-
-    def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
-        """J (m, n) in CSR form. Both its error and the function's noise are zero."""
+    def sparse_jacobian(self, theta: Floats) -> tuple[Rows, float, float]:
+        """J (m, n), with new values. Both its error and the function's noise are zero."""
         self._fill_factors(theta)
         for steps, targets in self._steps:
             self._slots[targets] = 0.0
             accumulate(steps, self._factors, self._slots)
-        J = copy(self._layout)
-        J.data = self._slots.take(J.data)
-        return J, 0.0, 0.0
+        return Rows(self.pattern.starts, self.pattern.columns, self._slots[self._output]), 0.0, 0.0
 
     def _fill_factors(self, theta: Floats) -> None:
-        if not np.array_equal(self.memory[: len(theta)], theta):
+        if np.count_nonzero(self.memory[: len(theta)] != theta):
             self.values(theta, self._values)
         run(self.program.jacobian_code, self.memory, self._factors)
 
@@ -230,54 +245,48 @@ class SparseTape(LoadedProgram):
         spans: dict[int, Any] = {}
 
         def of(index: int) -> Any:
-            return spans[index] if index in spans else np.zeros((nodes[index][3], 2), np.uint32)
+            return spans[index] if index in spans else np.zeros((nodes[index][3], 2), Index)
 
         last_read = {operand: index for index in terms for operand in terms[index]}
         for index, own in terms.items():
             operation, a, b, size = nodes[index]
-            if operation in (op.GATHER, op.SCATTER):
-                places = np.ravel(constants[nodes[b][1]]).astype(np.int64)
+            if operation in _INDEXED:
+                places = np.array(constants[nodes[b][1]], np.int64, ndmin=1)
             if operation == op.PARAMETER:
-                spans[index] = (np.arange(a, a + size) + np.c_[:2]).T.astype(np.uint32, order="C")
+                spans[index] = (
+                    np.arange(a, a + size + 1, dtype=Index).repeat(2)[1:-1].reshape(-1, 2)
+                )
             elif operation == op.JOIN:
                 spans[index] = np.concatenate([of(a), of(b)])
             elif operation == op.SPREAD:
-                spans[index] = np.repeat(spans[a], size, axis=0)
+                spans[index] = spans[a].repeat(size, axis=0)
             elif operation == op.GATHER:
                 spans[index] = spans[a].take(places, axis=0)
             elif operation == op.SCATTER:
                 bins = np.concatenate([[0], np.bincount(places, minlength=size).cumsum()])
-                spans[index] = self._merged(own, spans, bins, places.argsort(kind="stable"))
+                spans[index] = self._merged(index, spans, bins, places.argsort(kind="stable"))
             elif list(own.values()) == [self._plan.one]:
                 spans[index] = spans[next(iter(own))]
             else:
-                spans[index] = self._merged(own, spans, bins := np.arange(size + 1), bins[:-1])
+                spans[index] = self._merged(index, spans, _NO_BINS, _NO_BINS)
             for operand in own:
                 if last_read[operand] == index:
                     del spans[operand]
         return of(self._plan.output)
 
-    def _merged(self, own: dict[int, int], spans: dict[int, Any], bins: Ints, entries: Ints) -> Any:
-        nodes, places, fixed = self._plan.nodes, self._plan.places, self._plan.fixed
-        terms = np.array(
-            [
-                (t * len(entries), places[partial], nodes[partial][3] > 1, partial in fixed)
-                for t, partial in enumerate(own.values())
-            ]
-        )
-        sources, first = np.concatenate([spans[operand] for operand in own]), self._used
-        lengths = (sources[:, 1] - sources[:, 0]).reshape(len(own), -1)
-        for row, (_, place, stride, is_fixed) in zip(lengths, terms, strict=True):
-            if is_fixed:  # a zero in the data is a zero in the pattern
-                row *= self._factors[place : place + (len(row) if stride else 1)] != 0
-        self._spend(count := int(lengths.sum()))
+    def _merged(self, index: int, spans: dict[int, Any], bins: Ints, entries: Ints) -> Any:
+        plan, first = self._plan, self._used
+        sources = np.concatenate([spans[operand] for operand in plan.terms[index]])
+        sums = bins, entries, plan.tables[index], sources, self._factors
+        out = np.empty((plan.nodes[index][3], 2), Index)
+        self._spend(count := merge(*sums, self._columns, first, self._latest, _NO_STEPS, out))
         if first + count > len(self._columns):
-            self._columns, kept = np.empty(4 * (first + count), np.uint32), self._columns[:first]
+            self._columns, kept = np.empty(4 * (first + count), Index), self._columns[:first]
             self._columns[:first] = kept
-        steps, out = np.empty((count, 3), np.uint32), np.empty((len(bins) - 1, 2), np.uint32)
-        sums = bins, entries, terms, sources, self._factors
-        self._used = merge(*sums, self._columns, first, self._latest, steps, out)
-        self._steps.append((steps, slice(first, self._used)))
+        if count:
+            steps = np.empty((count, 3), Index)
+            self._used = merge(*sums, self._columns, first, self._latest, steps, out)
+            self._steps.append((steps, slice(first, self._used)))
         return out
 
     def _spend(self, steps: int) -> None:

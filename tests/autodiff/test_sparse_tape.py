@@ -67,7 +67,7 @@ def test_values_are_numpys_and_both_jacobians_are_the_slopes(name):
     assert tape.shape == direct.shape
     np.testing.assert_allclose(values, direct.ravel(), rtol=1e-10, atol=1e-12)
     tape.sparse_jacobian(THETA + 0.1)
-    J = tape.sparse_jacobian(THETA)[0].toarray()
+    J = tape.sparse_jacobian(THETA)[0].matrix(N).toarray()
     np.testing.assert_allclose(J.T, slopes.reshape(N, -1), rtol=1e-5, atol=1e-6)
     trace(f, N, as_vector=True).jacobian(THETA, dense)
     np.testing.assert_allclose(J.T, dense, rtol=1e-10, atol=1e-11)
@@ -77,14 +77,14 @@ def test_zeros_in_the_data_are_zeros_in_the_pattern():
     tape = SparseTape(
         record(lambda p: BANDED.toarray() @ p, N, as_vector=True, for_sparse=True), N, np.inf
     )
-    assert tape.pattern.nnz == BANDED.nnz
+    assert tape.pattern.starts[-1] == BANDED.nnz
 
 
 def test_they_stay_zeros_inside_a_nonlinear_function():
     def f(p):
         return np.exp(BANDED.toarray() * np.sin(p * np.ones((N, 1)))).sum(axis=1)
 
-    assert SparseTape(record(f, N, as_vector=True), N, np.inf).pattern.nnz == BANDED.nnz
+    assert SparseTape(record(f, N, as_vector=True), N, np.inf).pattern.starts[-1] == BANDED.nnz
 
 
 def test_the_work_is_in_proportion_to_the_nonzeros_even_with_a_dense_row():
@@ -92,7 +92,7 @@ def test_the_work_is_in_proportion_to_the_nonzeros_even_with_a_dense_row():
         return np.append(np.diff(p) ** 2 * p[0], p.sum())
 
     n = 100_000
-    assert SparseTape(record(f, n, as_vector=True), n, 20 * n).pattern.nnz == 4 * n - 4
+    assert SparseTape(record(f, n, as_vector=True), n, 20 * n).pattern.starts[-1] == 4 * n - 4
     with pytest.raises(TooDense):
         SparseTape(record(lambda p: np.sin(p - p.mean()), n, as_vector=True), n, 20 * n)
 

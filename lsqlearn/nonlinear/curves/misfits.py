@@ -25,7 +25,6 @@ from lsqlearn.autodiff.tracer import Node
 from lsqlearn.autodiff.vocabulary import chain
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
-from lsqlearn.nonlinear.objective import weigh
 
 # The rows of `Misfits.rows`, and the first two planes of `Misfits.planes`.
 FACTOR, RESIDUAL, VALUE = range(3)
@@ -115,7 +114,7 @@ class Misfits:
         """The model's noise is taken to be in proportion to h."""
         self.move_to(theta)
         (J, error, noise), (factors, _, h) = self.model.sparse_jacobian(theta), self.rows
-        weigh(J.data[None], np.repeat(factors, np.diff(J.indptr)))
+        J.weigh(factors)
         gain = noise and norm(factors * h) / (norm(h) or 1.0)
         return J, error, self.memory[len(theta) + 1] + noise * gain
 

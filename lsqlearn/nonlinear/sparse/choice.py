@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 from psutil import virtual_memory
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import issparse
 
 from lsqlearn.autodiff.sparse_tape import SparseTape, TooDense
 from lsqlearn.autodiff.tracer import Tracer
 from lsqlearn.core.types import Floats
+from lsqlearn.linalg.sparse_rows import Rows
 from lsqlearn.nonlinear.minimise import minimise
 from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.results import Answer, least_squares_answer
+from lsqlearn.nonlinear.sparse.colouring import full_pattern
 from lsqlearn.nonlinear.sparse.jacobians import (
     ColouredDifferences,
     FoundDifferences,
@@ -24,7 +26,7 @@ from lsqlearn.nonlinear.sparse.jacobians import (
     require_memory,
 )
 from lsqlearn.nonlinear.sparse.linearisation import SparseFunction
-from lsqlearn.nonlinear.sparse.normal_matrix import products_in
+from lsqlearn.nonlinear.sparse.normal_matrix import short_rows
 from lsqlearn.nonlinear.sparse.robust import sparse_robust_answer
 from lsqlearn.nonlinear.steps.methods import DOGLEG, LM
 from lsqlearn.nonlinear.user import UserFunction
@@ -55,7 +57,7 @@ def sparse_tape(result: Tracer, n: int, options: Options) -> SparseTape | None:
         tape = SparseTape(result, n, min(most, worth))
     except TooDense:
         return None
-    if not (is_long_array or _is_worth_it(tape.pattern, options)):
+    if not (is_long_array or _is_worth_it(tape.pattern, n, options)):
         return None
     result.graph.constants.clear()  # the tape has its own copy, and they are large
     return tape
@@ -68,18 +70,17 @@ def sparse_numbers(
     if jac is not None:
         is_sparse = options.sparse or issparse(user.jacobian_by(jac, parameters, parameters.start))
         return UserSparseJacobian(user, jac, m, parameters) if is_sparse else None
+    n, kind = len(user.names), ColouredDifferences
     if options.jac_sparsity is not None:
-        pattern = as_rows(options.jac_sparsity, "jac_sparsity", m, parameters)
-        pattern.eliminate_zeros()
-        kind = ColouredDifferences
-    elif len(user.names) < FEWEST_FOUND and not options.sparse:
+        pattern: Any = Rows.of(as_rows(options.jac_sparsity, "jac_sparsity", m, parameters) != 0)
+    elif n < FEWEST_FOUND and not options.sparse:
         return None
-    else:
-        pattern, kind = pattern_near(user, parameters.start, parameters.bounds), FoundDifferences
-    if pattern is None and options.sparse:
-        require_memory(m, len(user.names), user.obstacle)
-        pattern, kind = csr_array(np.ones((m, len(user.names)), bool)), ColouredDifferences
-    is_sparse = pattern is not None and _is_worth_it(pattern, options)
+    elif pattern := pattern_near(user, parameters.start, parameters.bounds):
+        kind = FoundDifferences
+    elif options.sparse:
+        require_memory(m, n, user.obstacle)
+        pattern = full_pattern(m, n)
+    is_sparse = pattern and _is_worth_it(pattern, n, options)
     return kind(user, pattern, parameters) if is_sparse else None
 
 
@@ -110,7 +111,7 @@ def sparse_answer(
 
     answer = descend(start)
     level = answer.verdict.run.is_level
-    if (stuck := level & (answer.verdict.run.theta == 0) & (start == 0)).any():
+    if level.any() and (stuck := level & (answer.verdict.run.theta == 0) & (start == 0)).any():
         nudges = stuck * np.random.default_rng(0).uniform(NUDGE / 2, NUDGE, len(start))
         again = descend(np.clip(start + np.where(bounds[1] > 0, nudges, -nudges), *bounds))
         if again.verdict.converged and again.verdict.run.is_level.sum() < level.sum():
@@ -118,7 +119,6 @@ def sparse_answer(
     return answer
 
 
-def _is_worth_it(pattern: Any, options: Options) -> bool:
-    m, n = pattern.shape
-    share = FEW_PRODUCTS if n < MANY else MOST_PRODUCTS
-    return bool(options.sparse) or products_in(pattern.indptr, n) <= share * m * n * n / 2
+def _is_worth_it(pattern: Rows, n: int, options: Options) -> bool:
+    m, share = len(pattern.starts) - 1, FEW_PRODUCTS if n < MANY else MOST_PRODUCTS
+    return bool(options.sparse) or short_rows(pattern, n)[1] <= share * m * n * n / 2

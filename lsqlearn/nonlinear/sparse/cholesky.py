@@ -1,4 +1,4 @@
-"""The sparse Cholesky factorisation of AᵀA, by QDLDL, which finds its ordering only once.
+"""The sparse Cholesky factorisation of AᵀA, by QDLDL or by supernodes. It is ordered only once.
 
 Long rows B are brought in by the Woodbury identity. They may be all that anchors the problem, so
 each lends the rest a spring E at one parameter, which the same identity takes away again:
@@ -7,6 +7,8 @@ AᵀA = K + BᵀB − EᵀE, where only K is factored.
 
 import math
 from collections.abc import Callable
+from concurrent.futures import Future
+from threading import Thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +17,16 @@ import qdldl
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.linear.cg.incomplete_cholesky import substitute
-from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
-from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
-from lsqlearn.nonlinear.sparse.supernodes import Supernodes, blocks_in
+from lsqlearn.linalg.sparse_rows import Index, Rows
+from lsqlearn.nonlinear.sparse.normal_matrix import Damped, NormalMatrix, as_columns
+from lsqlearn.nonlinear.sparse.supernodes import blocks_in, eliminate, factor_pattern
 
 # Added to a diagonal of ones, so that a singular matrix has no pivot that is all rounding error.
 SHIFT = 1e-14
-AT_A_TIME = 100  # rows, so that Ctrl-C is heard
+# With fewer products in AᵀA than this, looking for blocks takes longer than they save.
+FEWEST_FOR_BLOCKS = 3e4
+# So that Ctrl-C is heard: the rows for one kernel, and the multiplications to wait for in QDLDL.
+AT_A_TIME, LONG_WORK = 100, 3e8
 
 
 class Triangle(NamedTuple):
@@ -32,53 +36,59 @@ class Triangle(NamedTuple):
     order: Ints
 
     def solve(self, g: Floats) -> Floats:
-        (starts, columns, R), z, x = self.R, g[self.order], np.empty(len(g))
-        substitute(starts.astype(np.int64), columns.astype(np.int64), R, z)
-        x[self.order] = z
+        _substitute(*self.R, z := g.take(self.order), self.order, x := np.empty(len(z)))
         return x
 
 
 class Cholesky:
     """Calling it applies (AᵀA + shift·I)⁻¹, for the A last given to `factor`.
 
-    One that is made ``in_panels``, if it has blocks, cannot give its pivots or its triangle.
+    ``work`` bounds the multiplications that a factor takes.
     """
 
-    def __init__(self, normal: NormalMatrix, in_panels: bool = False) -> None:
-        self._normal, self.in_panels = normal, in_panels
+    def __init__(self, normal: NormalMatrix, work: float) -> None:
+        self._normal = normal
         self._ldl: Any = None
+        self._in_blocks: Triangle | None = None
+        self._is_long = work + 100 * normal.products > LONG_WORK
 
     def factor(self, A: Damped, shift: float = SHIFT) -> None:
-        B = self._normal.long_part(A)
-        E = np.zeros(B.shape)
-        for row, spring in zip(B, E, strict=True):
-            spring[np.argmax(np.abs(row) * ~E.any(axis=0))] = 1.0
-        self._U, self._diagonal = np.vstack([B, E]), A.d * A.d + (A.scales == 0) + E.sum(axis=0)
-        K = self._normal.upper(A, self._diagonal + shift)
-        if self._ldl is None:
-            blocks = self.in_panels and blocks_in(K)
-            self._ldl = Supernodes(K, *blocks) if blocks else qdldl.Solver(K, upper=True)
+        normal, self._U = self._normal, np.empty((0, len(A.d)))
+        if len(normal.long):
+            B = A.J.matrix(normal.n)[normal.long].toarray() * A.scales
+            E = np.zeros(B.shape)
+            for row, spring in zip(B, E, strict=True):
+                spring[np.argmax(np.abs(row) * ~E.any(axis=0))] = 1.0
+            self._U, A = np.vstack([B, E]), A.damped_by(np.hypot(A.d, E.sum(axis=0) ** 0.5))
+        self._springs = A.d
+        is_first = self._ldl is None and self._in_blocks is None
+        if is_first and normal.products > FEWEST_FOR_BLOCKS and (blocks := blocks_in(normal)):
+            self._in_blocks = self._ordered(*blocks)
+        if self._in_blocks:
+            normal.fill(A, shift, *self._in_blocks, self._ranks)
+            eliminate(self._in_blocks.R)
+            self._solve_by(self._in_blocks.solve)
         else:
-            self._ldl.update(K, upper=True)
-        self._solve_by(self._ldl.solve)
+            ldl, self._ldl = self._ldl, None  # Ctrl-C would leave it in another thread's hands
+            self._ldl = self._by_qdldl(normal.upper(A, shift), ldl)
+            self._solve_by(self._ldl.solve)
 
     def __call__(self, g: Floats) -> Floats:
         z = self._solve(g)
         return z - (self._W @ g) @ self._V if len(self._W) else z
 
+    def triangle(self) -> Triangle:
+        if self._in_blocks:
+            return self._in_blocks
+        L, d, order = self._ldl.factors()
+        R = factor_pattern(L, np.ones(len(d), np.int64))
+        R.values[:] = np.insert(L.data, L.indptr[:-1], 1.0) * np.sqrt(np.abs(d)).repeat(R.counts)
+        return Triangle(R, order.astype(np.int64))
+
     def pivots(self) -> Floats:
         """Each parameter's."""
-        _, d, order = self._ldl.factors()
-        return d[np.argsort(order)]
-
-    def triangle(self) -> Triangle:
-        L, d, order = self._ldl.factors()
-        L.sort_indices()
-        firsts, places = L.indptr[:-1], np.arange(len(d) + 1, dtype=np.uint32)
-        starts = L.indptr.astype(np.uint32) + places
-        R = np.insert(L.data, firsts, 1.0) * np.repeat(np.sqrt(np.abs(d)), np.diff(starts))
-        columns = np.insert(L.indices.astype(np.uint32), firsts, places[:-1])
-        return Triangle(Rows(starts, columns, R), order)
+        R, order = self.triangle()
+        return R.values[R.starts[np.argsort(order)]] ** 2
 
     def rotate(self, A: Damped, triangle: Triangle) -> None:
         """Fill the triangle again by QR, which is slower, but never squares A. Then solve by it."""
@@ -86,11 +96,11 @@ class Cholesky:
         rows = A.J._replace(values=A.J.values * A.scales[A.J.columns]).matrix(n)[:, order]
         rows.sort_indices()
         short = np.setdiff1d(np.flatnonzero(np.diff(rows.indptr)), self._normal.long)
-        short = short[np.argsort(rows.indices[rows.indptr[short]])]
+        short, rows = short[np.argsort(rows.indices[rows.indptr[short]])], Rows.of(rows)
         R.values[:] = 0.0
-        R.values[R.starts[:-1]], row = np.sqrt(self._diagonal[order]), np.zeros(n)
+        R.values[R.starts[:-1]], row = np.hypot(self._springs, A.scales == 0)[order], np.zeros(n)
         for first in range(0, len(short), AT_A_TIME):
-            _rotate_in(Rows.of(rows), short[first : first + AT_A_TIME], row, R)
+            _rotate_in(rows, short[first : first + AT_A_TIME], row, R)
         self._solve_by(triangle.solve)
 
     def inverse_diagonal(self, triangle: Triangle) -> Floats:
@@ -102,11 +112,63 @@ class Cholesky:
                 progress.update(n - end, "parameters")
         return Z[R.starts[np.argsort(order)]] - np.einsum("kj,kj->j", self._W, self._V)
 
+    def _ordered(self, width: int, short: int) -> Triangle:
+        normal, n = self._normal, self._normal.n
+        edges = np.append(np.arange(-short, n, width).clip(0), n)
+        graph = normal.upper_pattern(edges, (normal.pattern.columns + short) // Index(width))
+        graph.values[graph.starts[1:] - 1] = 1.0
+        L, _, blocks = self._by_qdldl(as_columns(graph), None).factors()
+        sizes = np.diff(edges)[blocks]
+        order = (edges[blocks + 1] - sizes.cumsum()).repeat(sizes) + np.arange(n)
+        ranks = np.empty(n, Index)
+        ranks[order] = np.arange(n)
+        self._ranks = ranks.take(normal.pattern.columns)
+        return Triangle(factor_pattern(L, sizes), order)
+
+    def _by_qdldl(self, K: Any, ldl: Any) -> Any:
+        """QDLDL cannot be stopped. On a thread of its own, it can be left to finish alone."""
+
+        def factored() -> Any:
+            if ldl is None:
+                return qdldl.Solver(K, upper=True)
+            ldl.update(K, upper=True)
+            return ldl
+
+        if not self._is_long:
+            return factored()
+        result: Future[Any] = Future()
+
+        def work() -> None:
+            try:
+                result.set_result(factored())
+            except Exception as error:
+                result.set_exception(error)
+
+        (thread := Thread(target=work, daemon=True)).start()
+        while thread.is_alive():
+            thread.join(0.1)  # on Windows, a wait with no limit is deaf
+        return result.result()
+
     def _solve_by(self, solve: Callable[[Floats], Floats]) -> None:
         self._solve, self._W, self._V = solve, self._U, self._U
         if len(U := self._U):
             self._W, signs = np.array([solve(row) for row in U]), np.repeat([1, -1], len(U) // 2)
             self._V = np.linalg.pinv(np.diag(signs) + U @ self._W.T, rtol=0.0) @ self._W
+
+
+@kernel(allocates=False, reorder_sums=True)
+def _substitute(starts: Any, columns: Any, R: Floats, z: Floats, order: Ints, x: Floats) -> None:
+    """Overwrite z with (RᵀR)⁻¹z, and put it back in the parameters' own order as x."""
+    one = Index(1)
+    for j in range(len(z)):
+        z[j] = own = z[j] * (1 / R[starts[j]])
+        for k in range(starts[j] + one, starts[j + 1]):
+            z[columns[k]] -= R[k] * own
+    for j in range(len(z) - 1, -1, -1):
+        total, k = z[j], np.uint64(starts[j + 1])
+        while (k := k - one) > starts[j]:  # the latest result is needed last
+            total -= R[k] * z[columns[k]]
+        x[order[j]] = z[j] = total * (1 / R[k])
 
 
 @kernel(allocates=False)
@@ -138,7 +200,7 @@ def _select_inverse(
 
     Right of the diagonal, row j is −Z times the ``ratios`` R[j]/Rⱼⱼ, and needs only later rows.
     """
-    (starts, columns, R), one = triangle, np.uint32(1)
+    (starts, columns, R), one = triangle, Index(1)
     for j in range(end - 1, first - 1, -1):
         right = range(starts[j] + one, starts[j + 1])
         for a in right:

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.nonlinear.sparse.matrix import Rows
+from lsqlearn.linalg.sparse_rows import Index, Rows
 
 PARTS = 4
 # A pattern is given up if a round would take as many calls as there are parameters, or these.
@@ -22,11 +21,9 @@ MOST_CALLS, MOST_ENTRIES = 4000, 5e7
 ENOUGH_BLOCKS, MOST = 32, 0.75
 
 
-def colours_of(pattern: Any) -> Ints:
+def colours_of(pattern: Rows, n: int) -> Ints:
     """Each column in turn takes the first colour that it can."""
-    n, rows, by_column = pattern.shape[1], Rows.of(pattern), Rows.of(pattern.tocsc())
-    colours = np.full(n, n)
-    _colour(*rows[:2], *by_column[:2], np.full(n + 1, -1), colours)
+    _colour(*pattern[:2], *pattern.by_column(n)[:2], np.full(n + 1, -1), colours := np.full(n, n))
     return colours
 
 
@@ -41,30 +38,34 @@ def _colour(starts: Any, columns: Any, tops: Any, rows: Any, taken: Ints, colour
             colours[j] += 1
 
 
-def find_pattern(function: Callable[[Floats], Floats], theta: Floats, moved: Floats) -> Any:
+def find_pattern(function: Callable[[Floats], Floats], theta: Floats, moved: Floats) -> Rows | None:
     """Which values change when each parameter alone is ``moved``. None if too many do.
 
     The parameters begin as one block, which is split again and again. Each round colours the
     blocks by what is known of them, and moves each part of each colour's blocks in turn.
     """
     centre, n = function(theta), len(theta)
-    pattern, width = (
-        csr_array(np.ones((len(centre), 1), bool)),
-        PARTS ** math.ceil(math.log(n + 0.5, PARTS)),
-    )
+    pattern, count = full_pattern(len(centre), 1), 1
+    width = PARTS ** math.ceil(math.log(n + 0.5, PARTS))
     while (width := width // PARTS) > 0:
-        parts, colours = np.arange(n) // width, colours_of(pattern)
-        if PARTS * (colours.max() + 1) >= min(n, MOST_CALLS) or PARTS * pattern.nnz > MOST_ENTRIES:
+        parts, colours = np.arange(n) // width, colours_of(pattern, count)
+        calls, count = PARTS * (colours.max() + 1), parts[-1] + 1
+        if calls >= min(n, MOST_CALLS) or PARTS * len(pattern.columns) > MOST_ENTRIES:
             return None
         tests = (PARTS * colours[:, None] + np.arange(PARTS)).ravel()
-        each, changed = tests[parts], np.zeros((tests.max() + 1, len(centre)), bool)
-        for test in np.unique(each):
+        each, changed = tests[parts], np.zeros((calls, len(centre)), bool)
+        for test in np.bincount(each).nonzero()[0].tolist():
             changed[test] = function(np.where(each == test, moved, theta)) != centre
-        rows = np.repeat(np.arange(len(centre)), PARTS * np.diff(pattern.indptr))
-        blocks = (PARTS * pattern.indices[:, None] + np.arange(PARTS)).ravel()
-        kept = np.flatnonzero(changed[tests[blocks], rows] & (blocks <= parts[-1]))
-        entries = np.ones(len(kept), bool), blocks[kept], kept.searchsorted(PARTS * pattern.indptr)
-        pattern = csr_array(entries, shape=(len(centre), parts[-1] + 1))
-        if parts[-1] >= ENOUGH_BLOCKS and len(kept) > MOST * math.prod(pattern.shape):
+        rows = np.arange(len(centre)).repeat(PARTS * pattern.counts)
+        blocks = (PARTS * pattern.columns[:, None] + np.arange(PARTS)).ravel()
+        (kept,) = (changed[tests[blocks], rows] & (blocks < count)).nonzero()
+        starts = kept.searchsorted(PARTS * pattern.starts).astype(Index)
+        pattern = Rows(starts, blocks[kept].astype(Index), np.ones(len(kept), bool))
+        if count > ENOUGH_BLOCKS and len(kept) > MOST * len(centre) * count:
             return None
     return pattern
+
+
+def full_pattern(m: int, n: int) -> Rows:
+    columns = np.tile(np.arange(n, dtype=Index), m)
+    return Rows(n * np.arange(m + 1, dtype=Index), columns, np.ones(m * n, bool))

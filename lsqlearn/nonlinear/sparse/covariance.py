@@ -9,10 +9,10 @@ from scipy.linalg import cholesky, solve_triangular
 
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT
-from lsqlearn.nonlinear.sparse.gauge import Gauge
-from lsqlearn.nonlinear.sparse.matrix import Damped, reciprocal
+from lsqlearn.nonlinear.sparse.gauge import Gauge, random_vector
+from lsqlearn.nonlinear.sparse.normal_matrix import Damped
 from lsqlearn.nonlinear.sparse.solver import Solver
 
 # Up to so many parameters, the whole covariance matrix is given to whoever asks for it.
@@ -28,7 +28,7 @@ class Inverse:
     """
 
     def __init__(self, A: Damped, gauge: Gauge, solver: Solver) -> None:
-        self.A, self.shape = A.undamped, (len(A.d), len(A.d) - gauge.dimensions)
+        self.A, self.shape = A.damped_by(0 * A.d), (len(A.d), len(A.d) - gauge.dimensions)
         self.is_anchored, self._solver = gauge.anchors is not None, solver
         self.A.d[A.scales == 0 if gauge.anchors is None else gauge.anchors] = 1.0
 
@@ -47,7 +47,7 @@ class Inverse:
         return Solver(self.A.J, self.shape[0])
 
     def times(self, g: Floats) -> Floats:
-        A = self.A._replace(d=np.maximum(self.A.d, 1e-30))
+        A = self.A.damped_by(np.maximum(self.A.d, 1e-30))
         return A.scales * self._solver.solve_normal(A, A.scales * g, 1e-16)
 
     @cached_property
@@ -58,13 +58,13 @@ class Inverse:
             return None
         solver.insist_on_a_factor()
         inverse, triangle = solver.prepared(A), solver.cholesky.triangle()
-        v = inverse(inverse(np.random.default_rng(0).normal(size=len(A.d))))
+        v = inverse(inverse(random_vector(A, 0)))
         if not norm(inverse(v)) * WEAK < norm(v):
             solver.cholesky.rotate(A, triangle)
         return A.scales * np.sqrt(np.abs(solver.cholesky.inverse_diagonal(triangle)))
 
     def dense_root(self) -> Floats:
-        (J, scales, springs), root = self.A, np.zeros(self.shape)
+        J, scales, springs, root = self.A.J, self.A.scales, self.A.d, np.zeros(self.shape)
         J = J._replace(values=J.values * scales[J.columns]).matrix(len(scales))[:, springs == 0]
         # A second pass, on columns that are nearly orthonormal, mends what squaring J has cost.
         first = _inverse_factor((J.T @ J).toarray() + SHIFT * np.eye(J.shape[1]))
@@ -119,24 +119,24 @@ class SparseUncertainty(Uncertainty):
         return self._placed(np.c_[self._inverse.dense_root(), self._edges])
 
     def among(self, free: Ints, n: int) -> "SparseUncertainty":
-        flags = np.isin(np.arange(n), free)
+        flags = np.bincount(free, minlength=n) > 0
         wide = SparseUncertainty(self._inverse, self._edges, self.noise, self.dof, None, flags)
         vars(wide)["null"] = None if self.null is None else wide._placed(self.null)
         return wide
 
     def reweighted(self, factors: Floats) -> "SparseUncertainty":
         """The same, with each row of J multiplied by a factor that leaves its rank as it was."""
-        (J, scales, springs), inverse = self._inverse.A, copy(self._inverse)
-        J = J._replace(values=J.values.copy())
+        A, inverse = self._inverse.A, copy(self._inverse)
+        J = A.J._replace(values=A.J.values.copy())
         J.weigh(factors)
-        inverse.A = Damped(J, reciprocal(J.column_lengths(len(scales))) * (scales != 0), springs)
+        inverse.A = Damped(J, J.column_lengths(len(A.d))[1] * (A.scales != 0), A.d)
         vars(inverse).pop("deviations", None)
         return SparseUncertainty(inverse, self._edges, self.noise, self.dof, self.null, self._free)
 
     def leverages(self, weights: Floats) -> tuple[Ints, Floats]:
         """The few rows whose leverage times their weight may be highest, with their leverages."""
-        J, scales, _ = self._inverse.A
-        J = J.matrix(len(scales))
+        scales = self._inverse.A.scales
+        J = self._inverse.A.J.matrix(len(scales))
         rows = np.argsort(-weights * ((J * scales) ** 2).sum(axis=1))[
             : min(np.count_nonzero(weights), 20)
         ]
@@ -147,7 +147,7 @@ class SparseUncertainty(Uncertainty):
             return np.zeros(len(self._free))  # no need to find what would be made infinite
         if (found := self._inverse.deviations) is None:
             return None
-        return self._placed(np.hypot.reduce(np.c_[found, self._edges], axis=1))
+        return self._placed(row_lengths(np.column_stack([found, self._edges])))
 
     def _deviations_of(self, gradients: Floats) -> Floats:
         return np.sqrt([abs(g @ self._times(g)) for g in gradients[:, self._free]])

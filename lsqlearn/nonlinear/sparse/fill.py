@@ -17,8 +17,6 @@ from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
 HUB = 8
 # Multiplications: of a factor that is quick, and of one that is made as a last resort.
 QUICK_WORK, MOST_WORK = 3e10, 2e12
-# Those for each parameter, in the factor or in JᵀJ, that make a large factor thick.
-THICK_WORK, THICK_PRODUCTS = 2e4, 80
 # The foreseen entries are several times too many, so each is reckoned at only this many bytes.
 BYTES_AN_ENTRY = 8
 
@@ -27,28 +25,26 @@ class Fill(NamedTuple):
     """``work`` bounds the multiplications that a factor takes.
 
     A good order splits the graph at about one front, which ends as a dense triangle. So the work
-    that is ``likely`` is the cube of a front's width. A ``thick`` factor is quicker by panels.
+    that is ``likely`` is the cube of a front's width.
     """
 
     work: float
     likely: float
-    is_thick: bool
     is_quick: bool
     is_possible: bool
 
 
 def foreseen_fill(normal: NormalMatrix) -> Fill:
     n, (starts, columns, _), (tops, rows, _) = normal.n, normal.pattern, normal.by_column
-    counts = np.diff(tops)
+    counts = normal.by_column.counts
     is_hub = counts > HUB * max(np.partition(counts, n // 2)[n // 2], 1)
     seen = np.full(len(starts), -1), np.full(n, -1), np.empty(n, np.int64)
     entries, work = _sweep(starts, columns, tops, rows, is_hub, *seen)
-    hubs, front = float(is_hub.sum()), work / max(entries, 1.0)
+    hubs, front = float(np.count_nonzero(is_hub)), work / max(entries, 1.0)
     work, needed = work + hubs**3 / 3, BYTES_AN_ENTRY * (entries + hubs**2 / 2)
     fits = needed < 1e8 or needed < virtual_memory().available
-    is_thick = work > THICK_WORK * max(n, 5000) or normal.products > THICK_PRODUCTS * max(n, 12_500)
     limits = (fits and work <= most for most in (QUICK_WORK, MOST_WORK))
-    return Fill(work, front**3 + hubs**3 / 3, is_thick, *limits)
+    return Fill(work, front**3 + hubs**3 / 3, *limits)
 
 
 @kernel(allocates=False)

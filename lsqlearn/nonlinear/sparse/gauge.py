@@ -4,6 +4,7 @@ Least squares recovers all of a random vector v from Jv, except its part in the 
 So what is left over is a random null vector. A few of those show which parameters are undetermined.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from scipy.linalg import qr
 
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
+from lsqlearn.linalg.sparse_rows import Rows
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
 from lsqlearn.nonlinear.sparse.fill import foreseen_fill
-from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
-from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
+from lsqlearn.nonlinear.sparse.normal_matrix import Damped, NormalMatrix
 from lsqlearn.nonlinear.sparse.solver import SMALL_CHANGE, Solver
 
 MOST_PROBES, MOST_ROUNDS = 12, 8
@@ -30,6 +31,8 @@ WITHOUT_A_FACTOR = 1e-10
 CLEAR_SHIFT = 1e-11
 # The damping of a free gauge, as a share of the least curvature in any other direction.
 GAUGE_DAMPING = 1e-5
+# So many random numbers are kept, since a generator takes longer to make than a small solve.
+FEW_DRAWS = 2000
 
 
 class Gauge(NamedTuple):
@@ -50,9 +53,8 @@ def gauge_damping(A: Damped, solver: Solver, tolerance: float) -> float:
     For a random w, ‖A(AᵀA)⁻¹w‖² is about the sum of 1/λ over the eigenvalues that are not zero.
     The result is 0 unless there are others too, which A shrinks to the ``tolerance``.
     """
-    inverse, A = solver.cholesky, A.undamped
-    v = inverse(_random(A, np.random.default_rng(0)))
-    Av = A.times(v)
+    inverse, A = solver.cholesky, A.damped_by(np.zeros(len(A.d)))
+    Av = A.times(v := inverse(random_vector(A, 0)))
     if norm(v) > 1e3 * norm(Av) ** 2:
         rest = A.times(v - inverse(A.transposed_times(Av)))
         if norm(rest) <= tolerance * norm(v):
@@ -62,13 +64,15 @@ def gauge_damping(A: Damped, solver: Solver, tolerance: float) -> float:
 
 def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
     """A direction is null if A shrinks it to the ``tolerance``. So is any column of zeros."""
-    n, rng, dead = len(A.d), np.random.default_rng(0), np.flatnonzero(A.scales == 0)
+    n, dead = len(A.d), (A.scales == 0).nonzero()[0]
     found, squares = np.empty((0, n)), []
     tolerance = tolerance if solver.is_direct else max(tolerance, WITHOUT_A_FACTOR)
-    is_clear = solver.is_direct and _is_far_from_singular(A, solver, _random(A, rng))
+    is_clear = solver.is_direct and _is_far_from_singular(A, solver, random_vector(A, 0))
+    if is_clear and len(dead) == 0:
+        return Gauge(found.T, 0, dead)
     while not is_clear and len(found) < MOST_PROBES:
         aim = tolerance if len(found) < FINE_PROBES else max(tolerance, ENOUGH_TO_COUNT)
-        if (v := _null_part(A, solver, _random(A, rng), found, aim)) is None:
+        if (v := _null_part(A, solver, random_vector(A, 1 + len(found)), found, aim)) is None:
             break
         squares.append(len(found) + v @ v)  # on average, the null space's dimension
         found = np.vstack([found, v / norm(v)])
@@ -80,24 +84,36 @@ def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
     else:
         anchors = qr(found, mode="r", pivoting=True)[1][: len(found)] if len(found) else dead[:0]
     if len(dead):
-        null = np.vstack([null, rng.uniform(1, 2, n) * (A.scales == 0)])
+        null = np.vstack([null, (3 + _draws(n, 0)) * (A.scales == 0)])
     if anchors is None:
         return Gauge(null.T, len(dead) + max(round(np.mean(squares)), MOST_PROBES), None)
     return Gauge(null.T, len(dead) + len(anchors), np.union1d(anchors, dead))
 
 
-def _random(A: Damped, rng: np.random.Generator) -> Floats:
+def random_vector(A: Damped, seed: int) -> Floats:
     """Entries of variance 1, but for the columns of zeros."""
-    return rng.uniform(-(3**0.5), 3**0.5, len(A.d)) * (A.scales != 0)
+    return _draws(len(A.d), seed) * (A.scales != 0)
+
+
+def _draws(n: int, seed: int) -> Floats:
+    return _uniform(FEW_DRAWS, seed)[:n] if n <= FEW_DRAWS else _uniform.__wrapped__(n, seed)
+
+
+@lru_cache
+def _uniform(n: int, seed: int) -> Floats:
+    return np.random.default_rng(seed).uniform(-(3**0.5), 3**0.5, n)
 
 
 def _is_far_from_singular(A: Damped, solver: Solver, v: Floats) -> bool:
     """Inverse iteration. The factor at hand serves, if the run was no longer changing it."""
     inverse = solver.prepared(A, SMALL_CHANGE)
+    shift = max(SHIFT, A.d[0] ** 2)
     for _ in range(4):
-        v = max(SHIFT, A.d.max() ** 2) * inverse(v)
+        v, before = shift * inverse(v), norm(v)
         if norm(v) < VANISHED:
             return True
+        if norm(v) > before / 2:
+            break
     solver.prepared(A)
     return False
 
@@ -106,14 +122,14 @@ def _null_part(
     A: Damped, solver: Solver, v: Floats, found: Floats, tolerance: float
 ) -> Floats | None:
     """The part of v that is null, and at right angles to those found, if it has one."""
-    Av = A.undamped.times(v)
+    Av = A.J.times(A.scales * v)
     for _ in range(MOST_ROUNDS):
         aim = max(tolerance * min(norm(v), 1.0) / norm(Av) / 10, 1e-11) if Av.any() else 1.0
         v = v - solver.solve(A, Av, 1e-8 if solver.is_direct else aim**2)[0]
         v -= (found @ v) @ found
         if not norm(v) > VANISHED:
             break
-        if norm(Av := A.undamped.times(v)) <= tolerance * norm(v):
+        if norm(Av := A.J.times(A.scales * v)) <= tolerance * norm(v):
             return v
     return None
 
@@ -124,9 +140,9 @@ def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
     Only the ``loose`` columns are factored, which is often quick when the whole is not.
     """
     part = Damped(Rows.of(A.J.matrix(len(A.d))[:, loose]), A.scales[loose], 0 * A.d[loose])
-    if not foreseen_fill(normal := NormalMatrix(part.J, len(loose))).is_quick:
+    if not (fill := foreseen_fill(normal := NormalMatrix(part.J, len(loose)))).is_quick:
         return None
-    cholesky, pivots = Cholesky(normal), []
+    cholesky, pivots = Cholesky(normal, fill.work), []
     for multiple in (1, 2):
         cholesky.factor(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
         pivots.append(cholesky.pivots())

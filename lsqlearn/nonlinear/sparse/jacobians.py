@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from scipy.sparse import csr_array
 from lsqlearn.autodiff.differences import Differences, Probe
 from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import norm
+from lsqlearn.linalg.sparse_rows import Rows
 from lsqlearn.nonlinear.parameters import Parameters
-from lsqlearn.nonlinear.sparse.colouring import colours_of, find_pattern
-from lsqlearn.nonlinear.sparse.matrix import Rows, reciprocal
+from lsqlearn.nonlinear.sparse.colouring import colours_of, find_pattern, full_pattern
 from lsqlearn.nonlinear.user import UserFunction
 
 # Strides are chosen anew when their effects have come to differ by this factor.
@@ -73,7 +72,7 @@ class OnNumbers:
     """A function that can only be called. ``fault`` is what a wrong Jacobian would mean."""
 
     fault: str
-    sparse_jacobian: Callable[[Floats], tuple[Any, float, float]]
+    sparse_jacobian: Callable[[Floats], tuple[Rows, float, float]]
 
     def __init__(self, user: UserFunction, parameters: Parameters) -> None:
         self._user, self._parameters, self._bounds = user, parameters, parameters.bounds
@@ -83,9 +82,9 @@ class OnNumbers:
 
     def verify(self, theta: Floats, where: str) -> None:
         J, error, _ = self.sparse_jacobian(theta)
-        if not np.isfinite(J.data).all():
+        if not np.isfinite(J.values).all():
             raise ValueError(f"The Jacobian is NaN or infinite at {where}.")
-        test = self._random_direction(_strides(theta, _lengths(J)))
+        test = self._random_direction(_strides(theta, J.column_lengths(len(theta))[0]))
         if wrong := self._contradiction(test, theta, J, error):
             raise ValueError(f"{self.fault} At {where}, along a test direction, {wrong}.")
 
@@ -93,12 +92,12 @@ class OnNumbers:
         shares = np.random.default_rng(0).uniform(0.5, 1, len(strides))
         return Directions(self._user, self._bounds, shares * strides, np.zeros(len(strides), int))
 
-    def _contradiction(self, test: Directions, theta: Floats, J: Any, error: float) -> str:
+    def _contradiction(self, test: Directions, theta: Floats, J: Rows, error: float) -> str:
         """What a difference along one direction has against this Jacobian, if anything."""
         (measured,), strides, own_error, _ = test.slopes(theta)
         if not 0 < own_error <= 1e-3 or error > 1e-3:
             return ""  # a kink, or an effect too slight to measure
-        given = J @ strides
+        given = J.times(strides)
         gap = np.abs(given - measured) * (True if self._user.used is None else self._user.used)
         if not norm(gap) > (1e-5 + 100 * (own_error + error)) * norm(measured):
             return ""
@@ -113,17 +112,18 @@ class ColouredDifferences(OnNumbers):
     derivatives = "finite differences"
     fault = "jac_sparsity leaves out an entry of the Jacobian that is not zero."
 
-    def __init__(self, user: UserFunction, pattern: Any, parameters: Parameters) -> None:
+    def __init__(self, user: UserFunction, pattern: Rows, parameters: Parameters) -> None:
         super().__init__(user, parameters)
         self._follow(pattern)
         self._pace(self._first_strides(parameters.start))
 
-    def _follow(self, pattern: Any) -> None:
-        self._pattern, self._colours, m = pattern, colours_of(pattern), pattern.shape[0]
-        if 2 * self._colours.max() > (n := pattern.shape[1]):  # as one long row brings about
+    def _follow(self, pattern: Rows) -> None:
+        m, n = len(pattern.starts) - 1, self._bounds.shape[1]
+        self._pattern, self._colours = pattern, colours_of(pattern, n)
+        if 2 * self._colours.max() > n:  # as one long row brings about
             require_memory(m, n, self._user.obstacle)
-        self._rows = np.repeat(np.arange(m), np.diff(pattern.indptr))
-        self._places = m * self._colours[pattern.indices] + self._rows
+        self._rows, self._columns = np.arange(m).repeat(pattern.counts), pattern.columns.astype(int)
+        self._places = m * self._colours[self._columns] + self._rows
 
     def _pace(self, strides: Floats) -> None:
         self._directions = Directions(self._user, self._bounds, strides, self._colours)
@@ -131,7 +131,8 @@ class ColouredDifferences(OnNumbers):
 
     def _first_strides(self, theta: Floats) -> Floats:
         """Units are unknown, so each move begins tiny, and grows until it is clearly felt."""
-        (m, n), columns, centre = self._pattern.shape, self._pattern.indices, self._user(theta)
+        columns, centre = self._columns, self._user(theta)
+        m, n = len(centre), len(theta)
         moves, lengths = FIRST_MOVE * _sizes(theta), np.zeros(n)
         unfelt, changes = np.bincount(columns, None, n) > 0, np.zeros((self._colours.max() + 1, m))
         rounding = 1e3 * EPS * np.bincount(columns, np.abs(centre)[self._rows], n)
@@ -149,12 +150,11 @@ class ColouredDifferences(OnNumbers):
         reach = np.where(theta == 0, np.inf, moves / FIRST_MOVE)
         return _strides(theta, lengths, np.where(lengths > 0, reach, _sizes(theta)))
 
-    def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
-        J = copy(self._pattern)
+    def sparse_jacobian(self, theta: Floats) -> tuple[Rows, float, float]:
         for _ in range(3):
             slopes, strides, error, noise = self._directions.slopes(theta)
-            J.data = slopes.take(self._places) / strides.take(J.indices)
-            better = _strides(theta, _lengths(J), np.abs(strides))
+            J = Rows(*self._pattern[:2], slopes.take(self._places) / strides.take(self._columns))
+            better = _strides(theta, J.column_lengths(len(theta))[0], np.abs(strides))
             ratios = better / np.abs(strides)
             if not ratios.max() > OUTGROWN * ratios.min():
                 break
@@ -168,15 +168,15 @@ class FoundDifferences(ColouredDifferences):
     Each Jacobian is tested, and if it fails, the pattern there is added.
     """
 
-    def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
+    def sparse_jacobian(self, theta: Floats) -> tuple[Rows, float, float]:
         J, error, noise = super().sparse_jacobian(theta)
         if not self._contradiction(self._test, theta, J, error):
             return J, error, noise
-        strides = self._directions.strides
+        strides, m, n = self._directions.strides, len(J.starts) - 1, len(theta)
         if (pattern := pattern_near(self._user, theta, self._bounds, strides)) is None:
-            require_memory(J.shape[0], len(theta), self._user.obstacle)
-            pattern = csr_array(np.ones(J.shape, bool))
-        self._follow(self._pattern + pattern)
+            require_memory(m, n, self._user.obstacle)
+            pattern = full_pattern(m, n)
+        self._follow(Rows.of(self._pattern.matrix(n) + pattern.matrix(n)))
         self._pace(strides)
         return super().sparse_jacobian(theta)
 
@@ -186,22 +186,21 @@ class FoundDifferences(ColouredDifferences):
 
 def pattern_near(
     user: UserFunction, theta: Floats, bounds: Floats, strides: Floats | None = None
-) -> Any:
+) -> Rows | None:
     """None if it is dense. Without ``strides`` θ is a start, whose zeros and ties hide entries."""
     shares = np.random.default_rng(0).uniform(0.5, 1, (2, len(theta)))
     moves = PROBE * shares[0] * (_sizes(theta) if strides is None else strides)
     if strides is None:
         theta = theta + shares[1] * _inwards(theta, moves, bounds)
     pattern = find_pattern(user, theta, theta + _inwards(theta, moves, bounds))
-    for _ in range(GROWTHS if pattern is not None else 0):  # a move may be too small to be felt
-        if not (unfelt := np.bincount(pattern.indices, None, len(theta)) == 0).any():
+    for _ in range(GROWTHS):  # a move may be too small to be felt
+        if not (pattern and (unfelt := np.bincount(pattern.columns, None, len(theta)) == 0).any()):
             break
         moves[unfelt] *= GROWTH
         values = user(theta + unfelt * _inwards(theta, moves, bounds))
         if np.isfinite(values).all() and (values != user(theta)).any():
             more = _inwards(theta, moves * GROWTH**unfelt, bounds)
-            if (pattern := find_pattern(user, theta, theta + more)) is None:
-                break
+            pattern = find_pattern(user, theta, theta + more)
     return pattern
 
 
@@ -227,13 +226,9 @@ class UserSparseJacobian(OnNumbers):
         super().__init__(user, parameters)
         self._jac, self._m = jac, m
 
-    def sparse_jacobian(self, theta: Floats) -> tuple[Any, float, float]:
+    def sparse_jacobian(self, theta: Floats) -> tuple[Rows, float, float]:
         result = self._user.jacobian_by(self._jac, self._parameters, theta)
-        return as_rows(result, "jac(…)", self._m, self._parameters), 0.0, 0.0
-
-
-def _lengths(J: Any) -> Floats:
-    return Rows.of(J).column_lengths(J.shape[1])
+        return Rows.of(as_rows(result, "jac(…)", self._m, self._parameters)), 0.0, 0.0
 
 
 def _strides(theta: Floats, lengths: Floats, before: Floats | None = None) -> Floats:
@@ -247,7 +242,7 @@ def _strides(theta: Floats, lengths: Floats, before: Floats | None = None) -> Fl
     if live.any():
         effect = _middle((lengths * _sizes(theta))[live])
         most = np.maximum(1e6 * np.maximum(sizes, _middle(_sizes(theta))), strides)
-        strides = np.where(live, np.clip(effect * reciprocal(lengths), 1e-4 * sizes, most), strides)
+        strides = np.where(live, np.clip(effect / lengths, 1e-4 * sizes, most), strides)
     return np.exp2(np.round(np.log2(strides)))
 
 

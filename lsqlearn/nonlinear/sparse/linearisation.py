@@ -10,8 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.core.vectors import dot, norm
+from lsqlearn.linalg.sparse_rows import Rows
 from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import try_step
 from lsqlearn.nonlinear.linearisation import (
@@ -24,7 +26,7 @@ from lsqlearn.nonlinear.linearisation import (
 from lsqlearn.nonlinear.sparse.colouring import colours_of
 from lsqlearn.nonlinear.sparse.covariance import Inverse
 from lsqlearn.nonlinear.sparse.gauge import find_gauge, gauge_damping
-from lsqlearn.nonlinear.sparse.matrix import Damped, Rows, reciprocal
+from lsqlearn.nonlinear.sparse.normal_matrix import Damped
 from lsqlearn.nonlinear.sparse.solver import STEP_TOLERANCE, Solver
 from lsqlearn.nonlinear.steps.methods import LM, Control, Settings, propose
 
@@ -73,18 +75,18 @@ class SparsePoint(Sparse):
 
     @property
     def cosines(self) -> Floats:
-        return self.U.scales * self.U.J.transposed_times(self.r / self.size, len(self.theta))
+        return self.U.transposed_times(self.r / self.size)
 
     def slope_and_curvature(self, step: Floats, size: float) -> tuple[float, float]:
         change = self.U.J.times(step / size)
         return np.float64(dot(self.r, change)) / size, np.float64(dot(change, change))
 
     def has_collapsed(self, lengths: Floats, share: float) -> bool:
-        return bool(((lengths < share * self.lengths) & (self.U.scales != 0)).any())
+        return _has_collapsed(self.lengths, self.U.scales, lengths, share)
 
     def covariance_root(self, tolerance: float, free: Flags) -> tuple[Inverse, Floats | None]:
         """What stands for the root of (JᵀJ)⁻¹, and vectors in J's null space."""
-        A = self.U.holding(~free)._replace(d=np.full(len(free), _least_damping(self.error)))
+        A = self.U.holding(~free).damped_by(np.full(len(free), _least_damping(self.error)))
         gauge = find_gauge(A, self.solver, tolerance)
         null = gauge.null * free[:, None]
         return Inverse(A, gauge, self.solver), null if null.any() else None
@@ -108,10 +110,14 @@ def _least_damping(error: float) -> float:
 
 @dataclass(eq=False)
 class ScaledJacobian(Sparse):
-    """A = U·diag(stretch), where U has unit columns. ``newton`` is the undamped step for ``b``."""
+    """A = U·diag(stretch), where U has unit columns. ``shrink`` undoes the stretch.
+
+    ``newton`` is the undamped step for ``b``.
+    """
 
     U: Damped
     stretch: Floats
+    shrink: Floats
     solver: Solver
     b: Floats | None = None
     newton: Floats | None = None
@@ -124,7 +130,7 @@ class ScaledJacobian(Sparse):
         return self.U.J.times(self.U.scales * self.stretch * p)
 
     def gradient(self, r: Floats) -> Floats:
-        return self.U.scales * self.stretch * self.U.J.transposed_times(r, len(self.stretch))
+        return self.stretch * self.U.transposed_times(r)
 
     def least_damping(self) -> Floats:
         return np.zeros(len(self.stretch))  # U has its own
@@ -133,11 +139,10 @@ class ScaledJacobian(Sparse):
         known = self.newton if r is self.b else None
         if known is not None and norm(d * known) <= STEP_TOLERANCE**0.5 * norm(r):
             return known.copy()  # so little damping changes nothing
-        x, _ = self.solver.solve(self._damped(d), -r)
-        return x * reciprocal(self.stretch)
+        return self.solver.solve(self._damped(d), -r)[0] * self.shrink
 
     def damped_solve_again(self, r: Floats, d: Floats, g: Floats) -> None:
-        shrink = reciprocal(self.stretch)
+        shrink = self.shrink
         g[:] = -shrink * self.solver.solve_normal(self._damped(d), shrink * g, STEP_TOLERANCE)
 
     def pin(self, r: Floats, pinned: Floats, q: Floats) -> tuple["ScaledJacobian", Floats]:
@@ -145,7 +150,7 @@ class ScaledJacobian(Sparse):
         return replace(self, U=rest, b=None), r + self.product(np.where(pinned, q, 0.0))
 
     def _damped(self, d: Floats) -> Damped:
-        return self.U._replace(d=np.clip(d * reciprocal(self.stretch), self.U.d, 1e100))
+        return self.U.damped_by(np.clip(d * self.shrink, self.U.d, 1e100))
 
 
 class SparseLinearisation(Sparse):
@@ -160,7 +165,7 @@ class SparseLinearisation(Sparse):
     def new_linearisation(self, m: int, bounds: Floats) -> Self:
         n = bounds.shape[1]
         self.m, self.n, self.bounds = m, n, bounds
-        self.D, self.state = np.zeros(n), np.zeros(2)
+        self.D, self.units, self.state = np.zeros(n), np.empty(n), np.zeros(2)
         self.room, self.pressed = np.empty((2, n)), np.zeros((2, n))
         return self
 
@@ -173,29 +178,30 @@ class SparseLinearisation(Sparse):
 
     def linearise(self, objective: Any, trial: Any) -> SparsePoint:
         theta, n, function = trial.theta, len(trial.theta), self.function
-        matrix, error, noise = function.source.sparse_jacobian(theta)
-        J = Rows.of(matrix)
-        J.weigh(objective.root_weights)
+        J, error, noise = function.source.sparse_jacobian(theta)
         if len(objective.root_weights):
+            J.weigh(objective.root_weights)
             noise *= norm(objective.root_weights) / len(objective.y) ** 0.5
-        lengths, solver = J.column_lengths(n), function.solver_for(J, n)
+        (lengths, scales), solver = J.column_lengths(n), function.solver_for(J, n)
+        effects = lengths * np.abs(theta)
         # Parameters' rounding errors add up only within a row.
-        in_theta = 2 * solver.normal.longest_row**0.5 * norm(lengths * theta)
-        noise += EPS * (objective.y_size + trial.size + in_theta)
-        d = np.full(n, max(_least_damping(error), function.damping or 0.0))
-        U = Damped(J, reciprocal(lengths), d)
+        in_theta = 2 * (n if len(solver.normal.long) else solver.normal.longest) ** 0.5
+        noise += EPS * (objective.y_size + trial.size + in_theta * norm(effects))
+        (d := np.empty(n)).fill(max(_least_damping(error), function.damping or 0.0))
+        U = Damped(J, scales, d)
         point = SparsePoint(theta, trial.r, trial.size, U, lengths, error, noise, solver)
-        if error == 0 and noise < math.inf:  # finite differences have measured their columns
-            U.scales[self._only_rounding(objective, point)] = 0.0
+        faint = effects < FAR_ABOVE_ROUNDING * noise
+        # Finite differences have measured their columns already.
+        if error == 0 and noise < math.inf and np.count_nonzero(faint):
+            scales[self._only_rounding(objective, point, faint & (scales != 0))] = 0.0
         return point
 
-    def _only_rounding(self, objective: Any, point: SparsePoint) -> Flags:
+    def _only_rounding(self, objective: Any, point: SparsePoint, doubtful: Flags) -> Flags:
         """The faint columns that no move bears out, as `column_is_real` tests a dense one.
 
         All are moved at once. One may spoil another's rows, so those that fail go on by colours.
         """
-        (J, scales, _), theta, noise = point.U, point.theta, point.noise
-        doubtful = (point.lengths * np.abs(theta) < FAR_ABOVE_ROUNDING * noise) & (scales != 0)
+        J, scales, theta, noise = point.U.J, point.U.scales, point.theta, point.noise
 
         def test(group: Flags, factor: float) -> None:
             moved = np.clip(theta + group * (factor * noise) * scales, *self.bounds)
@@ -208,7 +214,7 @@ class SparseLinearisation(Sparse):
             test(doubtful.copy(), FAR_ABOVE_ROUNDING)
         if len(which := np.flatnonzero(doubtful)):
             colours = np.full(len(theta), -1)
-            colours[which] = colours_of(J.matrix(len(theta))[:, which])
+            colours[which] = colours_of(Rows.of(J.matrix(len(theta))[:, which]), len(which))
             for factor in TEST_CHANGES:
                 for colour in np.unique(colours[doubtful]):
                     test(doubtful & (colours == colour), factor)
@@ -216,20 +222,20 @@ class SparseLinearisation(Sparse):
 
     def recentre(self, here: SparsePoint, scaling: bool) -> None:
         """A parameter that the gradient presses against a bound is held, with a zero column."""
-        lengths, room, U, solver = here.lengths, self.room, here.U, here.solver
-        self.D = np.clip(self.D, lengths, LONGEST_MEMORY * lengths) if scaling else 0 * lengths + 1
-        self.units = np.where(self.D > 0, here.size / self.D, 1.0)
-        room[0], room[1] = here.theta - self.bounds[0], self.bounds[1] - here.theta
+        U, solver, function, room = here.U, here.solver, self.function, self.room
         self.pressed[0], self.state[CURRENT] = self.pressed[1], True
-        if not room.all():
+        stretch, shrink = np.empty(self.n), np.empty(self.n)
+        point = here.theta, here.lengths, here.size, self.bounds, scaling
+        if _rescale(*point, self.D, self.units, room, stretch, shrink):
             slopes = here.cosines
             U = U.holding(((room[0] == 0) & (slopes >= 0)) | ((room[1] == 0) & (slopes <= 0)))
-        self.A = A = ScaledJacobian(U, lengths * reciprocal(self.D), solver)
-        self.b, function = np.zeros(len(here.r)), self.function
-        if here.size > 0 and here.noise < math.inf:
-            x, fitted = solver.solve(U, here.r / -here.size)
-            A.b = self.b = -fitted[: len(here.r)]
-            A.newton = x * reciprocal(A.stretch)
+        self.A = A = ScaledJacobian(U, stretch, shrink, solver)
+        if not (here.size > 0 and here.noise < math.inf):
+            self.b = np.zeros(self.m)
+        else:
+            x, fitted = solver.solve(U, here.r * (1 / here.size))
+            self.b = A.b = fitted[: self.m]
+            A.newton = -x * shrink
             if function.damping != 0 and solver.is_direct and solver.change_to(U) == 0:
                 # Once there is damping, it blurs the test of the null space, but not the measure.
                 tolerance = 1.0 if function.damping else rank_tolerance(len(here.r), here.error)
@@ -244,7 +250,7 @@ class SparseLinearisation(Sparse):
         """
         ahead = SparseLinearisation(self.function).new_linearisation(self.m, self.bounds)
         settings = Settings(LM, 0.0, 0.0, 0, True, False)
-        ahead.D, control = self.D, Control(trial.step.control, 1.0, 0, 0, 0, math.inf)
+        ahead.D, control = self.D.copy(), Control(trial.step.control, 1.0, 0, 0, 0, math.inf)
         for _ in range(MOST_AHEAD if here.size < trial.size < math.inf else 0):
             there = ahead.linearise(objective, trial)
             if not there.noise < math.inf:
@@ -263,3 +269,28 @@ class SparseLinearisation(Sparse):
     def gradient_of_the_miss(self, here: SparsePoint, step: Floats, r: Floats, g: Floats) -> None:
         missed = (r - here.r - here.U.J.times(step)) / here.size
         g[:] = np.where(step != 0, self.A.gradient(missed), 0.0)
+
+
+@kernel(allocates=False)
+def _rescale(
+    theta: Floats, lengths: Floats, size: float, bounds: Floats, scaling: bool,
+    D: Floats, units: Floats, room: Floats, stretch: Floats, shrink: Floats,
+) -> bool:  # fmt: skip
+    """Fill the last five arrays for a new point. True if it is on a bound."""
+    is_on_a_bound = False
+    for j in range(len(theta)):
+        D[j] = min(max(D[j], lengths[j]), LONGEST_MEMORY * lengths[j]) if scaling else 1.0
+        units[j] = size / D[j] if D[j] > 0 else 1.0
+        stretch[j] = lengths[j] / D[j] if D[j] > 1e-300 else 0.0
+        shrink[j] = 1 / stretch[j] if stretch[j] > 1e-300 else 0.0
+        room[0, j], room[1, j] = theta[j] - bounds[0, j], bounds[1, j] - theta[j]
+        is_on_a_bound |= room[0, j] == 0 or room[1, j] == 0
+    return is_on_a_bound
+
+
+@kernel(allocates=False)
+def _has_collapsed(before: Floats, scales: Floats, lengths: Floats, share: float) -> bool:
+    found = False
+    for j in range(len(lengths)):
+        found |= lengths[j] < share * before[j] and scales[j] != 0.0
+    return found

@@ -5,19 +5,22 @@ forming AᵀA lost, since they multiply by A itself. If A has changed little, an
 do. Where a factor would fill in, the diagonal is tried first, and then an incomplete factor.
 """
 
+import math
 from collections import deque
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import dot, norm
+from lsqlearn.core.vectors import dot
+from lsqlearn.linalg.sparse_rows import Rows
 from lsqlearn.linear.cg.cgls import Preconditioner, cgls
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
 from lsqlearn.nonlinear.sparse.fill import Fill, foreseen_fill
-from lsqlearn.nonlinear.sparse.matrix import Damped, Rows, reciprocal
-from lsqlearn.nonlinear.sparse.normal_matrix import NormalMatrix
+from lsqlearn.nonlinear.sparse.normal_matrix import Damped, NormalMatrix
 
 # An incomplete factor is worth having if AᵀA takes this few products for each entry of A.
 FEW_PRODUCTS = 20
@@ -27,6 +30,8 @@ STALE_STEPS, FRESH_STEPS, MANY_STEPS = 3, 100, 3000
 WORK_AN_ENTRY = 20
 # An earlier factor is tried if A's columns have moved by less than this, by one entry in so many.
 SMALL_CHANGE, SAMPLE = 1.5e-3, 17
+# With fewer multiplications than this, a new factor is quicker than those iterations.
+WORTH_KEEPING = 1e5
 # A step is solved for until no more than this share of its decrease is still to be had.
 STEP_TOLERANCE = 1e-4
 
@@ -48,10 +53,10 @@ def ladder_for(normal: NormalMatrix, fill: Fill) -> list[tuple[str, int]]:
 def _iterations_needed(normal: NormalMatrix) -> float:
     """By the diagonal alone. Rows with one entry, such as priors, bound the least eigenvalue."""
     J, n = normal.pattern, normal.n
-    alone = J.starts[:-1][np.diff(J.starts) == 1]
+    alone = J.starts[:-1][J.counts == 1]
     if len(alone) < n:
         return np.inf
-    shares = J.values[alone] * reciprocal(J.column_lengths(n))[J.columns[alone]]
+    shares = J.values[alone] * J.column_lengths(n)[1][J.columns[alone]]
     return 15 / np.sqrt(np.bincount(J.columns[alone], shares**2, n).min())
 
 
@@ -61,7 +66,7 @@ class Solver:
     def __init__(self, J: Rows, n: int) -> None:
         self.normal = NormalMatrix(J, n)
         self.fill = foreseen_fill(self.normal)
-        self.cholesky = Cholesky(self.normal, self.fill.is_thick)
+        self.cholesky = Cholesky(self.normal, self.fill.work)
         self._ladder = ladder_for(self.normal, self.fill)
         self._prepared: tuple[Damped, Preconditioner] | None = None
 
@@ -70,23 +75,21 @@ class Solver:
         return self._ladder[0][0] == "complete"
 
     def insist_on_a_factor(self) -> None:
-        """One that can give its triangle."""
-        self.cholesky = Cholesky(self.normal) if self.cholesky.in_panels else self.cholesky
         self._ladder, self._prepared = self._ladder[-1:], None
 
     def prepared(self, A: Damped, change: float = 0.0) -> Preconditioner:
         """An approximation to (AᵀA)⁻¹, or to that of an A which differs by the ``change``."""
         if self._prepared is None or not self.change_to(A) <= change:
+            self._prepared = None  # it is overwritten, and Ctrl-C may leave that half done
             self._prepared = A, self._preconditioner(A)
         return self._prepared[1]
 
     def solve(
         self, A: Damped, y: Floats, tolerance: float = STEP_TOLERANCE
     ) -> tuple[Floats, Floats]:
-        """The x that minimises ‖Ax − y‖, and Ax. Zeros are added to a y that is short."""
-        y = np.concatenate([y, np.zeros(len(A.J.starts) - 1 + len(A.d) - len(y))])
+        """The x that minimises ‖Ax − y‖, and Ax. y may leave out the rows of diag(d)."""
         change = self.change_to(A)
-        if self.is_direct and 0 < change < SMALL_CHANGE:
+        if 0 < change < SMALL_CHANGE and self.is_direct and self.fill.work > WORTH_KEEPING:
             x, Ax, done = _descend(A, y, self.cholesky, tolerance, STALE_STEPS)
             if done:
                 return x, Ax
@@ -111,14 +114,8 @@ class Solver:
             return np.inf
         if (old := self._prepared[0]) is A:
             return 0.0
-        is_damped_alike = np.abs(old.d * old.d - A.d * A.d) <= SHIFT + 0.1 * A.d * A.d
-        if not (is_damped_alike & ((old.scales == 0) == (A.scales == 0))).all():
-            return np.inf
-        if A.J is old.J:
-            return 0.0
-        columns = A.J.columns[::SAMPLE].astype(np.int64)
-        now, then = (B.J.values[::SAMPLE] * B.scales[columns] for B in (A, old))
-        return max(norm(now - then) * (SAMPLE / len(A.d)) ** 0.5, EPS)
+        change = _change(A.J.columns, A.J.values, A.scales, A.d, old.J.values, old.scales, old.d)
+        return change if A.J is old.J else max(change, EPS)
 
     def _preconditioner(self, A: Damped) -> Preconditioner:
         if self.is_direct:
@@ -128,16 +125,31 @@ class Solver:
         if self._ladder[0][0] == "diagonal":
             return partial(np.multiply, 1 / squares)
         unit = squares**-0.5
-        factor = IncompleteCholesky(self.normal.upper(A._replace(scales=A.scales * unit), 0 * unit))
+        factor = IncompleteCholesky(self.normal.upper(A._replace(scales=A.scales * unit), 0.0))
         return lambda g: unit * factor(unit * g)
+
+
+@kernel(allocates=False)
+def _change(
+    columns: Any, J: Floats, scales: Floats, d: Floats, old_J: Floats, old: Floats, old_d: Floats
+) -> float:
+    for j in range(len(d)):
+        is_damped_alike = abs(old_d[j] * old_d[j] - d[j] * d[j]) <= SHIFT + 0.1 * d[j] * d[j]
+        if not is_damped_alike or (old[j] == 0.0) != (scales[j] == 0.0):
+            return math.inf
+    squares = 0.0
+    for k in range(0, len(columns), SAMPLE):
+        gap = J[k] * scales[columns[k]] - old_J[k] * old[columns[k]]
+        squares += gap * gap
+    return math.sqrt(squares * SAMPLE / len(d))
 
 
 def _descend(
     A: Damped, y: Floats, M: Preconditioner, tolerance: float, most: int
 ) -> tuple[Floats, Floats, bool]:
     """x and Ax, and whether the tolerance was met. gᵀM⁻¹g estimates the decrease that is left."""
-    m, is_factor = len(y) - len(A.d), type(M) is Cholesky
-    first, squares, x = A.transposed_times(y), dot(y[:m], y[:m]), np.zeros(len(A.d))
+    m, is_factor = len(A.J.starts) - 1, type(M) is Cholesky
+    first, squares = A.transposed_times(y), dot(y[:m], y[:m])
     # Below this floor, what is left may be rounding error, which a factor's shift magnifies.
     floor = EPS**2 / (SHIFT if is_factor else 1e-4) * squares
     if is_factor:
@@ -146,7 +158,9 @@ def _descend(
         if abs(fitted - left) <= max(tolerance * left, floor):  # it did as M foresaw
             return x, Ax, True
         x *= min(left / fitted, 1.0)
-    waiting: deque[Floats] = deque()
+    else:
+        x = np.zeros(len(A.d))
+    y, waiting = np.append(y, np.zeros(m + len(x) - len(y))), deque[Floats]()
     for k, (x, r, g) in enumerate(cgls(A, y, x, lambda _: waiting.pop())):  # noqa: B007, B020
         waiting.append(M(g))
         left, fitted = dot(g, waiting[0]), dot(first, x)

@@ -6,9 +6,12 @@ from scipy import optimize, sparse
 
 import lsqlearn as lsq
 from lsqlearn.datasets.maps import camera_scene, city_drive
+from lsqlearn.linalg.sparse_rows import Rows
 from lsqlearn.nonlinear.sparse import fill, solver
 from lsqlearn.nonlinear.sparse.colouring import find_pattern
 from lsqlearn.nonlinear.sparse.covariance import SparseUncertainty
+from lsqlearn.nonlinear.sparse.linearisation import ScaledJacobian
+from lsqlearn.nonlinear.sparse.normal_matrix import Damped
 from lsqlearn.nonlinear.steps.dogleg import dogleg_step
 from lsqlearn.nonlinear.steps.levenberg_marquardt import lm_step
 
@@ -105,13 +108,12 @@ def test_a_random_graph_is_solved_without_a_factor(monkeypatch):
 
 
 def test_the_steps_are_the_same_lines_on_either_matrix():
-    from lsqlearn.nonlinear.sparse.linearisation import ScaledJacobian
-    from lsqlearn.nonlinear.sparse.matrix import Damped, Rows
-
     S = sparse.random_array((60, 20), density=0.3, rng=0, format="csr")
     J, r = S.toarray(), np.sin(np.arange(60.0))
     rows, lengths = Rows.of(S), np.hypot.reduce(J)
-    A = ScaledJacobian(Damped(rows, 1 / lengths, np.zeros(20)), lengths, solver.Solver(rows, 20))
+    A = ScaledJacobian(
+        Damped(rows, 1 / lengths, np.zeros(20)), lengths, 1 / lengths, solver.Solver(rows, 20)
+    )
     for control in (0.01, 1.0, 100.0):
         for step in (lm_step, dogleg_step):
             np.testing.assert_allclose(step(A, r, control), step(J, r, control), atol=1e-10)
@@ -401,7 +403,7 @@ def test_the_pattern_that_is_found_by_trial_is_the_true_one(seed):
     n = rng.integers(200, 900)
     S = sparse.random_array((2 * n, n), density=2 / n, rng=rng, format="csr")
     found = find_pattern(lambda p: np.tanh(S @ p), np.zeros(n), np.ones(n))
-    assert ((S != 0) != found).nnz == 0
+    assert ((S != 0) != found.matrix(n)).nnz == 0
     assert find_pattern(np.cumsum, np.zeros(n), np.ones(n)) is None
 
 

@@ -1,0 +1,119 @@
+"""A sparse matrix as three arrays. Making one of SciPy's takes longer than a small fit's step."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lsqlearn.core.kernel import kernel
+from lsqlearn.core.types import Floats
+
+# An unsigned index needs no test of its sign, which halves the time of these loops.
+Index = np.uint32
+
+
+class Rows(NamedTuple):
+    """CSR form: row i has ``values`` at ``columns``, in any order, from starts[i] to the next."""
+
+    starts: Any
+    columns: Any
+    values: Any
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Rows":
+        return cls(matrix.indptr.astype(Index), matrix.indices.astype(Index), matrix.data)
+
+    def matrix(self, n: int) -> Any:
+        from scipy.sparse import csr_array  # slow to import, and most fits never need it
+
+        layout = self.columns.astype(np.int32), self.starts.astype(np.int32)
+        return csr_array((self.values.copy(), *layout), shape=(len(self.starts) - 1, n))
+
+    @property
+    def counts(self) -> Any:
+        """The number of entries in each row."""
+        return self.starts[1:] - self.starts[:-1]
+
+    def by_column(self, n: int, longest: int = 2**32) -> "Rows":
+        """The transpose of the rows up to a length. Its values say where each entry is here."""
+        tops, (rows, entries) = np.zeros(n + 2, Index), np.empty((2, len(self.columns)), Index)
+        _transpose(self.starts, self.columns, longest, tops, rows, entries)
+        return Rows(tops[:-1], rows, entries)
+
+    def times(self, p: Floats) -> Floats:
+        multiply(*self, p, Jp := np.empty(len(self.starts) - 1))
+        return Jp
+
+    def transposed_times(self, r: Floats, n: int) -> Floats:
+        add_transposed(*self, r, g := np.zeros(n))
+        return g
+
+    def column_lengths(self, n: int) -> tuple[Floats, Floats]:
+        """With their reciprocals, which are zero for a column of zeros."""
+        lengths, scales = np.zeros(n), np.empty(n)
+        _measure(self.columns, self.values, lengths, scales)
+        return lengths, scales
+
+    def weigh(self, root_weights: Floats) -> None:
+        """A weight of zero silences its row, even if that is NaN."""
+        if len(root_weights):
+            _weigh(self.starts, self.values, root_weights)
+
+
+@kernel(allocates=False)
+def multiply(starts: Any, columns: Any, values: Floats, p: Floats, out: Floats) -> None:
+    for i in range(len(starts) - 1):
+        total = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total += values[k] * p[columns[k]]
+        out[i] = total
+
+
+@kernel(allocates=False)
+def add_transposed(starts: Any, columns: Any, values: Floats, r: Floats, out: Floats) -> None:
+    for i in range(len(starts) - 1):
+        entry = r[i]
+        for k in range(starts[i], starts[i + 1]):
+            out[columns[k]] += values[k] * entry
+
+
+@kernel(allocates=False)
+def _transpose(starts: Any, columns: Any, longest: int, tops: Any, rows: Any, entries: Any) -> None:
+    """A counting sort."""
+    counts, places = tops[2:], tops[1:]
+    for i in range(len(starts) - 1):
+        if starts[i + 1] - starts[i] <= longest:
+            for k in range(starts[i], starts[i + 1]):
+                counts[columns[k]] += 1
+    for j in range(len(counts)):
+        counts[j] += places[j]
+    for i in range(len(starts) - 1):
+        if starts[i + 1] - starts[i] <= longest:
+            for k in range(starts[i], starts[i + 1]):
+                place = places[columns[k]]
+                rows[place], entries[place], places[columns[k]] = i, k, place + 1
+
+
+@kernel(allocates=False)
+def _measure(columns: Any, values: Floats, lengths: Floats, scales: Floats) -> None:
+    for k in range(len(columns)):
+        lengths[columns[k]] += values[k] * values[k]
+    in_range = True
+    for j in range(len(lengths)):
+        scales[j] = 2.0**600 if lengths[j] < 1e-280 else 2.0**-600 if lengths[j] > 1e280 else 1.0
+        in_range &= scales[j] == 1.0
+    if not in_range:  # some squares may have overflowed, or vanished
+        lengths.fill(0.0)
+        for k in range(len(columns)):
+            value = values[k] * scales[columns[k]]
+            lengths[columns[k]] += value * value
+    for j in range(len(lengths)):
+        lengths[j] = math.sqrt(lengths[j]) / scales[j]
+        scales[j] = 1 / lengths[j] if lengths[j] > 1e-300 else 0.0
+
+
+@kernel(allocates=False)
+def _weigh(starts: Any, values: Floats, weights: Floats) -> None:
+    for i in range(len(weights)):
+        for k in range(starts[i], starts[i + 1]):
+            values[k] = values[k] * weights[i] if weights[i] != 0.0 else 0.0
