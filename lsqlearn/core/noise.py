@@ -64,6 +64,10 @@ class Sigma(NamedTuple):
 
 def read_sigma(sigma: Any, shape: tuple[int, ...], unit: Any, hidden: Flags | None) -> Sigma:
     """For a y of this shape and unit. The sigma of a row that is ``hidden`` may be anything."""
+    if type(sigma) is float and 1e-150 < sigma < 1e150:  # the usual case, taken quickly
+        both = np.empty((2, math.prod(shape)))
+        both[0], both[1] = (1 / sigma) * (1 / sigma), 1 / sigma
+        return Sigma(both[0], both[1], None, hidden)
     given, rows = read(sigma, "sigma"), math.prod(shape)
     is_matrix = given.values.shape == (rows, rows) and rows > 1
     values = spread(given, "sigma", unit, 2 if is_matrix else 1).values

@@ -1,7 +1,7 @@
 """``curve_fit``: fit a model, written in plain NumPy, to data."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -85,11 +85,11 @@ def curve_fit(
     has_counts = choice(noise, "noise", ("normal", "poisson")) == "poisson"
     is_real = not is_complex(y)
     if has_counts or not (is_real and by is shared is sigma_x is None):
-        _require_compatible({
-            "by": by, "shared": shared, "sigma_x": sigma_x, 'noise="poisson"': has_counts or None,
-            "complex y": None if is_real else y, "sigma": sigma, "loss": loss, "jac": jac,
-            'method="newton"': method == "newton" or None, "batch_size": tuning.get("batch_size"),
-        })  # fmt: skip
+        _require_compatible(
+            by is not None, shared is not None, sigma_x is not None, has_counts, not is_real,
+            sigma is not None, loss is not None, jac is not None, method == "newton",
+            tuning.get("batch_size") is not None,
+        )  # fmt: skip
     curve: CurveModel
     if by is None:
         parameters, model = curve_parameters(model, p0, bounds, fixed)
@@ -110,6 +110,10 @@ def curve_fit(
     return fit
 
 
+_OPTIONS = (
+    "by", "shared", "sigma_x", 'noise="poisson"', "complex y", "sigma", "loss", "jac",
+    'method="newton"', "batch_size",
+)  # fmt: skip
 _OWN_DERIVATIVES = "Leave jac out, and the derivatives are worked out."
 _UNSUPPORTED = {
     ('noise="poisson"', "sigma"): "The variance of a count is its mean, so leave sigma out.",
@@ -125,12 +129,13 @@ _UNSUPPORTED = {
 }
 
 
-def _require_compatible(given: dict[str, Any]) -> None:
-    """An option that was not given is None."""
-    if given["shared"] is not None and given["by"] is None:
+@cache
+def _require_compatible(*is_given: bool) -> None:
+    given = dict(zip(_OPTIONS, is_given, strict=True))
+    if given["shared"] and not given["by"]:
         raise ValueError("shared names the parameters that data sets have in common. Give by too.")
     for (one, other), mend in _UNSUPPORTED.items():
-        if given[one] is not None and given[other] is not None:
+        if given[one] and given[other]:
             raise ValueError(f"{one} cannot be combined with {other}. {mend}")
 
 

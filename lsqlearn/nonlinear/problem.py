@@ -28,7 +28,7 @@ from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.minimise import minimise
 from lsqlearn.nonlinear.objective import Function, Objective, Target, objective_of
 from lsqlearn.nonlinear.options import Options
-from lsqlearn.nonlinear.parameters import Parameters
+from lsqlearn.nonlinear.parameters import Parameters, has_gaps
 from lsqlearn.nonlinear.results import TITLES, Answer, least_squares_answer, reason_for, widened
 from lsqlearn.nonlinear.robust.answer import robust_answer
 from lsqlearn.nonlinear.steps.methods import NEWTON
@@ -101,16 +101,11 @@ class Problem:
 
     @property
     def has_start(self) -> bool:
-        return not np.isnan(self.parameters.values).any()
+        return not has_gaps(self.parameters.values)
 
     @property
     def takes_vector(self) -> bool:
         return self.model is None or self.model.takes_vector
-
-    def from_start(self, values: Floats) -> Self:
-        """The problem of going downhill from there, with no search."""
-        parameters, options = self.parameters.starting_at(values), self.options
-        return replace(self, parameters=parameters, options=options._replace(retry=False))
 
     def changed(
         self, y: Any = None, weights: Any = None, fixed: Mapping[str, float] | None = None

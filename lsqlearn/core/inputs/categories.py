@@ -24,9 +24,7 @@ def coded(column: Any) -> Labels:
     """A label that is missing, blank or masked counts as none."""
     if isinstance(column, Labels):
         return column
-    data, mask, _ = (
-        (column.astype(object).to_numpy(), None, None) if is_pandas(column) else opened(column)
-    )
+    data, mask, _ = (column.to_numpy(object), None, None) if is_pandas(column) else opened(column)
     entries = np.array(data, dtype=object)
     flat = entries.ravel().tolist()
     distinct: list[Any] = []

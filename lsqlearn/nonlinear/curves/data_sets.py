@@ -68,6 +68,10 @@ def read_labels(by: Any, shape: tuple[int, ...], used: Flags | None) -> Labels:
             f"y has shape {shape}, but with by it must be one column, with x and by as long. Use "
             "y.ravel(), np.tile for x and np.repeat for by."
         )
+    is_whole = type(by) is np.ndarray and by.dtype.kind == "i" and by.shape == (m,)
+    if is_whole and used is None and 0 <= by[by.argmin()] <= by[by.argmax()] <= m:
+        numbers = np.bincount(by).nonzero()[0]  # of runs, say, which are taken quickly
+        return Labels(numbers.tolist(), numbers.searchsorted(by))
     codes, distinct = coded(by)
     same_length("by", len(codes := codes.ravel()), "y", m)
     counted = codes if used is None else np.where(used, codes, len(distinct))
@@ -170,43 +174,34 @@ class JointModel(CurveModel):
             return self._all_at_once(x, params)
         m, values = len(self.labels.codes), []
         is_a_column = type(x) is np.ndarray and x.shape == (m,)
-        each = (
-            params[self.places]
-            if type(params) is np.ndarray
-            else ([params[j] for j in places] for places in self.places)
-        )
-        for label, rows, own in zip(self.labels.levels, self.rows, each, strict=True):
+        entries = [params[j] for j in range(len(params))]
+        for k, (rows, places) in enumerate(zip(self.rows, self.places.tolist(), strict=True)):
             if len(rows):
                 own_x = x[rows] if is_a_column else some_rows(x, self.inputs, rows, m)
-                h = self.function(own_x, *own)
-                if getattr(h, "shape", None) != rows.shape:
-                    if (h := np.ravel(h)).size not in (1, len(rows)):
-                        raise ValueError(
-                            f"it gave {h.size} values for the {len(rows)} rows of set {label!r}"
-                        )
-                    h = np.broadcast_to(h, len(rows))
-                values.append(h)
-        return np.concatenate(values)[self._order]
+                h = self.function(own_x, *[entries[j] for j in places])
+                values.append(h if getattr(h, "shape", ()) == rows.shape else self._spread(h, k))
+        joined, rows = np.concatenate(values), np.concatenate(self.rows)
+        if type(joined) is Tracer:
+            return joined.add_into(rows, (m,))
+        whole = np.zeros(m, joined.dtype)
+        whole[rows] = joined
+        return whole
 
-    @cached_property
-    def _order(self) -> Ints:
-        """Where each row is, among those of the sets end to end."""
-        order, rows = np.zeros(len(self.labels.codes), np.int64), np.concatenate(self.rows)
-        order[rows] = np.arange(len(rows))
-        return order
+    def _spread(self, values: Any, k: int) -> Any:
+        values, m, label = np.ravel(values), len(self.rows[k]), self.labels.levels[k]
+        if values.size not in (1, m):
+            raise ValueError(f"it gave {values.size} values for the {m} rows of data set {label!r}")
+        return np.broadcast_to(values, m)
 
     def stops_broadcasting(self, parameters: Parameters) -> bool:
         """True at most once. It is taken to broadcast until a tape of it has failed."""
         if self.broadcasts is not None:
             return False
-        params = parameters.some_values
-        self.broadcasts, moves = False, (abs(params) + 1e-3) * np.sin(np.arange(len(params))) / 100
+        self.broadcasts, params, kept = False, parameters.some_values, self.labels.codes >= 0
+        moves = (abs(params) + 1e-3) * np.sin(np.arange(len(params))) / 100
         params = np.clip(params + moves, *self.limits)
         with suppress(Exception):
-            together, kept = (
-                np.ravel(self._all_at_once(self.inputs.x, params)),
-                self.labels.codes >= 0,
-            )
+            together = np.ravel(self._all_at_once(self.inputs.x, params))
             self.broadcasts = np.allclose(together[kept], self.call(params)[kept], 1e-12, 0, True)
         return not self.broadcasts
 

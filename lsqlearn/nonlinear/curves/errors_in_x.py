@@ -23,7 +23,7 @@ from lsqlearn.nonlinear.curves.distances import TOLERANCE, Distances
 from lsqlearn.nonlinear.curves.misfits import FACTOR
 from lsqlearn.nonlinear.curves.noise import NoiseProblem
 from lsqlearn.nonlinear.curves.rows import UncertainInputs
-from lsqlearn.nonlinear.curves.starts import TIE, Descent, is_determined
+from lsqlearn.nonlinear.curves.starts import TIE, Descent, is_determined, tuned
 from lsqlearn.nonlinear.objective import UNWEIGHTED, Objective, sizes_of
 from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.results import Answer, least_squares_answer
@@ -85,7 +85,7 @@ class DistanceDescent(Descent):
         if not (self._is_refit or (type(model) is Tape and model.program.is_by_row)):
             self._require_separate_rows(user, theta)
         if self._is_rough and not hasattr(model, "sparse_jacobian"):
-            settings = self.options.settings._replace(tolerance=ROUGH)
+            settings = tuned(self.options, tolerance=ROUGH).settings
             theta = run_from(plain, settings, theta, self.parameters.bounds).theta
         precision = precision if len(precision) else np.ones(len(y))
         used = UNWEIGHTED if np.count_nonzero(precision) == len(y) else np.sign(precision)

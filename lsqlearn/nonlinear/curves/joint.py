@@ -7,20 +7,19 @@ shared ones are then held at a value that the sets suggest, while each set adjus
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from statistics import median_low
 from typing import Any
 
 import numpy as np
 
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
-from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.types import Floats, Ints
 from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.curves.data_sets import JointModel
-from lsqlearn.nonlinear.curves.starts import TIE, Descent, best_fit, is_determined
-from lsqlearn.nonlinear.objective import Target, sizes_of, weigh
+from lsqlearn.nonlinear.curves.starts import TIE, Descent, best_fit, is_determined, tuned
+from lsqlearn.nonlinear.objective import Target
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.verdict.explained import (
@@ -71,53 +70,51 @@ class JointProblem(Problem):
 
     def _straight_from_p0(self) -> Fit | None:
         """The end that p0 leads to, if it is sound. Only the sets in doubt are fitted alone."""
-        options, sets, (y, root_weights, whiten) = self.options, self.model.rows, self.data.target
+        options, (y, root_weights, whiten) = self.options, self.data.target
         if not self.has_start or options.loss or whiten:
             return None
-        descent = Descent(self, self.parameters.values)
+        descent, sets = Descent(self, self.parameters.values), len(self.model.places)
         most = min(options.settings.max_iterations, STRAIGHT_STEPS)
-        descent.options = options._replace(settings=options.settings._replace(max_iterations=most))
+        descent.options = tuned(options, max_iterations=most)
         try:
             fit = descent.solve(strict=False)
         except ValueError:
             return None
-        if not (descent.is_clear or (len(sets) > MOST_SEARCHED and is_determined(fit))):
+        if not (descent.is_clear or (sets > MOST_SEARCHED and is_determined(fit))):
             return None
-        r = fit.residuals.copy()
-        weigh(r[None], root_weights)
-        sizes = [(norm(r[rows]), len(rows)) for rows in sets]
-        noise = median_low([size / m**0.5 for size, m in sizes])
-        for k, (size, m) in enumerate(sizes):
-            rows = sets[k]
-            spread = sizes_of(y[rows], root_weights[rows] if len(root_weights) else root_weights)[1]
-            usual = noise * (m + max(SIGNIFICANT, 6 * m**0.5)) ** 0.5 + 1e-9 * spread
-            is_poor = size > WELL_EXPLAINED * spread and not self._leaves_noise(k, r[rows], spread)
-            if (size > usual or is_poor) and self._is_better_alone(k, size):
+        sums = np.zeros((sets, 5))
+        _add_up(self.model.labels.codes, y, fit.residuals, root_weights, sums)
+        each = sums.tolist()
+        noise = sorted([left / (rows or 1) for left, _, rows, _, _ in each])[(sets - 1) // 2]
+        for k, (left, spread, rows, _, _) in enumerate(each):
+            usual = noise * (rows + max(SIGNIFICANT, 6 * rows**0.5)) + 1e-18 * spread
+            is_poor = left > WELL_EXPLAINED**2 * spread and not self._leaves_noise(k, fit, spread)
+            if (left > usual or is_poor) and self._is_better_alone(k, left):
                 return None
         return fit
 
-    def _leaves_noise(self, k: int, r: Floats, spread: float) -> bool:
+    def _leaves_noise(self, k: int, fit: Fit, spread: float) -> bool:
+        rows, root_weights = self.model.rows[k], self.data.target.root_weights
+        r = fit.residuals[rows] * (root_weights[rows] if len(root_weights) else 1.0)
         orders, dof = row_orders(self.model.alone(k).columns()), len(r) - self.model.places.shape[1]
-        return explains_the_data(r, np.inf, spread, dof, orders)
+        return explains_the_data(np.where(r == r, r, 0.0), np.inf, spread**0.5, dof, orders)
 
-    def _is_better_alone(self, k: int, size: float) -> bool:
+    def _is_better_alone(self, k: int, left: float) -> bool:
         places = self.model.places[k]
         with suppress(ValueError):
             alone = self._alone(k, self.parameters.values[places], self.limits[:, places].copy())
             least, dof = 2 * alone.solve(strict=False).cost, len(self.model.rows[k]) - len(places)
-            return dof * (size * size - least) > SIGNIFICANT * least
+            return dof * (left - least) > SIGNIFICANT * least
         return False
 
     def _descents(self, apart: list[Fit | None]) -> Iterator[Descent]:
-        given, places, shared = self.parameters.values, self.model.places, self._is_shared
+        given, shared = self.parameters.values, self._is_shared
         fits, suggestions = sorted(filter(None, apart), key=_doubts), []
         if fits:
             usual = np.median([fit.params for fit in fits if _doubts(fit) == _doubts(fits[0])], 0)
             own = np.array([fit.params if fit and fit.converged else usual for fit in apart])
             yield self._descent(self._joined(np.where(shared, usual, own)), FROM_THE_SETS)
-            if not np.isnan(meant := given[places[0]])[shared].all():
-                suggestions.append(np.where(np.isnan(meant), usual, meant))
-            suggestions += [fit.params for fit in fits[:MOST_SUGGESTIONS] if shared.any()]
+            suggestions = [fit.params for fit in fits[:MOST_SUGGESTIONS] if shared.any()]
         if self.has_start:
             yield self._descent(given, margin=SIGNIFICANT)
         for suggestion in suggestions:
@@ -128,11 +125,8 @@ class JointProblem(Problem):
 
     def _joined(self, own: Floats) -> Floats:
         """All the parameters, once each set has adjusted its ``own`` (sets, n) to the shared."""
-        places, start, limits = (
-            self.model.places,
-            np.empty(self.limits.shape[1]),
-            self.limits.copy(),
-        )
+        places, limits = self.model.places, self.limits.copy()
+        start = np.empty(limits.shape[1])
         start[places] = own
         start, held = np.clip(start, *limits), places[0, self._is_shared]
         if len(held):
@@ -186,6 +180,21 @@ class JointProblem(Problem):
                 f"Too few rows: data set {model.labels.levels[k]!r} has {rows[k]}, for "
                 f"{needed[k]} parameters of its own. Share or fix more of them, or leave it out."
             )
+
+
+@kernel(allocates=False)
+def _add_up(codes: Ints, y: Floats, r: Floats, root_weights: Floats, sums: Floats) -> None:
+    """For each set: χ² about the fit and about the mean, and its rows, weight and weighted sum."""
+    for is_centred in range(2):
+        for i in range(len(y)):
+            k, weight = codes[i], root_weights[i] ** 2 if len(root_weights) else 1.0
+            if weight > 0 and is_centred:
+                sums[k, 0] += weight * r[i] ** 2
+                sums[k, 1] += weight * (y[i] - sums[k, 4] / sums[k, 3]) ** 2
+            elif weight > 0:
+                sums[k, 2] += 1
+                sums[k, 3] += weight
+                sums[k, 4] += weight * y[i]
 
 
 def _doubts(fit: Fit) -> int:

@@ -19,7 +19,7 @@ from lsqlearn.autodiff.machine import run
 from lsqlearn.autodiff.own_loops import compiled
 from lsqlearn.autodiff.program import Operand, Program, code_of, row_of, write_program
 from lsqlearn.autodiff.rules import Calculus
-from lsqlearn.autodiff.structure import read_roles
+from lsqlearn.autodiff.structure import Roles, read_roles
 from lsqlearn.autodiff.tape import Tape, tape_jacobian, tape_values
 from lsqlearn.autodiff.tracer import Node
 from lsqlearn.autodiff.vocabulary import chain
@@ -178,7 +178,8 @@ def _program(
     moving = [graph.traced[nodes.index((op.CONSTANT, place, 0, m))] for place in inputs]
     values = [h.index, *(graph.derivative(h, x).index for x in moving)]
     columns = [chain(factors, graph.derivative(h, j)).index for j in range(n)]
-    roles = read_roles(nodes, output, n)._replace(linear=np.zeros(n, bool))
+    # With few counts or wide errors, even a smooth rise may be sharpened into an edge.
+    roles = Roles(np.zeros(n, bool), read_roles(nodes, output, n).phases, np.ones(n, bool))
     program = write_program(graph, values, columns, n, roles)
 
     # What the model would hand out goes into the table instead.

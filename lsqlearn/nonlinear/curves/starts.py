@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from lsqlearn.core.fit import Fit
@@ -34,7 +35,8 @@ class Descent(Problem):
     def __init__(
         self, problem: Problem, start: Floats, note: str = "", margin: float = TIE
     ) -> None:
-        parameters = problem.parameters.starting_at(start)
+        parameters = problem.parameters
+        parameters = parameters if start is parameters.values else parameters.starting_at(start)
         rest = problem.data, problem.model, problem.options, problem.absolute_sigma
         super().__init__(problem.function, None, parameters, *rest)
         self.note, self.margin, self.is_clear = note, margin, False
@@ -63,7 +65,7 @@ class Descent(Problem):
             n = len(self.parameters.start)
             objective, options = self.sparse().as_sparse(objective, options, n)
         if tolerance > options.settings.tolerance and "tolerance" not in options.given:
-            options = options._replace(settings=options.settings._replace(tolerance=tolerance))
+            options = tuned(options, tolerance=tolerance)
         return objective, options
 
     def _downhill(self, objective: Objective, options: Options, theta: Floats) -> Verdict:
@@ -71,6 +73,11 @@ class Descent(Problem):
         verdict = local_minimum(objective, options, theta, parameters.start, parameters.bounds)
         self.is_clear = verdict.null is None and verdict.run.status in _CLEAR
         return verdict
+
+
+@lru_cache(maxsize=8)
+def tuned(options: Options, **settings: Any) -> Options:
+    return options._replace(settings=options.settings._replace(**settings))
 
 
 def best_fit(descents: Iterable[Descent], is_final: Callable[[Fit], bool]) -> Fit:

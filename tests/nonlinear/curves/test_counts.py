@@ -1,5 +1,7 @@
 """Poisson fits, against statsmodels and against the likelihood written out."""
 
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -7,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import lsqlearn as lsq
+from lsqlearn.kernels import deviance_residual
 
 X = np.linspace(0, 10, 60)
 
@@ -66,6 +69,36 @@ def test_a_background_of_nothing_is_found_but_not_claimed_to_be_exact(bounds):
     assert_allclose(fit.params, without.params, atol=1e-5)
     assert "reaches zero" in fit.reason and 0.005 < fit.stderr[3] < 0.1
     assert "reaches zero" not in without.reason
+
+
+@pytest.mark.parametrize("ratio", [1e-200, 0.3, 1 - 2e-5, 1 - 3e-6, 1 + 1e-12, 1 + 9e-6, 7, 1e200])
+def test_a_residual_and_its_slope_are_right_however_near_the_mean_is(ratio):
+    mean, y = 4 * ratio, 4.0
+    with localcontext(prec=60):
+        t = Decimal(mean) / 4
+        r = (8 * (t - 1 - t.ln())).sqrt().copy_sign(t - 1)
+        expected = float(r), float((1 - 1 / t) / r)
+    found = deviance_residual(mean, y)
+    assert_allclose(found[0], expected[0], rtol=1e-14, atol=2e-15)
+    assert_allclose(found[1], expected[1], rtol=1e-10)
+
+
+@pytest.mark.parametrize("method", ["lm", "dogleg", "newton"])
+def test_every_method_fits_thousands_of_bins(method):
+    x = np.linspace(0, 10, 1500)
+    y = np.random.default_rng(0).poisson(growth(x, 2, -0.5))
+    fit = lsq.curve_fit(growth, x, y, [1.8, -0.4], noise="poisson", method=method)
+    peer = sm.GLM(y, sm.add_constant(x), family=sm.families.Poisson()).fit(tol=1e-13)
+    assert_allclose([*fit.params, *fit.stderr], [*peer.params, *peer.bse], rtol=1e-6)
+    assert method != "newton" or len(fit.history.cost) <= 7  # its curvature is the true one
+
+
+def test_a_p0_that_leads_nowhere_is_not_the_end():
+    y = counts(peak, 40, 7.5, 0.3, 2)
+    good = lsq.curve_fit(peak, X, y, [40, 7.5, 0.3, 2], noise="poisson")
+    assert "began" not in good.reason
+    for p0 in ([1, 1, 1, 1], [-5, 3, 0.5, 1], [10, 30, 0.1, 0]):
+        assert_allclose(lsq.curve_fit(peak, X, y, p0, noise="poisson").params, good.params, 1e-6)
 
 
 def test_a_mean_is_never_negative():

@@ -59,11 +59,14 @@ def test_it_is_the_fit_of_all_the_rows(model, p0, sigma):
     assert_allclose(fit.stderr, np.diag(cov) ** 0.5, rtol=1e-5)
 
 
-def test_each_set_sees_only_its_own_x():
+@pytest.mark.parametrize("p0", [None, [4, 1, 1]])
+@pytest.mark.parametrize("noise", ["normal", "poisson"])
+def test_each_set_sees_only_its_own_x(p0, noise):
     def from_the_first(x, height, rate, floor):
         return decay(x - x.min(), height, rate, floor)
 
-    fit, usual = joint(model=from_the_first), joint()
+    y = np.rint(10 * Y)
+    fit, usual = (joint(y, p0, model, noise=noise) for model in (from_the_first, decay))
     assert fit.derivatives == "traced"
     assert_allclose(fit["height[b]"], usual["height[b]"] * np.exp(-fit["rate"] * X[SET == 1].min()))
 
@@ -86,6 +89,33 @@ def test_peaks_in_different_places_need_no_start():
     for p0 in (None, [5, 550, 10, 0]):
         fit = lsq.curve_fit(peak, x, y, p0, by=run, shared=["width", "floor"])
         assert_allclose([fit[f"centre[{k}]"] for k in range(12)], centres, atol=2)
+
+
+def test_waves_from_a_rough_p0_are_each_found_with_its_sign():
+    def wave(x, height, frequency, phase):
+        return height * np.sin(frequency * x + phase)
+
+    x, run = np.tile(np.linspace(0, 10, 14), 3), np.repeat([0, 1, 2], 14)
+    for rng in map(np.random.default_rng, range(12)):
+        frequencies, phases = rng.uniform(0.8, 1.6, 3), rng.uniform(-3, 3, 3)
+        y = rng.normal(wave(x, 2, frequencies[run], phases[run]), 0.02)
+        fit = lsq.curve_fit(wave, x, y, [1, 1.2, 0], by=run, shared="height")
+        assert fit["height"] == pytest.approx(2, abs=0.03) and fit.chi2 < 0.04
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [3, 20, 59], [-1, 0, 1], [7, 2024, 10**12]])
+def test_whole_numbers_are_labels_like_any_others(labels):
+    fit = joint(p0=[4, 1, 1], by=np.array(labels)[SET])
+    assert fit.names[:3] == tuple(f"height[{label}]" for label in labels)
+    assert_allclose(fit.params, joint().params, rtol=1e-8)
+
+
+@pytest.mark.parametrize("model", [decay, lambda x, a, b, c: decay(x, float(a), b, c)])
+def test_errors_in_x_are_the_same_when_sparse_though_an_x_is_zero(model):
+    x, noise = np.where(X < 0.2, 0.0, X), {"sigma": 0.1, "sigma_x": 0.1, "by": BY}
+    dense, sparse = (lsq.curve_fit(model, x, Y, [4, 1, 1], sparse=s, **noise) for s in (0, 1))
+    assert_allclose([sparse.params, sparse.stderr], [dense.params, dense.stderr], rtol=1e-5)
+    assert_allclose(sparse.residuals, dense.residuals, atol=1e-5)
 
 
 def test_sets_that_could_not_be_fitted_alone():

@@ -69,6 +69,29 @@ def test_curves_agree_with_odrpack_also_where_some_x_are_exact(model, truth, tra
     assert_allclose(fit.residuals, model(x, *fit.params) - y)
 
 
+def test_rows_are_taken_in_blocks_that_each_need_their_own_number_of_passes():
+    truth = [3, 2, 0.6]
+    x, y, sigma_x, sigma = measured(peak, truth, np.linspace(0, 4, 1300))
+    sigma_x[:500] = 0
+    fit = lsq.curve_fit(peak, x, y, [2, 1.8, 1], sigma=sigma, sigma_x=sigma_x)
+    agrees(fit, peer := odrpack(peak, x, y, truth, sigma_x, sigma))
+    assert_allclose(fit.problem.true_x(), peer.xplusd, atol=1e-5)
+
+
+def test_a_foot_may_move_to_another_interval_of_a_table():
+    knots = np.linspace(-1, 5, 4001)
+
+    def tabled(x, height, floor):
+        return height * np.interp(x, knots, np.exp(-knots)) + floor
+
+    x, y, sigma_x, sigma = measured(tabled, [5, 1], np.linspace(0, 4, 30))
+    noise = {"sigma": sigma, "sigma_x": sigma_x}
+    fit = lsq.curve_fit(tabled, x, y, [4, 0], **noise)
+    smooth = lsq.curve_fit(decay, x, y, [4, 1, 0], fixed={"rate": 1}, **noise)
+    assert fit.derivatives == "traced"
+    assert_allclose(fit.params, smooth.params[[0, 2]], rtol=1e-4)
+
+
 def test_several_inputs_in_any_form():
     truth = [5, 1.2, 0.7]
     x, y, sx, sigma = measured(surface, truth, np.random.default_rng(1).uniform(0, 3, (2, 40)))
