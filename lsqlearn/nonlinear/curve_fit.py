@@ -100,8 +100,8 @@ def curve_fit(
         parameters, data, curve = joint_curve(model, x, y, sigma, by, shared, p0, bounds, fixed)
     options = checked_options(method, loss, tuning, data.y_unit)
     jacobian = None if jac is None else partial(_at, jac, data.x)
-    solver = Problem if by is None else JointProblem
-    problem: Any = solver(curve.call, jacobian, parameters, data, curve, options, absolute_sigma)
+    solver: Any = Problem if by is None else JointProblem
+    problem = solver(curve.call, jacobian, parameters, data, curve, options, absolute_sigma)
     if sigma_x is not None:
         same_index(x=x, y=y, sigma_x=sigma_x)
         problem = with_errors_in_x(problem, sigma_x)

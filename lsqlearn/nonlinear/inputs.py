@@ -133,6 +133,10 @@ def read_inputs(
         values = finite(x, "x").copy()
         if x.dtype.kind == "f" or model is None or _tried(model, values) is not None:
             return plain_inputs(values), None
+    if is_pandas(x) and x.ndim == 1 and x.dtype == np.float64:
+        inputs = plain_inputs(finite(x.to_numpy(), "x").copy())
+        inputs.label = name_of(x) or "x"
+        return inputs, None
     parts, is_named = _parts(x)
     found = {key: read(part, _where(key)) for key, part in parts.items()}
     arrays = {key: _filled(numbers, _where(key)) for key, numbers in found.items()}

@@ -12,8 +12,9 @@ _UNLABELLED = {np.ndarray, float, int, type(None)}
 
 def same_index(**arguments: Any) -> None:
     """Refuse pandas and xarray objects, also inside tuples and dictionaries, that disagree."""
-    if _UNLABELLED.issuperset(map(type, arguments.values())):
-        return
+    given = [value for value in arguments.values() if type(value) not in _UNLABELLED]
+    if not given or all(_is_series_like(value, given[0]) for value in given):
+        return  # the usual cases, taken quickly
     labelled = [found for pair in arguments.items() for found in _labelled(*pair)]
     if len(labelled) < 2:
         return
@@ -62,6 +63,10 @@ def is_reordered(a: Any, b: Any) -> bool:
     if a is None or b is None or a.equals(b) or len(a) != len(b):
         return False
     return bool(a.isin(b).all() and b.isin(a).all())
+
+
+def _is_series_like(value: Any, first: Any) -> bool:
+    return is_pandas(value) and value.ndim == 1 and value.index.equals(first.index)
 
 
 def _labelled(name: str, value: Any) -> Iterator[tuple[str, Any]]:

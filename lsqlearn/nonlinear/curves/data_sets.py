@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -124,7 +123,7 @@ def joint_parameters(given: Given, shared: Any, labels: Labels) -> tuple[Paramet
     own, sets = given.own, len(labels.levels)
     if not set(shared) <= set(own.names):
         by_name(dict.fromkeys(shared), "shared", own.names)
-    names, source, columns = [], [], []
+    names, source, columns = list[str](), [], []
     for j, name in enumerate(own.names):
         members = [name] if name in shared else [f"{name}[{level}]" for level in labels.levels]
         first = len(names)
@@ -148,7 +147,8 @@ class JointModel(CurveModel):
     """``function`` is the model of one set, and is called for each with that set's rows of x.
 
     A model that ``broadcasts`` gives the same if it is called once, with a value of each parameter
-    for each row. Its tape then has as few operations for a thousand sets as for one.
+    for each row. Its tape then has as few operations for a thousand sets as for one. It is None
+    until that has been tested.
     """
 
     labels: Labels = field(kw_only=True)
@@ -157,13 +157,11 @@ class JointModel(CurveModel):
     is_for_new_rows: bool = False
     takes_vector = True
 
-    @cached_property
-    def rows(self) -> list[Ints]:
-        """Those of each set."""
+    def __post_init__(self) -> None:
         codes, sets = self.labels.codes + 1, len(self.places)
         order = codes.astype(np.min_scalar_type(sets)).argsort(kind="stable")  # by radix, if small
         ends = accumulate(np.bincount(codes, minlength=sets + 1).tolist())
-        return [order[first:end] for first, end in pairwise(ends)]
+        self.rows = [order[first:end] for first, end in pairwise(ends)]  # those of each set
 
     @property
     def data_sets(self) -> Any:

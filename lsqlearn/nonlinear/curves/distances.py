@@ -152,15 +152,18 @@ class Distances(Misfits):
         seen.sort()
         if not seen[-1] > FAR * seen[len(seen) // 2]:
             return False
-        far, origins = found > FAR * seen[len(seen) // 2], self.planes[ORIGIN]
-        least, best, distance = found * far, origins.copy(), np.empty(len(found))
-        precision, self.state[PRECISION] = precision.copy(), precision * far
+        far = np.flatnonzero(found > FAR * seen[len(seen) // 2])
+        origins, precision, found = self.planes[ORIGIN], precision.copy(), found[far]
+        least, best = found.copy(), origins[:, far]
+        self.state[PRECISION] = 0.0
+        self.state[PRECISION, far] = precision[far]
         for k, side, halvings in product(range(len(best)), (-1, 1), range(1, 11)):
-            origins[:] = 0.0
-            origins[k] = side * found / 2**halvings * (self.planes[SIGMA, k] > 0)
-            self.values(theta, distance)
-            nearer = np.flatnonzero(np.abs(distance) < 0.999 * least)
-            least[nearer], best[:, nearer] = np.abs(distance[nearer]), origins[:, nearer]
-        origins[:], self.state[PRECISION] = best, precision
+            tried = np.zeros(best.shape)
+            tried[k] = side / 2**halvings * found * (self.planes[SIGMA, k, far] > 0)
+            origins[:, far] = tried
+            self.refresh(theta)
+            nearer = (distance := np.abs(self.rows[RESIDUAL, far])) < 0.999 * least
+            least[nearer], best[:, nearer] = distance[nearer], tried[:, nearer]
+        origins[:, far], self.state[PRECISION] = best, precision
         self.refresh(theta)
-        return bool((least < found)[far].any())
+        return bool((least < found).any())

@@ -1,7 +1,8 @@
 """One fit of many data sets. It is a plain problem, but for where it starts.
 
-Each set is first fitted alone, since a search is far surer of a few parameters than of many. The
-shared ones are then held at a value that the sets suggest, while each set adjusts its own.
+Unless p0 leads straight to a sound end, each set is fitted alone, since a search is far surer of a
+few parameters than of many. The shared ones are then held at a value that the sets suggest, while
+each set adjusts its own.
 """
 
 from collections.abc import Iterator
@@ -87,6 +88,7 @@ class JointProblem(Problem):
         each = sums.tolist()
         noise = sorted([left / (rows or 1) for left, _, rows, _, _ in each])[(sets - 1) // 2]
         for k, (left, spread, rows, _, _) in enumerate(each):
+            # The sets share one level of noise, so one that is far above the median's may be lost.
             usual = noise * (rows + max(SIGNIFICANT, 6 * rows**0.5)) + 1e-18 * spread
             is_poor = left > WELL_EXPLAINED**2 * spread and not self._leaves_noise(k, fit, spread)
             if (left > usual or is_poor) and self._is_better_alone(k, left):

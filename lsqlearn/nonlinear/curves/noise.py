@@ -1,7 +1,8 @@
 """What fits with another kind of noise have in common.
 
 Each minimises a sum of squares of its own, which is linear in no parameter and so hard to search.
-Plain least squares is near enough to say where to start, and does the searching.
+Where p0 will not do, plain least squares is near enough to say where to start, and does the
+searching.
 """
 
 from abc import ABC, abstractmethod
