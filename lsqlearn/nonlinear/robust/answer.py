@@ -137,6 +137,9 @@ def _capped(curve: WeightedCurve, first: Verdict) -> Objective | None:
 def _with_noisier_groups(
     curve: WeightedCurve, loss: Loss, inputs: Floats, descent: Descent
 ) -> tuple[WeightedCurve, Descent]:
+    # A floor hides the noise of some rows and leaves others misfitted, unless it is empty bins.
+    if curve.scale_of.floor is not None and (curve.y % 1).any():
+        return curve, descent
     inputs = inputs[:, curve.used]
     partitions = partitions_by(inputs)
     for _ in range(GROUP_ROUNDS):
