@@ -1,6 +1,6 @@
 """Time every public call on tiny, usual and large inputs, beside its fastest peer.
 
-python -m benchmarks.sweep [FAMILY ...] [--only WORD ...]
+python -m benchmarks.sweep [FAMILY ...] [--only WORD ...] [--goals]
 """
 
 import warnings
@@ -17,6 +17,19 @@ from benchmarks.sweep.job import Call, Job
 from benchmarks.tables import figures, print_row, start_table
 
 FAMILIES = ("linear", "robust", "curves", "losses", "noise", "models", "large", "analysis")
+# Every row must reach 1, and these more.
+GOALS = {
+    ("ols, standard errors", "40 × 3"): 3,
+    ("ols", "50,000 × 12, frame"): 3,
+    ("lasso_cv", "400 × 60"): 3,
+    ("irls, Huber", "40 × 3, 10% outliers"): 20,
+    ("curve_fit_many, fixed", "1,000 × 50"): 20,
+    ("curve_fit_many, huber", "200 × 50"): 40,
+    ("curve_fit, voigt_profile", "200 points"): 2,
+    ("curve_fit, np.convolve with a window", "200 points"): 2,
+    ("curve_fit, odeint, an epidemic", "30 points"): 1,
+    ("curve_fit, 100 parameters by finite differences", "1,000 points"): 1,
+}
 ROUNDS, ROUND_SECONDS = 3, 0.04
 # A peer this many times slower than the quickest in its first round is not timed again.
 OUT_OF_THE_RUNNING = 3.0
@@ -30,6 +43,10 @@ class Row(NamedTuple):
     job: Job
     like_for_like: float
     outright: float
+
+    @property
+    def goal(self) -> int:
+        return GOALS.get(self.job[:2], 1)
 
 
 def require_agreement(job: Job) -> None:
@@ -78,6 +95,7 @@ def main() -> int:
     parser.add_argument("families", nargs="*", help=f"any of {', '.join(FAMILIES)}")
     parser.add_argument("--only", nargs="+", default=[], help="words that a row must all have")
     parser.add_argument("--cpu", action="store_true", help="count CPU time, on a busy machine")
+    parser.add_argument("--goals", action="store_true", help="only the rows that have their own")
     args = parser.parse_args()
     if unknown := set(args.families) - set(FAMILIES):
         parser.error(f"no family is called {unknown.pop()}")
@@ -88,15 +106,17 @@ def main() -> int:
         for family in args.families or FAMILIES
         for job in import_module(f"benchmarks.sweep.{family}").jobs()
         if all(word in f"{job.call} {job.data}" for word in args.only)
+        and (job[:2] in GOALS or not args.goals)
     ]
     if not rows:
         parser.error("no row has those words")
     like, outright = (geometric_mean(each) for each in list(zip(*rows, strict=True))[1:])
     print(f"\n{len(rows)} rows. The geometric mean speed-up is {like:.2f} over the fastest peer")
-    print(f"that returns as much, and {outright:.2f} over the fastest of any kind. The least:")
-    for row in sorted(rows, key=lambda row: row.like_for_like)[:10]:
-        print(f"  {row.like_for_like:6.2f}  {row.job.call}, {row.job.data}")
-    return int(min(row.like_for_like for row in rows) < 1)
+    print(f"that returns as much, and {outright:.2f} over the fastest of any kind.")
+    missed = [row for row in rows if row.like_for_like < row.goal]
+    for row in sorted(missed, key=lambda row: row.like_for_like):
+        print(f"  Below {row.goal}: {row.job.call}, {row.job.data}, at {row.like_for_like:.2f}")
+    return int(bool(missed))
 
 
 if __name__ == "__main__":
