@@ -75,7 +75,7 @@ class Deviances(Misfits):
     def __init__(self, model: Any, n: int, y: Floats) -> None:
         super().__init__(model, n, _step, (0, 0, 2, len(y)))
         self.state[0] = y
-        self.level = np.sqrt(4 * y, out=self.state[1])
+        self.level = np.sqrt(4 * (y + TRACE), out=self.state[1])
 
     def cushion(self, size: float, theta: Floats) -> None:
         """From now on, fit y + size by μ + size."""
@@ -90,7 +90,8 @@ class Deviances(Misfits):
         if self.program:
             self.jacobian(theta, J)
         else:
-            forward, error = Forward(model.function, m, model.lower, model.upper), 1e-8
+            error, limits = 1e-8, (model.lower, model.upper)
+            forward = Forward(model.function, m, *limits, model.ensemble)
             if not (is_smooth and forward.measure(theta, self.rows[VALUE], J, True)):
                 error = max(error, model.jacobian(theta, J)[0])
             weigh(J, root_weights)

@@ -88,7 +88,8 @@ class DistanceDescent(Descent):
             settings = tuned(self.options, tolerance=ROUGH).settings
             theta = run_from(plain, settings, theta, self.parameters.bounds).theta
         precision = precision if len(precision) else np.ones(len(y))
-        used = UNWEIGHTED if np.count_nonzero(precision) == len(y) else np.sign(precision)
+        self.parameters.require_rows(rows := int(np.count_nonzero(precision)), "y has")
+        used = UNWEIGHTED if rows == len(y) else np.sign(precision)
         self._sigma_y = np.reciprocal(np.where(used, precision, 1.0) if len(used) else precision)
         constants = curve.constants if isinstance(model, LoadedProgram) else ()
         distances = Distances(model, len(theta), constants, X, self._inputs.sigmas, y, precision)
@@ -136,7 +137,7 @@ class DistanceProblem(NoiseProblem):
         plain, p0 = self.plain, self.plain.parameters.values
         has_start, retry = plain.has_start, plain.options.retry
         if has_start and retry and type(plain) is Problem:
-            yield DistanceDescent(self, p0, is_rough=True, margin=-TIE)
+            yield DistanceDescent(self, p0, is_rough=True, margin=-TIE).briefly()
         if retry or not has_start:
             yield DistanceDescent(self, plain.solve(strict=False).params)
         if has_start:

@@ -19,7 +19,7 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.curves.data_sets import JointModel
-from lsqlearn.nonlinear.curves.starts import TIE, Descent, best_fit, is_determined, tuned
+from lsqlearn.nonlinear.curves.starts import TIE, Descent, best_fit, is_determined
 from lsqlearn.nonlinear.objective import Target
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.problem import Problem
@@ -36,8 +36,6 @@ MOST_SEARCHED = 8
 MOST_SUGGESTIONS = 4
 # As a last resort, a problem of up to this many parameters is searched as a whole.
 MOST_SEARCHED_TOGETHER = 16
-# p0 is first followed for so many iterations.
-STRAIGHT_STEPS = 40
 FROM_THE_SETS = "It began at fits of each data set alone."
 
 
@@ -74,9 +72,7 @@ class JointProblem(Problem):
         options, (y, root_weights, whiten) = self.options, self.data.target
         if not self.has_start or options.loss or whiten:
             return None
-        descent, sets = Descent(self, self.parameters.values), len(self.model.places)
-        most = min(options.settings.max_iterations, STRAIGHT_STEPS)
-        descent.options = tuned(options, max_iterations=most)
+        descent, sets = Descent(self, self.parameters.values).briefly(), len(self.model.places)
         try:
             fit = descent.solve(strict=False)
         except ValueError:
@@ -116,7 +112,9 @@ class JointProblem(Problem):
             usual = np.median([fit.params for fit in fits if _doubts(fit) == _doubts(fits[0])], 0)
             own = np.array([fit.params if fit and fit.converged else usual for fit in apart])
             yield self._descent(self._joined(np.where(shared, usual, own)), FROM_THE_SETS)
-            suggestions = [fit.params for fit in fits[:MOST_SUGGESTIONS] if shared.any()]
+            if not np.isnan(meant := given[self.model.places[0]])[shared].all():
+                suggestions.append(np.where(np.isnan(meant), usual, meant))
+            suggestions += [fit.params for fit in fits[:MOST_SUGGESTIONS] if shared.any()]
         if self.has_start:
             yield self._descent(given, margin=SIGNIFICANT)
         for suggestion in suggestions:

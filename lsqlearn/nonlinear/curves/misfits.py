@@ -68,10 +68,8 @@ class Misfits:
             self.memory[:n] = np.nan
         table = self.memory[first : (last := first + _height(shape) * m)].reshape(-1, m)
         self.rows, self.state = table[:3], table[-states:]
-        self.planes, self.dial = (
-            table[3:-states].reshape(planes, k, m),
-            self.memory[last : last + 1],
-        )
+        self.planes = table[3:-states].reshape(planes, k, m)
+        self.dial = self.memory[last : last + 1]
         self.dial[0] = 0.0
 
     def as_function(self) -> Any:
@@ -130,6 +128,8 @@ class Tangents(Differences):
         model, (factors, r, h) = misfits.model, misfits.rows
         super().__init__(lambda t: r + factors * (model.function(t) - h), model.lower, model.upper)
         self.enough, self._misfits = model.enough, misfits
+        if model.ensemble and not misfits.planes.size:  # it was traced at the measured x
+            self.ensemble = lambda thetas: r + factors * (model.ensemble(thetas) - h)
 
     def at(self, theta: Floats) -> Floats:
         self._misfits.move_to(theta)
@@ -195,8 +195,7 @@ def _program(
     rows += [*model.tolist(), step_row]
     rows += [row_of(op.REPEAT, m, dial, loop=(0, again))] * (k > 0)
     r = Operand(first + RESIDUAL * m, 1)
-    code = code_of(
-        [*rows, row_of(op.EMIT, m, r, r, Operand(0, 1))], program.value_code[0, op.OFFSET]
-    )
+    rows.append(row_of(op.EMIT, m, r, r, Operand(0, 1)))
+    code = code_of(rows, block=program.value_code[0, op.OFFSET])
     nanoseconds = (program.nanoseconds + STEP_NANOSECONDS * m) * (PASSES if k else 1)
     return program._replace(value_code=code, nanoseconds=nanoseconds)

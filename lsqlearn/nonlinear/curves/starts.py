@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.progress import Progress
@@ -19,6 +19,8 @@ from lsqlearn.nonlinear.user import UserFunction
 from lsqlearn.nonlinear.verdict.explained import SIGNIFICANT
 from lsqlearn.nonlinear.verdict.judge import Verdict
 
+# The iterations that a first try is allowed.
+BRIEF = 40
 # Values of χ² this close are equal.
 TIE = 1e-6
 _CLEAR = Status.STATIONARY, Status.EXACT
@@ -39,7 +41,13 @@ class Descent(Problem):
         parameters = parameters if start is parameters.values else parameters.starting_at(start)
         rest = problem.data, problem.model, problem.options, problem.absolute_sigma
         super().__init__(problem.function, None, parameters, *rest)
-        self.note, self.margin, self.is_clear = note, margin, False
+        self.note, self.margin, self.is_clear, self.is_brief = note, margin, False, False
+
+    def briefly(self) -> Self:
+        """As a first try, which is soon given up."""
+        most = min(self.options.settings.max_iterations, BRIEF)
+        self.options, self.is_brief = tuned(self.options, max_iterations=most), True
+        return self
 
     def _on_a_tape(self, user: UserFunction, progress: Progress) -> Any:
         found, model = super()._on_a_tape(user, progress), self.model
@@ -94,9 +102,11 @@ def best_fit(descents: Iterable[Descent], is_final: Callable[[Fit], bool]) -> Fi
         except ValueError as error:
             failures.append(error)
             continue
+        if descent.is_brief and not fit.converged:
+            continue
         if best is None or _is_better(fit, best, best.problem.margin):
             best = fit
-        if best.converged and is_final(best):
+        if best.converged and (descent.is_clear or not descent.is_brief) and is_final(best):
             break
     if best is None:
         raise failures[0]

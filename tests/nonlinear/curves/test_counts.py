@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import optimize, special, stats
+from scipy import integrate, optimize, special, stats
 
 import lsqlearn as lsq
 from lsqlearn.kernels import deviance_residual
@@ -93,12 +93,28 @@ def test_every_method_fits_thousands_of_bins(method):
     assert method != "newton" or len(fit.history.cost) <= 7  # its curvature is the true one
 
 
+def test_counts_of_a_differential_equation():
+    def solved(x, a, b):
+        return integrate.odeint(lambda n, t: b * n, [np.exp(a)], x)[:, 0]
+
+    y = counts(growth, 4, -0.4)
+    fit, exact = (lsq.curve_fit(f, X, y, [3, -0.3], noise="poisson") for f in (solved, growth))
+    assert (np.abs(fit.params - exact.params) < 1e-3 * exact.stderr).all()
+    assert_allclose(fit.stderr, exact.stderr, rtol=1e-4)
+
+
 def test_a_p0_that_leads_nowhere_is_not_the_end():
     y = counts(peak, 40, 7.5, 0.3, 2)
     good = lsq.curve_fit(peak, X, y, [40, 7.5, 0.3, 2], noise="poisson")
     assert "began" not in good.reason
     for p0 in ([1, 1, 1, 1], [-5, 3, 0.5, 1], [10, 30, 0.1, 0]):
         assert_allclose(lsq.curve_fit(peak, X, y, p0, noise="poisson").params, good.params, 1e-6)
+
+
+@pytest.mark.parametrize("model", [growth, peak])
+def test_no_counts_at_all_are_fitted_by_nothing(model):
+    fit = lsq.curve_fit(model, X[:8], np.zeros(8), noise="poisson")
+    assert fit.predict().sum() < 1e-9 and np.isinf(fit.stderr).any()
 
 
 def test_a_mean_is_never_negative():
