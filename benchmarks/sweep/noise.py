@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 from odrpack import odr_fit
+from scipy import optimize
 
 import lsqlearn as lsq
 from benchmarks.analysis import decay, line
@@ -139,11 +140,43 @@ def peaks_of_one_width(sets: int, points: int) -> Job:
     return Job("curve_fit, peaks of one width", data, mine, {"SciPy": theirs}, 1e-5)
 
 
+def combinations() -> Iterator[Job]:
+    label, rng = "200 points", np.random.default_rng(2)
+    x, sets = np.linspace(0, 4, 200), np.arange(200) % 3
+    y, start = rng.poisson(decay(x, 60 + 20 * sets, 1.3, 9)), [50.0, 1.0, 10.0]
+    counted = 1.0 * y, np.maximum(y, 1.0)
+    one = partial(deviances, decay, x, counted)
+    each = partial(deviances, lambda x, *p: decay(x, np.take(p, sets), *p[3:]), x, counted)
+
+    def bounded() -> Floats:
+        found = optimize.least_squares(one, start, bounds=(0, [200, 1.2, 50]))
+        return found.x + 0 * np.diag(np.linalg.inv(found.jac.T @ found.jac))
+
+    def evolved() -> Floats:
+        ranges = [(1, 200), (0.01, 5), (1, 50)]
+        found = optimize.differential_evolution(
+            lambda p: np.sum(one(p) ** 2), ranges, rng=0, polish=False
+        )
+        return leastsq(one, found.x)
+
+    mine = partial(fit, decay, x, y, noise="poisson")
+    within = partial(mine, start, bounds=(0, [200, 1.2, 50]))
+    yield Job("curve_fit, counts, bounds", label, within, {"SciPy": bounded}, 1e-3)
+    yield Job(
+        "curve_fit, counts, no p0", label, mine, {"differential_evolution": evolved}, 1e-3,
+        {"SciPy from ones": partial(leastsq, one, np.ones(3))},
+    )  # fmt: skip
+    joint = partial(mine, start, by=sets, shared=["rate", "floor"])
+    theirs = partial(leastsq, each, np.repeat(start, [3, 1, 1]))
+    yield Job("curve_fit, counts, three data sets", label, joint, {"SciPy": theirs}, 1e-3)
+
+
 def jobs() -> Iterator[Job]:
     for points in POINTS:
         yield from errors_in_x(points)
         yield from counts(points)
         yield complex_y(points)
         yield from data_sets(points)
+    yield from combinations()
     for sets, points in ((2, 30), (6, 100), (20, 50)):
         yield peaks_of_one_width(sets, points)
