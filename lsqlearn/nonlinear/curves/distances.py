@@ -94,11 +94,12 @@ def _step(operands: Any, size: Any, shape: Any, data: Any) -> None:
     elif not approach(rows[VALUE][:count], u, state, passes[0] < MOST_PASSES):
         squares = noise[0] ** 2
         for i in range(count):
-            cosine = 1 / math.sqrt(state[STEEPNESS, i])
-            distance = math.copysign(math.sqrt(state[SQUARES, i]), state[GAP, i])
-            rows[RESIDUAL, i] = distance if state[PRECISION, i] > 0 else 0.0
-            rows[FACTOR, i] = state[PRECISION, i] * cosine
-            squares += (state[ROUNDING, i] * cosine) ** 2
+            rows[RESIDUAL, i] = rows[FACTOR, i] = 0.0
+            if state[PRECISION, i] > 0:
+                cosine = 1 / math.sqrt(state[STEEPNESS, i])
+                rows[RESIDUAL, i] = math.copysign(math.sqrt(state[SQUARES, i]), state[GAP, i])
+                rows[FACTOR, i] = state[PRECISION, i] * cosine
+                squares += (state[ROUNDING, i] * cosine) ** 2
         noise[0], passes[0] = math.sqrt(squares), -1
     passes[0] += 1
 
@@ -107,16 +108,15 @@ class Distances(Misfits):
     """The signed distances. ∂d/∂θ is ∂h/∂θ at the foot, over √(σy² + Σ h′²σx²).
 
     Each foot is sought afresh from its origin, so that it depends on θ and not on the path there.
-    ``x`` and ``sigma_x`` are (k, m). A model that is no tape must read its x from ``feet``.
+    The ``points`` are x and σx (k, m), y, and 1/σy. A model that is no tape must read its x from
+    ``feet``.
     """
 
-    def __init__(
-        self, model: Any, n: int, inputs: tuple[int, ...], x: Floats, sigma_x: Floats, *y: Any
-    ) -> None:
-        """``y`` is its values and their precision."""
-        super().__init__(model, n, _step, (PLANES, len(x), STATES, x.shape[1]), inputs)
+    def __init__(self, model: Any, n: int, inputs: tuple[int, ...], points: Any) -> None:
+        x, sigma_x, y, precision = points
+        super().__init__(model, n, _step, (PLANES, len(x), STATES, len(y)), inputs)
         self.planes[MEASURED], self.planes[SIGMA], self.planes[ORIGIN] = x, sigma_x, 0.0
-        self.state[Y], self.state[PRECISION] = y
+        self.state[Y], self.state[PRECISION] = y, precision
         self.feet, self._inputs = self.planes[INPUT], inputs
         if not self.program:
             span = np.ptp(x, axis=1, keepdims=True)
@@ -127,7 +127,8 @@ class Distances(Misfits):
         """The slopes are central differences."""
         for x, step, slope in zip(self.feet, self._steps, self.planes[SLOPE], strict=True):
             middle, above, below = x.copy(), x + step, x - step
-            for x[:], out in ((above, slope), (below, h)):
+            for place, out in ((above, slope), (below, h)):
+                x[:] = place
                 self._at_the_feet(theta, out)
             x[:], slope[:] = middle, (slope - h) / (above - below)
         self._at_the_feet(theta, h)

@@ -65,7 +65,8 @@ class DistanceDescent(Descent):
         self, problem: "DistanceProblem", start: Floats, is_rough: bool = False, **origin: Any
     ) -> None:
         super().__init__(problem.plain, start, **origin)
-        self._inputs, self._is_rough, self._is_refit = problem.inputs, is_rough, problem.is_refit
+        self._inputs, self._is_rough = problem.inputs, is_rough
+        self._is_refit = problem.feet is not None
         self.function = self._curve = MovingCurve(self.model, self._inputs, self._inputs.X)
 
     def as_fit(self, answer: Answer, values: Floats, derivatives: str) -> Fit:
@@ -92,7 +93,7 @@ class DistanceDescent(Descent):
         used = UNWEIGHTED if rows == len(y) else np.sign(precision)
         self._sigma_y = np.reciprocal(np.where(used, precision, 1.0) if len(used) else precision)
         constants = curve.constants if isinstance(model, LoadedProgram) else ()
-        distances = Distances(model, len(theta), constants, X, self._inputs.sigmas, y, precision)
+        distances = Distances(model, len(theta), constants, (X, self._inputs.sigmas, y, precision))
         # Distances are compared with zero, but a fit is good or poor beside the spread of y.
         target = np.zeros(len(y)), used, None, 0.0, plain.spread
         objective = Objective(distances.as_function(), *target, plain.inputs, plain.progress)
@@ -127,11 +128,15 @@ class DistanceDescent(Descent):
 
 @dataclass(eq=False)
 class DistanceProblem(NoiseProblem):
-    inputs: UncertainInputs = field(kw_only=True)
+    """``feet`` are the last fit's."""
 
-    @property
-    def is_refit(self) -> bool:
-        return self.feet is not None
+    inputs: UncertainInputs = field(kw_only=True)
+    feet: Any = None
+
+    def best(self) -> Fit:
+        fit: Any = super().best()
+        self.feet = fit.problem.feet
+        return fit
 
     def descents(self) -> Iterator[Descent]:
         plain, p0 = self.plain, self.plain.parameters.values

@@ -8,7 +8,6 @@ searching.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,11 +22,10 @@ from lsqlearn.nonlinear.problem import Problem
 
 @dataclass(eq=False)
 class NoiseProblem(ABC):
-    """``plain`` has the model, the parameters and the data. The rest are the last fit's."""
+    """``plain`` has the model, the parameters and the data. ``weights`` are the last fit's."""
 
     plain: Problem
     weights: Floats | None = None
-    feet: Any = None
 
     @abstractmethod
     def descents(self) -> Iterator[Descent]:
@@ -37,9 +35,11 @@ class NoiseProblem(ABC):
     def is_final(self, fit: Fit) -> bool:
         """Whether no further start need be tried."""
 
+    def best(self) -> Fit:
+        return best_fit(self.descents(), self.is_final)
+
     def solve(self, strict: bool) -> Fit:
-        fit = best_fit(self.descents(), self.is_final)
-        self.feet = getattr(fit.problem, "feet", None)
+        fit = self.best()
         self.plain.found, self.weights, fit.problem = fit.params.copy(), fit.weights, self
         return checked(fit, strict)
 
