@@ -71,6 +71,8 @@ def home_of(module: str, name: str) -> tuple[str, str] | None:
     """The module and the name under which to find what was once ``module.name``."""
     if name in _first_kernels(module):
         return KERNELS, RENAMED.get(name, name)
+    if module.endswith(f".{name}") and name in lsqlearn.__all__ and _load(f"{module}.{name}"):
+        return "lsqlearn", name  # robust/ransac.py is now a folder, whose `ransac` is a file
     if hasattr(_load(module), name) or _load(f"{module}.{name}"):
         return module, name
     in_course = module.startswith("lsqlearn.course")
@@ -156,7 +158,8 @@ class _Update:
                 if not _load(whole):
                     yield f"import {self._module(ast.alias(whole, bound))}"
                     continue
-            home = (module, name) if name == "*" else home_of(module, name)
+            is_as_written = name == "*" or (uses and _load(whole))
+            home = (module, name) if is_as_written else home_of(module, name)
             if home is None:
                 self.lost.add(whole)
             place, now = home or (module, name)

@@ -58,6 +58,24 @@ def test_a_name_that_no_chapter_printed_is_followed_to_its_file():
     assert namespace["found"] == (lsqlearn.lasso_path, "Design", kernels.multiply) and not lost
 
 
+@pytest.mark.parametrize(
+    "module", ["linear.lasso", "linear.ridge", "robust.irls", "robust.ransac", "robust.ssr3"]
+)
+def test_a_function_whose_file_became_a_folder_is_not_taken_for_the_file_inside(module):
+    name = module.partition(".")[2]
+    for code in (
+        f"from lsqlearn.{module} import {name}\nfound = {name}",
+        f"import lsqlearn.{module} as m\nfound = m.{name}",
+        f"import lsqlearn as lsq\nfound = lsq.{module}.{name}",
+        f"from lsqlearn.{module} import {name}\nfound = {name}.{name}",
+        f"from lsqlearn.{module}.{name} import {name} as found",
+    ):
+        cells, lost = update_imports([code])
+        exec(cells[0], namespace := {})
+        assert namespace["found"] is getattr(lsqlearn, name) and not lost
+        assert update_imports(cells) == (cells, [])
+
+
 def test_magics_and_unfinished_code_are_no_obstacle():
     cell = "%%time\n!ls\nfrom lsqlearn.{} import cholesky\ndef f(:\n"
     assert update_imports([cell.format("core.factor")]) == ([cell.format("kernels")], [])
