@@ -41,6 +41,15 @@ class Outcome:
     printed: str = ""
     jitted: bool = False
 
+    @classmethod
+    def of_error(cls, error: BaseException, line: str = "") -> "Outcome":
+        """An answer is matched to a known mistake by this text, so both are worded here."""
+        return cls(trouble="error", detail=f"{type(error).__name__}: {error}"[:400], line=line)
+
+    @property
+    def quote(self) -> str:
+        return "\n".join(filter(None, [self.line, self.detail]))
+
 
 def attempt(
     exercise: Exercise,
@@ -103,7 +112,7 @@ def _failure(error: BaseException, answer: Callable[..., Any], inputs: Sequence[
         return Outcome(trouble="numba", detail=what[:400], line=where)
     if isinstance(error, TypeError) and not _accepts(answer, inputs):
         return Outcome(trouble="signature")
-    return Outcome(trouble="error", detail=f"{type(error).__name__}: {error}"[:400], line=line)
+    return Outcome.of_error(error, line)
 
 
 def _learners_frames(error: BaseException) -> list[tuple[FrameType, int]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.course.exercises.sheet import Exercise
-from lsqlearn.course.exercises.values import Value, parts, plain
+from lsqlearn.course.exercises.values import Value, has_nan, plain
 
 SIZES = (1, 1, 1, 2, 2, 2, 3, 3, 4, 4)
 DRAWS = 40
@@ -87,7 +87,7 @@ def _fair_case(exercise: Exercise, size: int, rng: np.random.Generator) -> Case:
 
 
 def _is_fair(exercise: Exercise, case: Case) -> bool:
-    if any(isinstance(part, np.ndarray) and np.isnan(part).any() for part in parts(case.expected)):
+    if has_nan(case.expected):
         return False
     answers = [case.expected]
     # Of two opposite nudges, one breaks any tie the other way.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.course.exercises.values import Value, form, parts
+from lsqlearn.course.exercises.values import Value, form, has_nan, parts
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,7 @@ class Property(Close):
     complaint: Callable[..., str | None]
 
     def accepts(self, got: Value, expected: Value, inputs: Sequence[Any]) -> bool:
-        if form(got) != form(expected):
-            return False
-        if any(isinstance(part, np.ndarray) and np.isnan(part).any() for part in parts(got)):
+        if form(got) != form(expected) or has_nan(got):
             return False
         return self.objection(got, expected, inputs) is None
 

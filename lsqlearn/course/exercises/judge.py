@@ -152,7 +152,7 @@ def _assess(exercise: Exercise, cases: Sequence[Case], outcomes: Sequence[Outcom
     return Verdict(
         "failed",
         message + _first_wrong_iterate(exercise, outcome.value, case.expected),
-        quote="\n".join(filter(None, [outcome.line, outcome.detail])),
+        quote=outcome.quote,
         inputs=arguments(exercise, case.key),
         got=outcome.value,
         expected=case.expected,
@@ -207,8 +207,7 @@ def _refusal(exercise: Exercise, outcome: Outcome) -> Verdict | None:
         call = f"{name}({', '.join(exercise.parameters)})"
         return Verdict("failed", f"Your function must take the arguments of `{call}`.")
     if outcome.trouble == "numba":
-        quote = "\n".join(filter(None, [outcome.line, outcome.detail]))
-        return Verdict("failed", TROUBLES["numba"], quote)
+        return Verdict("failed", TROUBLES["numba"], outcome.quote)
     return None
 
 
@@ -252,7 +251,7 @@ def traces_of_mistakes(exercise: Exercise, cases: tuple[Case, ...]) -> dict[str,
         try:
             value = evaluate(function, arguments(exercise, case.key))
         except Exception as error:
-            return Outcome(trouble="error", detail=f"{type(error).__name__}: {error}"[:400])
+            return Outcome.of_error(error)
         return Outcome(arranged_like(value, case.expected))
 
     mistakes = {**exercise.mistakes, **slips.possible_in(exercise.solution_text)}

@@ -11,6 +11,7 @@ from lsqlearn.course.exercises.source import BEGIN, END
 from lsqlearn.course.outputs import KERNEL
 
 VERSION = 1
+BLANK = "YOUR ANSWER HERE"
 
 HOW_TO = """\
 Run the cell below first. For each exercise, put your code in place of \
@@ -70,7 +71,7 @@ def _cells(sheet: Sheet, solutions: bool, hidden: Mapping[str, str]) -> Iterator
         elif part.kind == "given":
             yield _cell("code", part.source, f"{part.name}-given", locked=True)
         elif part.kind == "written":
-            text = part.source if solutions else "YOUR ANSWER HERE"
+            text = part.source if solutions else BLANK
             yield _cell("markdown", text, part.name, solution=True, grade=True, points=part.points)
         else:
             yield _cell(part.kind, part.source)

@@ -61,7 +61,7 @@ SOLVERS = (
 
 # Parts of those packages that are tools, and fit nothing.
 _TOOLS = (
-    *_within("lsqlearn.core", "checks estimate history kernel threads vectors"),
+    *_within("lsqlearn.core", "estimate history inputs kernel threads vectors"),
     *_within("scipy.optimize", "bisect brenth brentq newton ridder root_scalar toms748"),
 )
 

@@ -67,6 +67,10 @@ def parts(value: Value) -> list[Value]:
     return list(value) if isinstance(value, tuple) else [value]
 
 
+def has_nan(value: Value) -> bool:
+    return any(isinstance(part, np.ndarray) and np.isnan(part).any() for part in parts(value))
+
+
 def form(value: Value) -> str:
     """Its kind and shape in words. Two values can be compared if these are equal."""
     if isinstance(value, np.ndarray):

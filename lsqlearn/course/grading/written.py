@@ -5,10 +5,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from lsqlearn.course.exercises.notebook import build
+from lsqlearn.course.exercises.notebook import BLANK, build
 from lsqlearn.course.exercises.sheet import Cell, Sheet
-
-BLANK = "YOUR ANSWER HERE"
 
 
 def questions(sheet: Sheet) -> dict[str, int]:

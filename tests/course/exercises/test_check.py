@@ -1,11 +1,12 @@
 """`check` on answers that no author foresaw, and on each kind of exercise."""
 
+import pkgutil
 from functools import partial
 
 import numpy as np
 import pytest
 
-from lsqlearn.course.exercises import attempt, begin, check, hint, show_solution, solved
+from lsqlearn.course.exercises import attempt, begin, check, hint, rules, show_solution, solved
 from lsqlearn.course.exercises.audit import faults, judge_text, surroundings
 from lsqlearn.course.exercises.authoring import (
     Iterates,
@@ -17,7 +18,7 @@ from lsqlearn.course.exercises.authoring import (
     numbers,
 )
 from lsqlearn.course.exercises.cases import arguments, draw_cases
-from lsqlearn.course.exercises.catalogue import find_sheet
+from lsqlearn.course.exercises.catalogue import choose_sheets, find_sheet
 from lsqlearn.course.exercises.iterates_picture import iterates_picture
 from lsqlearn.course.exercises.judge import judge, paths
 
@@ -214,6 +215,14 @@ def test_a_library_kernel_is_open_only_where_the_exercise_allows_it():
     """
     assert verdict_on(code, "normal_equations")
     assert "`cholesky` from lsqlearn" in verdict_on(code).message
+
+
+def test_the_rules_name_only_parts_of_the_library_that_exist():
+    exercises = [e for sheet in choose_sheets() for e in sheet.exercises.values()]
+    names = {*rules._TOOLS, *rules._HARMLESS}
+    names.update(name for e in exercises for name in (*e.rule.allow, *e.rule.forbid))
+    ours = [name for name in names if name.startswith("lsqlearn.")]
+    assert ours and all(map(pkgutil.resolve_name, ours))
 
 
 def test_an_investigation_may_use_the_library_but_not_the_reference():
