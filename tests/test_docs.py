@@ -12,7 +12,7 @@ import lsqlearn as lsq
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Their examples are parts of larger files, and are tested where those files are.
-FRAGMENTS = {"writing-explorers.md", "exercises.md", "teaching.md", "regression-tests.md"}
+FRAGMENTS = {"writing-explorers.md", "exercises.md", "writing-exercises.md", "regression-tests.md"}
 
 
 def examples(page):

@@ -1,4 +1,4 @@
-"""The teacher's commands, and the teaching page's examples as they are printed."""
+"""The teacher's commands, and the manual's example sheet as it is printed."""
 
 import csv
 import json
@@ -19,7 +19,7 @@ from lsqlearn.course.grading import classroom
 from lsqlearn.course.grading.table import as_text
 
 ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "docs" / "teaching.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "writing-exercises.md").read_text(encoding="utf-8")
 SHEET = find_sheet("02")
 FILE = f"{SHEET.name}.ipynb"
 
