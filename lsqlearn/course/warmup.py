@@ -57,6 +57,7 @@ def small_fits() -> dict[str, Callable[[], object]]:
             lsq.curve_fit(_decay, t, levels, [2.0, 1.0], method="gradient-descent", batch_size=8),
             lsq.curve_fit(_decay, t, levels, [1.0, 1.0], sigma=0.1, sigma_x=0.1),
             lsq.curve_fit(_decay, t, np.rint(20 * levels**2), [50.0, 1.0], noise="poisson"),
+            lsq.curve_fit(_decay, t, levels, [1.0, 1.0], by=np.arange(60) % 2),
         ],
         "sparse problems": lambda: [
             lsq.least_squares(f, np.ones(1500), jac_sparsity=vstack([band, band[:-1]])).stderr

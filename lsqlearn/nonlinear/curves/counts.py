@@ -43,8 +43,21 @@ TRACE = 1e-10
 CUSHIONS = (1.0, 1e-2, 1e-5)
 # A mean has been stopped by zero if its standard error is this many times itself.
 STOPPED = 100.0
+_ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 FROM_LEAST_SQUARES = "It began at a fit by plain least squares."
 AT_ZERO = "The expected count reaches zero, where profiles are better than standard errors."
+
+
+@kernel(allocates=False)
+def log(x: float) -> float:
+    """As k log 2 + 2 artanh s, with k read off the bits. Unlike `math.log`, this vectorises."""
+    bits = np.float64(x).view(np.int64)
+    k = (bits - _ROOT_HALF) >> 52
+    near_one = np.int64(bits - (k << 52)).view(np.float64)
+    s, series = (near_one - 1) / (near_one + 1), 0.0
+    for odd in range(21, 1, -2):
+        series = (series + 1 / odd) * (s * s)
+    return k * math.log(2) + 2 * (s + s * series) if x > 1e-307 else -math.inf
 
 
 @kernel(allocates=False)
@@ -54,7 +67,7 @@ def deviance_residual(mean: float, y: float) -> tuple[float, float]:
     u = ratio - 1
     if abs(u) < 1e-5:
         return math.sqrt(y) * u * (1 - u / 3), (1 - 2 * u / 3) / math.sqrt(y)
-    r = math.copysign(math.sqrt(2 * y * (u - math.log(ratio))), u)
+    r = math.copysign(math.sqrt(2 * y * (u - log(ratio))), u)
     return r, u / (ratio * r)
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
 import lsqlearn as lsq
-from lsqlearn.kernels import deviance_residual
+from lsqlearn.nonlinear.curves.counts import deviance_residual, log
 
 X = np.linspace(0, 10, 60)
 
@@ -69,6 +69,12 @@ def test_a_background_of_nothing_is_found_but_not_claimed_to_be_exact(bounds):
     assert_allclose(fit.params, without.params, atol=1e-5)
     assert "reaches zero" in fit.reason and 0.005 < fit.stderr[3] < 0.1
     assert "reaches zero" not in without.reason
+
+
+def test_the_logarithm_is_right_to_the_last_bits():
+    x = np.r_[np.geomspace(1e-306, 1e308, 500), np.linspace(0.5, 2, 500), 1 + 1e-9]
+    assert_allclose([log(each) for each in x], np.log(x), rtol=5e-16)
+    assert log(0.0) == -np.inf
 
 
 @pytest.mark.parametrize("ratio", [1e-200, 0.3, 1 - 2e-5, 1 - 3e-6, 1 + 1e-12, 1 + 9e-6, 7, 1e200])
