@@ -59,12 +59,12 @@ class _WhenAsked:
     """A field that may be given as a function, which is called when the field is first read."""
 
     def __set__(self, fit: Any, value: Uncertainty | Callable[[], Any] | None) -> None:
-        fit.__dict__["uncertainty"] = value
+        fit._uncertainty = value
 
     def __get__(self, fit: Any, owner: type | None = None) -> Uncertainty | None:
-        value = None if fit is None else fit.__dict__["uncertainty"]
+        value = None if fit is None else fit._uncertainty
         if callable(value):
-            value = fit.__dict__["uncertainty"] = value()
+            value = fit._uncertainty = value()
         return value
 
 
@@ -131,7 +131,7 @@ class Estimate:
 
     def __getstate__(self) -> dict[str, Any]:
         """The numbers can be pickled even if the problem holds a lambda. It is then left out."""
-        state = vars(self) | {"uncertainty": self.uncertainty}
+        state = vars(self) | {"_uncertainty": self.uncertainty}
         try:
             pickle.dumps(self.problem, protocol=5, buffer_callback=lambda array: None)
         except (pickle.PicklingError, AttributeError, TypeError):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.core.inputs.checks import either, finite, read, require_positive, spread
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import Flags, Floats
 
 
@@ -30,7 +31,7 @@ class Whitening:
         return self if kept is None or kept.all() else Whitening(self.L[np.ix_(kept, kept)])
 
 
-class Likelihood(NamedTuple):
+class Likelihood(Record):
     """Normal noise of variance 1/weight, unless a field says otherwise. The cost is half of χ².
 
     absolute

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from lsqlearn.core.fit import Fit
@@ -82,7 +83,8 @@ def curve_fit(
     require_function(model, "model")
     if jac is not None:
         require_function(jac, "jac")
-    has_counts = choice(noise, "noise", ("normal", "poisson")) == "poisson"
+    if has_counts := noise != "normal":
+        choice(noise, "noise", ("normal", "poisson"))
     is_real = not is_complex(y)
     if has_counts or not (is_real and by is shared is sigma_x is None):
         _require_compatible(
@@ -106,7 +108,8 @@ def curve_fit(
         same_index(x=x, y=y, sigma_x=sigma_x)
         problem = with_errors_in_x(problem, sigma_x)
     fit: Fit = (CountsProblem(problem) if has_counts else problem).solve(strict)
-    fit.y_name, fit.row_names = labels_of(y)
+    if type(y) is not np.ndarray:
+        fit.y_name, fit.row_names = labels_of(y)
     return fit
 
 

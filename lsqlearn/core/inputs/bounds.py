@@ -11,6 +11,8 @@ from lsqlearn.core.inputs.checks import flat, floats, in_order
 from lsqlearn.core.inputs.containers import entries_of
 from lsqlearn.core.types import Floats
 
+_PLAIN = {float, int}
+
 
 def by_name(values: Any, argument: str, names: Sequence[str]) -> dict[str, Any]:
     entries = values.items() if isinstance(values, Mapping) else entries_of(values)
@@ -31,7 +33,8 @@ def listed(names: Sequence[str], most: int = 30) -> str:
 
 def plain_numbers(values: Any) -> bool:
     """Whether this is a list as people type it, which is quicker to check without NumPy."""
-    return type(values) in (list, tuple) and {float, int} >= set(map(type, values)) != set()
+    is_list = type(values) in (list, tuple) and len(values) > 0
+    return is_list and _PLAIN.issuperset(map(type, values))
 
 
 @cache
