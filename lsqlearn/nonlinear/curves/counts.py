@@ -145,9 +145,8 @@ class CountsDescent(Descent):
         target = Target(deviances.level, used)
         objective = objective_of(deviances.as_function(), target, plain.inputs, plain.progress)
         objective, options = self._prepared(objective, TOLERANCE)
-        plain.function.values(theta, mean := deviances.rows[VALUE])
-        verdict = self._downhill(objective, options, theta) if _is_possible(mean, used) else None
-        if verdict is None or not verdict.converged:
+        verdict, mean = self._downhill(objective, options, theta), deviances.rows[VALUE]
+        if not verdict.converged:
             for size in CUSHIONS:
                 deviances.cushion(size, theta)
                 theta = self._downhill(objective, options, theta).run.theta
@@ -199,11 +198,6 @@ class CountsDescent(Descent):
                 f"{mean[row]:g} there even at its best ({where}), so the counts are impossible. "
                 "Give the model a background, or choose another p0."
             )
-
-
-def _is_possible(mean: Floats, used: Floats) -> bool:
-    mean = mean[used > 0] if len(used) else mean
-    return mean[mean.argmin()] > -TRACE
 
 
 @dataclass(eq=False)
