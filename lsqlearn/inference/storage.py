@@ -33,6 +33,8 @@ FIELDS: dict[str, Any] = {
     "inliers": lambda flags: np.array(flags, bool), "data_sets": _labels, "row_names": _labels,
 }  # fmt: skip
 UNCERTAINTY = {"root": _floats, "noise": float, "dof": float, "null": _floats, "param_dof": _floats}
+ERRORS = {"noise": float, "dof": float, "rank": int, "held": FIELDS["inliers"]}
+STDERR = {"stderr": _floats}
 LIKELIHOOD = {
     "absolute": bool, "whiten": lambda L: Whitening(_floats(L)), "counts": bool,
     "sigma_y": _floats, "sigma_x": _floats, "rank": int,
@@ -41,11 +43,38 @@ LIKELIHOOD = {
 STATISTICS = {"r2": float, "leverage": _floats, "cooks_distance": _floats}
 
 
+class ErrorsAlone(Uncertainty):
+    """What is kept of a fit whose covariance matrix is too large to write."""
+
+    rank: int = 0
+    held: Any = None
+
+    def __init__(self, noise: float, dof: float, rank: int, held: Any, stderr: Any = None) -> None:
+        self.noise, self.dof, self.rank, self.held, self._stderr = noise, dof, rank, held, stderr
+
+    def __repr__(self) -> str:
+        return f"ErrorsAlone(noise={self.noise}, dof={self.dof})"
+
+    def stderr(self) -> Any:
+        return self._stderr
+
+    @property
+    def root(self) -> Any:  # type: ignore[override]
+        raise ValueError(
+            f"That needs covariances, and a saved fit of {len(self.held):,} parameters keeps only "
+            "its standard errors. Take what you need before saving, or use pickle."
+        )
+
+    def cov(self) -> Any:
+        return self.root
+
+
 def save(fit: Estimate, path: Any) -> None:
     record = {"format": FORMAT, "version": VERSION, "stderr": fit.stderr} | _record(fit, FIELDS)
-    record["uncertainty"] = None
-    with suppress(ValueError):  # a large sparse fit has no whole covariance to write
+    try:
         record["uncertainty"] = fit.uncertainty and _record(fit.uncertainty, UNCERTAINTY)
+    except ValueError:  # a large sparse fit has no whole covariance to write
+        record |= {"uncertainty": None, "errors": _record(fit.uncertainty, ERRORS)}
     record["likelihood"] = fit.likelihood and _record(fit.likelihood, LIKELIHOOD)
     for name in STATISTICS:
         with suppress(ValueError):
@@ -63,6 +92,8 @@ def load(path: Any, kind: type[Loaded]) -> Loaded:
         fit = kind(**_fields(record, FIELDS), history=History())
         if record["uncertainty"] is not None:
             fit.uncertainty = Uncertainty(**_fields(record["uncertainty"], UNCERTAINTY))
+        elif "errors" in record:
+            fit.uncertainty = ErrorsAlone(**_fields(record | record["errors"], ERRORS | STDERR))
         if record["likelihood"] is not None:
             fit.likelihood = Likelihood(**_fields(record["likelihood"], LIKELIHOOD))
         vars(fit).update(_fields(record, STATISTICS))

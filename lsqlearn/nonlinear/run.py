@@ -172,4 +172,5 @@ def _logged(loop: Any, objective: Any, settings: Settings, start: Floats, bounds
     work = function.new_work() if is_sparse else new_work(len(objective.y), n)
     status, k, size, noise, error = loop(objective, settings, theta, bounds, work, log)
     R = work.here if is_sparse else borrow(work, 0, n, n + 1)
-    return Run(theta, R, log[: k + 1].copy(), _STATUSES[status], k, size, noise, error)
+    log = log[: k + 1] if 4 * k > len(log) else log[: k + 1].copy()  # to free the rest
+    return Run(theta, R, log, _STATUSES[status], k, size, noise, error)

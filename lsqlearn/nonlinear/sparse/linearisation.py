@@ -28,22 +28,18 @@ from lsqlearn.nonlinear.sparse.covariance import Inverse
 from lsqlearn.nonlinear.sparse.gauge import find_gauge, gauge_damping
 from lsqlearn.nonlinear.sparse.normal_matrix import Damped
 from lsqlearn.nonlinear.sparse.solver import STEP_TOLERANCE, Solver
-from lsqlearn.nonlinear.steps.methods import LM, Control, Settings, propose
+from lsqlearn.nonlinear.steps.methods import LM, NEAR, Control, Settings, propose
 
 # Errors in J must be damped by this many times their size, or they would steer a free gauge.
 ERROR_DAMPING = 1e3
-MOST_AHEAD = 3
+MOST_AHEAD, LONG_STEP = 3, 100.0
 
 
 class SparseFunction(Sparse):
-    """A function that has a ``sparse_jacobian``, with what all its runs share.
-
-    ``damping`` is that of a free gauge. It is None until one has been looked for.
-    """
+    """A function that has a ``sparse_jacobian``, with the solver that all its runs share."""
 
     def __init__(self, source: Any) -> None:
         self.source, self.values, self.derivatives = source, source.values, source.derivatives
-        self.damping: float | None = None
         self._solver: Solver | None = None
 
     @property
@@ -154,9 +150,13 @@ class ScaledJacobian(Sparse):
 
 
 class SparseLinearisation(Sparse):
-    """As a dense `Linearisation`. The rank is not followed, and is given as 0."""
+    """As a dense `Linearisation`. The rank is not followed, and is given as 0.
+
+    ``damping`` is that of a free gauge. It is None until one has been looked for.
+    """
 
     A: ScaledJacobian
+    damping: float | None = None
     S = None
 
     def __init__(self, function: SparseFunction) -> None:
@@ -187,7 +187,7 @@ class SparseLinearisation(Sparse):
         # Parameters' rounding errors add up only within a row.
         in_theta = 2 * (n if len(solver.normal.long) else solver.normal.longest) ** 0.5
         noise += EPS * (objective.y_size + trial.size + in_theta * norm(effects))
-        (d := np.empty(n)).fill(max(_least_damping(error), function.damping or 0.0))
+        (d := np.empty(n)).fill(max(_least_damping(error), self.damping or 0.0))
         U = Damped(J, scales, d)
         point = SparsePoint(theta, trial.r, trial.size, U, lengths, error, noise, solver)
         faint = effects < FAR_ABOVE_ROUNDING * noise
@@ -222,7 +222,7 @@ class SparseLinearisation(Sparse):
 
     def recentre(self, here: SparsePoint, scaling: bool) -> None:
         """A parameter that the gradient presses against a bound is held, with a zero column."""
-        U, solver, function, room = here.U, here.solver, self.function, self.room
+        U, solver, room = here.U, here.solver, self.room
         self.pressed[0], self.state[CURRENT] = self.pressed[1], True
         stretch, shrink = np.empty(self.n), np.empty(self.n)
         point = here.theta, here.lengths, here.size, self.bounds, scaling
@@ -232,15 +232,14 @@ class SparseLinearisation(Sparse):
         self.A = A = ScaledJacobian(U, stretch, shrink, solver)
         if not (here.size > 0 and here.noise < math.inf):
             self.b = np.zeros(self.m)
-        else:
-            x, fitted = solver.solve(U, here.r * (1 / here.size))
-            self.b = A.b = fitted[: self.m]
-            A.newton = -x * shrink
-            if function.damping != 0 and solver.is_direct and solver.change_to(U) == 0:
-                # Once there is damping, it blurs the test of the null space, but not the measure.
-                tolerance = 1.0 if function.damping else rank_tolerance(len(here.r), here.error)
-                damping, old = gauge_damping(U, solver, tolerance), function.damping
-                function.damping = old if old and old / 3 < damping < 3 * old else damping
+            return
+        x, fitted = solver.solve(U, here.r * (1 / here.size))
+        self.b = A.b = fitted[: self.m]
+        A.newton = -x * shrink
+        # Near the minimum, a long step that does little may be rounding's push along a gauge.
+        is_suspect = self.damping is None and norm(self.b) < min(NEAR, norm(x) / LONG_STEP)
+        if is_suspect and solver.is_direct and solver.change_to(U) == 0:
+            self.damping = gauge_damping(U, solver, rank_tolerance(self.m, here.error))
 
     def look_ahead(self, objective: Any, here: SparsePoint, trial: Any, move: Floats) -> bool:
         """Whether a few more steps, from a trial that went uphill, come out lower than here.

@@ -1,4 +1,6 @@
 import pickle
+from _thread import interrupt_main
+from threading import Event
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from scipy import optimize, sparse
 import lsqlearn as lsq
 from lsqlearn.datasets.maps import camera_scene, city_drive
 from lsqlearn.linalg.sparse_rows import Rows
-from lsqlearn.nonlinear.sparse import fill, solver
+from lsqlearn.nonlinear.sparse import cholesky, fill, solver
 from lsqlearn.nonlinear.sparse.colouring import find_pattern
 from lsqlearn.nonlinear.sparse.covariance import SparseUncertainty
 from lsqlearn.nonlinear.sparse.linearisation import ScaledJacobian
@@ -209,7 +211,7 @@ def test_units_do_not_matter(city, unit):
     np.testing.assert_allclose(other.params / units, fit.params, atol=1e-6)
 
 
-def test_a_large_covariance_comes_in_blocks(city, tmp_path):
+def test_a_large_covariance_comes_in_blocks(city):
     _, fit = city
     block = fit.cov[-3:, -3:]
     np.testing.assert_allclose(np.sqrt(np.diag(block)), fit.stderr[-3:], rtol=1e-6)
@@ -218,8 +220,40 @@ def test_a_large_covariance_comes_in_blocks(city, tmp_path):
         np.asarray(fit.cov)
     assert "and 2957 more" in fit.summary()
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).stderr, fit.stderr)
-    fit.save(tmp_path / "map.json")
-    np.testing.assert_array_equal(lsq.load(tmp_path / "map.json").params, fit.params)
+
+
+def test_a_large_fit_keeps_its_errors_when_saved(city, tmp_path):
+    graph, _ = city
+    fit = loaded = lsq.least_squares(graph.residuals, graph.p0, fixed={"p[4]": 0.0})
+    for _ in range(2):
+        loaded.save(tmp_path / "map.json")
+        loaded = lsq.load(tmp_path / "map.json")
+        np.testing.assert_array_equal(loaded.stderr, fit.stderr)
+        np.testing.assert_array_equal(loaded.confidence_intervals(), fit.confidence_intervals())
+        assert (loaded.dof, loaded.aic, loaded.summary()) == (fit.dof, fit.aic, fit.summary())
+    with pytest.raises(ValueError, match="keeps only its standard errors"):
+        _ = loaded.cov
+
+
+def test_ctrl_c_does_not_wait_for_qdldl_and_the_errors_can_be_asked_for_again(monkeypatch):
+    monkeypatch.setattr(cholesky, "LONG_WORK", 0)
+    fit, dense = both(PATTERNS["banded"], np.ones(N))
+    fit.uncertainty = pickle.loads(pickle.dumps(fit.uncertainty))  # which drops its factor
+    solve, released = cholesky.qdldl.Solver, Event()
+
+    def slow(*arguments, **keywords):
+        interrupt_main()
+        released.wait(20)
+        finished.append(True)
+
+    finished = []
+    monkeypatch.setattr(cholesky.qdldl, "Solver", slow)
+    with pytest.raises(KeyboardInterrupt):
+        _ = fit.stderr
+    assert not finished
+    released.set()
+    monkeypatch.setattr(cholesky.qdldl, "Solver", solve)
+    assert_agree(fit, dense)
 
 
 def test_the_errors_along_a_long_beam_survive_its_ill_conditioning():
