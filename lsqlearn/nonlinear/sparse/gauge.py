@@ -29,8 +29,6 @@ BLUR = 1e-7
 WITHOUT_A_FACTOR = 1e-10
 # A shift far above the rounding of any pivot.
 CLEAR_SHIFT = 1e-11
-# The damping of a free gauge, as a share of the least curvature in any other direction.
-GAUGE_DAMPING = 1e-5
 # So many random numbers are kept, since a generator takes longer to make than a small solve.
 FEW_DRAWS = 2000
 
@@ -45,21 +43,6 @@ class Gauge(NamedTuple):
     null: Floats
     dimensions: int
     anchors: Ints | None
-
-
-def gauge_damping(A: Damped, solver: Solver, tolerance: float) -> float:
-    """A d that keeps rounding from pushing the steps along a free gauge, and hinders nothing else.
-
-    For a random w, ‖A(AᵀA)⁻¹w‖² is about the sum of 1/λ over the eigenvalues that are not zero.
-    The result is 0 unless there are others too, which A shrinks to the ``tolerance``.
-    """
-    inverse, A = solver.cholesky, A.damped_by(np.zeros(len(A.d)))
-    Av = A.times(v := inverse(random_vector(A, 0)))
-    if norm(v) > 1e3 * norm(Av) ** 2:
-        rest = A.times(v - inverse(A.transposed_times(Av)))
-        if norm(rest) <= tolerance * norm(v):
-            return GAUGE_DAMPING**0.5 / max(norm(Av - rest), 1.0)
-    return 0.0
 
 
 def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:

@@ -21,18 +21,19 @@ from lsqlearn.nonlinear.linearisation import (
     FAR_ABOVE_ROUNDING,
     LONGEST_MEMORY,
     TEST_CHANGES,
-    rank_tolerance,
 )
+from lsqlearn.nonlinear.sparse.cholesky import SHIFT
 from lsqlearn.nonlinear.sparse.colouring import colours_of
 from lsqlearn.nonlinear.sparse.covariance import Inverse
-from lsqlearn.nonlinear.sparse.gauge import find_gauge, gauge_damping
+from lsqlearn.nonlinear.sparse.gauge import find_gauge
 from lsqlearn.nonlinear.sparse.normal_matrix import Damped
 from lsqlearn.nonlinear.sparse.solver import STEP_TOLERANCE, Solver
-from lsqlearn.nonlinear.steps.methods import LM, NEAR, Control, Settings, propose
+from lsqlearn.nonlinear.steps.methods import LM, Control, Settings, propose
 
 # Errors in J must be damped by this many times their size, or they would steer a free gauge.
 ERROR_DAMPING = 1e3
-MOST_AHEAD, LONG_STEP = 3, 100.0
+MOST_AHEAD = 3
+LONG_STEP, MOST_PUSH = 100.0, 50 * EPS / SHIFT
 
 
 class SparseFunction(Sparse):
@@ -150,13 +151,9 @@ class ScaledJacobian(Sparse):
 
 
 class SparseLinearisation(Sparse):
-    """As a dense `Linearisation`. The rank is not followed, and is given as 0.
-
-    ``damping`` is that of a free gauge. It is None until one has been looked for.
-    """
+    """As a dense `Linearisation`. The rank is not followed, and is given as 0."""
 
     A: ScaledJacobian
-    damping: float | None = None
     S = None
 
     def __init__(self, function: SparseFunction) -> None:
@@ -187,7 +184,7 @@ class SparseLinearisation(Sparse):
         # Parameters' rounding errors add up only within a row.
         in_theta = 2 * (n if len(solver.normal.long) else solver.normal.longest) ** 0.5
         noise += EPS * (objective.y_size + trial.size + in_theta * norm(effects))
-        (d := np.empty(n)).fill(max(_least_damping(error), self.damping or 0.0))
+        (d := np.empty(n)).fill(_least_damping(error))
         U = Damped(J, scales, d)
         point = SparsePoint(theta, trial.r, trial.size, U, lengths, error, noise, solver)
         faint = effects < FAR_ABOVE_ROUNDING * noise
@@ -235,11 +232,10 @@ class SparseLinearisation(Sparse):
             return
         x, fitted = solver.solve(U, here.r * (1 / here.size))
         self.b = A.b = fitted[: self.m]
-        A.newton = -x * shrink
-        # Near the minimum, a long step that does little may be rounding's push along a gauge.
-        is_suspect = self.damping is None and norm(self.b) < min(NEAR, norm(x) / LONG_STEP)
-        if is_suspect and solver.is_direct and solver.change_to(U) == 0:
-            self.damping = gauge_damping(U, solver, rank_tolerance(self.m, here.error))
+        # A long step that does little may be the rounding in Jᵀr, pushing it along a free gauge.
+        # It is then solved for again from b, which is much shorter than r.
+        if not LONG_STEP * norm(self.b) < norm(x) < MOST_PUSH:
+            A.newton = -x * shrink
 
     def look_ahead(self, objective: Any, here: SparsePoint, trial: Any, move: Floats) -> bool:
         """Whether a few more steps, from a trial that went uphill, come out lower than here.

@@ -30,6 +30,8 @@ STALE_STEPS, FRESH_STEPS, MANY_STEPS = 3, 100, 3000
 WORK_AN_ENTRY = 20
 # An earlier factor is tried if A's columns have moved by less than this, by one entry in so many.
 SMALL_CHANGE, SAMPLE = 1.5e-3, 17
+# It is given up at once if it misjudges the first decrease by this share.
+TOO_STALE = 0.03
 # With fewer multiplications than this, a new factor is quicker than those iterations.
 WORTH_KEEPING = 1e5
 # A step is solved for until no more than this share of its decrease is still to be had.
@@ -157,6 +159,8 @@ def _descend(
         left, fitted = dot(first, x), dot(Ax, Ax)
         if abs(fitted - left) <= max(tolerance * left, floor):  # it did as M foresaw
             return x, Ax, True
+        if most == STALE_STEPS and not abs(fitted - left) < TOO_STALE * left:
+            return x, Ax, False
         x *= min(left / fitted, 1.0)
     else:
         x = np.zeros(len(A.d))
