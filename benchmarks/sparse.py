@@ -63,7 +63,7 @@ def gtsam_solver(edges: Any, p0: Any) -> Callable[[], float]:
 def pattern_of(residuals: Any, p0: Any) -> Any:
     try:
         traced = record(residuals, len(p0), as_vector=True, for_sparse=True)
-        return SparseTape(traced, len(p0), np.inf).pattern.matrix(len(p0))
+        return SparseTape(traced, len(p0), np.inf).pattern.matrix(len(p0)).sorted_indices()
     except Untraceable:
         moved = p0 + np.random.default_rng(0).uniform(0.01, 0.02, (2, len(p0)))
         found = find_pattern(residuals, *moved)

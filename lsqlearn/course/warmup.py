@@ -6,10 +6,11 @@ Numba keeps what it compiles on disk, so this is slow once and quick from then o
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, vstack
+from scipy.sparse import csr_array
 
 import lsqlearn as lsq
 from lsqlearn.core.types import Floats
+from lsqlearn.datasets.maps import city_drive
 from lsqlearn.robust.contestants import CONTESTANTS, compete
 
 
@@ -21,10 +22,6 @@ def _untraceable(t: Floats, height: float, rate: float) -> Floats:
     return _decay(t, float(height), float(rate))
 
 
-def _smoothed(p: Floats) -> Floats:
-    return np.append(p * p - 2 - np.sin(np.arange(len(p))), np.diff(p))
-
-
 def small_fits() -> dict[str, Callable[[], object]]:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 3))
@@ -33,7 +30,7 @@ def small_fits() -> dict[str, Callable[[], object]]:
     wide = rng.normal(size=(12, 150))
     t = np.linspace(0, 3, 60)
     levels = _decay(t, 2.0, 1.3) + 0.01 * rng.normal(size=60)
-    band = diags_array([1.0, 1.0], offsets=[0, 1], shape=(1500, 1500), format="csr")
+    drive = city_drive(500)
     return {
         "the normal equations": lambda: lsq.ols(X, y, method="normal").stderr,
         "QR and the SVD": lambda: [lsq.ols(X, y, method=method) for method in ("qr", "svd")],
@@ -60,8 +57,8 @@ def small_fits() -> dict[str, Callable[[], object]]:
             lsq.curve_fit(_decay, t, levels, [1.0, 1.0], by=np.arange(60) % 2),
         ],
         "sparse problems": lambda: [
-            lsq.least_squares(f, np.ones(1500), jac_sparsity=vstack([band, band[:-1]])).stderr
-            for f in (_smoothed, lambda p: _smoothed(np.array(p, float)))
+            lsq.least_squares(drive.residuals, drive.p0, loss="tukey", by_row=True).stderr,
+            lsq.least_squares(lambda p: np.array(p, float) ** 2 - 2, np.ones(60)).stderr,
         ],
         "the bootstrap": lambda: lsq.curve_fit(_decay, t, levels, [1.0, 1.0]).bootstrap(5),
         "the search for a start": lambda: [

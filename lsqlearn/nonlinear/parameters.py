@@ -113,8 +113,8 @@ class Parameters:
 
 
 def has_gaps(start: Floats) -> bool:
-    """Whether any parameter has no start. On so few numbers, a list is quicker than an array."""
-    return any(map(math.isnan, start.tolist()))
+    """Whether any parameter has no start. On a few numbers, a list is quicker than an array."""
+    return any(map(math.isnan, start.tolist())) if len(start) < 30 else math.isnan(start.max())
 
 
 def curve_parameters(

@@ -33,7 +33,7 @@ from lsqlearn.nonlinear.user import UserFunction
 
 # J is sparse if JᵀJ takes no more than the first share of the products that a dense one would, or
 # the second from so many parameters.
-FEW_PRODUCTS, MOST_PRODUCTS, MANY = 0.02, 0.2, 100
+FEW_PRODUCTS, MOST_PRODUCTS, MANY = 0.05, 0.2, 100
 # With fewer parameters, finding a pattern takes longer than it saves.
 FEWEST_FOUND = 60
 BYTES_A_STEP = 40

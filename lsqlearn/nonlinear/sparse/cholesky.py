@@ -23,10 +23,9 @@ from lsqlearn.nonlinear.sparse.supernodes import blocks_in, eliminate, factor_pa
 
 # Added to a diagonal of ones, so that a singular matrix has no pivot that is all rounding error.
 SHIFT = 1e-14
-# With fewer products in AᵀA than this, looking for blocks takes longer than they save.
-FEWEST_FOR_BLOCKS = 3e4
-# So that Ctrl-C is heard: the rows for one kernel, and the multiplications to wait for in QDLDL.
-AT_A_TIME, LONG_WORK = 100, 3e8
+# Multiplications: enough to make it worth looking for blocks, and too many to make Ctrl-C wait for.
+WORTH_BLOCKS, LONG_WORK = 2e6, 3e8
+AT_A_TIME = 100  # rows, so that Ctrl-C is heard
 
 
 class Triangle(NamedTuple):
@@ -50,7 +49,7 @@ class Cholesky:
         self._normal = normal
         self._ldl: Any = None
         self._in_blocks: Triangle | None = None
-        self._is_long = work + 100 * normal.products > LONG_WORK
+        self._work = work + 100 * normal.products  # the second is for the ordering
 
     def factor(self, A: Damped, shift: float = SHIFT) -> None:
         normal, self._U = self._normal, np.empty((0, len(A.d)))
@@ -62,7 +61,7 @@ class Cholesky:
             self._U, A = np.vstack([B, E]), A.damped_by(np.hypot(A.d, E.sum(axis=0) ** 0.5))
         self._springs = A.d
         is_first = self._ldl is None and self._in_blocks is None
-        if is_first and normal.products > FEWEST_FOR_BLOCKS and (blocks := blocks_in(normal)):
+        if is_first and self._work > WORTH_BLOCKS and (blocks := blocks_in(normal)):
             self._in_blocks = self._ordered(*blocks)
         if self._in_blocks:
             normal.fill(A, shift, *self._in_blocks, self._ranks)
@@ -134,7 +133,7 @@ class Cholesky:
             ldl.update(K, upper=True)
             return ldl
 
-        if not self._is_long:
+        if self._work < LONG_WORK:
             return factored()
         result: Future[Any] = Future()
 

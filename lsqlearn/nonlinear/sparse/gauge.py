@@ -110,7 +110,7 @@ def _null_part(
         aim = max(tolerance * min(norm(v), 1.0) / norm(Av) / 10, 1e-11) if Av.any() else 1.0
         v = v - solver.solve(A, Av, 1e-8 if solver.is_direct else aim**2)[0]
         v -= (found @ v) @ found
-        if not norm(v) > VANISHED:
+        if not norm(v) > max(VANISHED, 100 * tolerance * (len(found) >= FINE_PROBES)):
             break
         if norm(Av := A.J.times(A.scales * v)) <= tolerance * norm(v):
             return v

@@ -32,8 +32,6 @@ WORK_AN_ENTRY = 20
 SMALL_CHANGE, SAMPLE = 1.5e-3, 17
 # It is given up at once if it misjudges the first decrease by this share.
 TOO_STALE = 0.03
-# With fewer multiplications than this, a new factor is quicker than those iterations.
-WORTH_KEEPING = 1e5
 # A step is solved for until no more than this share of its decrease is still to be had.
 STEP_TOLERANCE = 1e-4
 
@@ -91,7 +89,7 @@ class Solver:
     ) -> tuple[Floats, Floats]:
         """The x that minimises ‖Ax − y‖, and Ax. y may leave out the rows of diag(d)."""
         change = self.change_to(A)
-        if 0 < change < SMALL_CHANGE and self.is_direct and self.fill.work > WORTH_KEEPING:
+        if 0 < change < SMALL_CHANGE and self.is_direct:
             x, Ax, done = _descend(A, y, self.cholesky, tolerance, STALE_STEPS)
             if done:
                 return x, Ax

@@ -64,6 +64,7 @@ def assert_agree(fit, dense, rtol=1e-6):
 def test_the_sparse_and_dense_paths_agree(name, method):
     fit, dense = both(PATTERNS[name], np.ones(N), method=method, retry=False)
     assert_agree(fit, dense)
+    assert len(fit.history) < 15  # rounding must not push it to and fro along a gauge
     np.testing.assert_allclose(fit.cov, dense.cov, rtol=1e-4, atol=1e-10)
     np.testing.assert_allclose(fit.leverage, dense.leverage, atol=1e-5)
 

@@ -29,7 +29,7 @@ def test_either_factor_solves_as_a_dense_one_does(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     width = int(rng.integers(1, 8))
     blocks = (width + seed % 2, int(rng.integers(width))) if seed % 4 else None
-    monkeypatch.setattr(cholesky, "FEWEST_FOR_BLOCKS", 0)
+    monkeypatch.setattr(cholesky, "WORTH_BLOCKS", 0)
     monkeypatch.setattr(cholesky, "blocks_in", lambda normal: blocks)
     J = jacobian(width, rng.integers(width), rng, 60, rng.choice([0.005, 0.03, 0.3]))
     J = sparse.vstack([J, rng.normal(size=(seed % 3, n := J.shape[1]))], "csr")
@@ -66,7 +66,7 @@ PROBLEMS = {
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_a_fit_by_supernodes_is_that_by_qdldl(name, monkeypatch):
     (problem, options), made = PROBLEMS[name], []
-    monkeypatch.setattr(cholesky, "FEWEST_FOR_BLOCKS", 0)
+    monkeypatch.setattr(cholesky, "WORTH_BLOCKS", 0)
     monkeypatch.setattr(cholesky, "eliminate", lambda R: made.append(supernodes.eliminate(R)))
     fit = lsq.least_squares(problem.residuals, problem.p0, **options)
     assert made
