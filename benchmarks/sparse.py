@@ -129,16 +129,21 @@ def false_closures(graphs: dict[str, Any]) -> None:
 
 def chains(clock: Callable[[], float]) -> None:
     """Only loop closures within 100 poses are kept, so that the graph is a chain of small loops."""
-    start_table("Poses in a chain", "Time", "Iterations", "Time for each pose and iteration")
+    start_table(
+        "Poses in a chain", "Time, for three seeds", "Iterations", "µs a pose and iteration"
+    )
     for poses in (1_000, 10_000, 100_000):
-        graph = city_drive(poses)
-        near = graph.j - graph.i <= 100
-        graph = type(graph)(*(column[near] for column in graph[:4]), graph.start)
-        seconds, fit = fastest(clock, 4, lsq.least_squares, graph.residuals, graph.p0)
-        steps = len(fit.history) - 1
-        print_row(
-            poses, f"{seconds * 1e3:.0f} ms", steps, f"{seconds / poses / steps * 1e6:.1f} µs"
-        )
+        runs = []
+        for seed in range(3):
+            graph = city_drive(poses, seed=seed)
+            near = graph.j - graph.i <= 100
+            graph = type(graph)(*(column[near] for column in graph[:4]), graph.start)
+            seconds, fit = fastest(clock, 3, lsq.least_squares, graph.residuals, graph.p0)
+            steps = len(fit.history) - 1
+            runs.append(
+                (f"{seconds * 1e3:.0f} ms", str(steps), f"{seconds / poses / steps * 1e6:.1f}")
+            )
+        print_row(poses, *map(", ".join, zip(*runs, strict=True)))
 
 
 def bundle_adjustment(clock: Callable[[], float], limit: float) -> None:

@@ -96,7 +96,7 @@ SIZES: dict[Any, tuple[int, ...]] = {
     denoising: (64, 100, 289, 2500, 22_500),
     completion: (80, 200, 1200, 6000),
     power_flow: (50, 90, 120, 300, 5000),
-    bundle: (90, 300, 3000),
+    bundle: (60, 90, 300, 3000),
 }
 
 

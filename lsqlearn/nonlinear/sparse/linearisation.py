@@ -22,18 +22,17 @@ from lsqlearn.nonlinear.linearisation import (
     LONGEST_MEMORY,
     TEST_CHANGES,
 )
-from lsqlearn.nonlinear.sparse.cholesky import SHIFT
 from lsqlearn.nonlinear.sparse.colouring import colours_of
 from lsqlearn.nonlinear.sparse.covariance import Inverse
 from lsqlearn.nonlinear.sparse.gauge import find_gauge
 from lsqlearn.nonlinear.sparse.normal_matrix import Damped
-from lsqlearn.nonlinear.sparse.solver import STEP_TOLERANCE, Solver
+from lsqlearn.nonlinear.sparse.solver import MOST_PUSH, STEP_TOLERANCE, Solver
 from lsqlearn.nonlinear.steps.methods import LM, Control, Settings, propose
 
 # Errors in J must be damped by this many times their size, or they would steer a free gauge.
 ERROR_DAMPING = 1e3
 MOST_AHEAD = 3
-LONG_STEP, MOST_PUSH = 100.0, 50 * EPS / SHIFT
+LONG_STEP = 100.0
 
 
 class SparseFunction(Sparse):

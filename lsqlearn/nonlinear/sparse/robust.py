@@ -28,7 +28,7 @@ from lsqlearn.nonlinear.robust.starts import ROUGH_STEPS, ROUGHLY
 GEMAN_MCCLURE = Loss("geman-mcclure")
 # The first scales, as multiples of that of the residuals at p0. A later one must do better by the
 # margin, in squared scales.
-LADDER, MARGIN = (1 / 16, 1 / 4, 1 / 64, 1.0, 8.0), 0.5
+LADDER, MARGIN = (1 / 16, 1 / 64, 1.0), 0.5
 STEPS_IN_A_ROUGH_ROUND, ROUGH_TOLERANCE = 2, 1e-3
 
 

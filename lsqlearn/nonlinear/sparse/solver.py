@@ -30,10 +30,13 @@ STALE_STEPS, FRESH_STEPS, MANY_STEPS = 3, 100, 3000
 WORK_AN_ENTRY = 20
 # An earlier factor is tried if A's columns have moved by less than this, by one entry in so many.
 SMALL_CHANGE, SAMPLE = 1.5e-3, 17
-# It is given up at once if it misjudges the first decrease by this share.
+# It is given up at once if it misjudges the first decrease by this share. It does with a free
+# gauge, which has turned since the factor was made.
 TOO_STALE = 0.03
 # A step is solved for until no more than this share of its decrease is still to be had.
 STEP_TOLERANCE = 1e-4
+# How far the rounding in Aᵀy may push x along a free gauge, for a y of length 1.
+MOST_PUSH = 20 * EPS / SHIFT
 
 
 def ladder_for(normal: NormalMatrix, fill: Fill) -> list[tuple[str, int]]:
@@ -68,6 +71,7 @@ class Solver:
         self.fill = foreseen_fill(self.normal)
         self.cholesky = Cholesky(self.normal, self.fill.work)
         self._ladder = ladder_for(self.normal, self.fill)
+        self._may_be_stale = True
         self._prepared: tuple[Damped, Preconditioner] | None = None
 
     @property
@@ -89,10 +93,11 @@ class Solver:
     ) -> tuple[Floats, Floats]:
         """The x that minimises ‖Ax − y‖, and Ax. y may leave out the rows of diag(d)."""
         change = self.change_to(A)
-        if 0 < change < SMALL_CHANGE and self.is_direct:
+        if 0 < change < SMALL_CHANGE and self.is_direct and self._may_be_stale:
             x, Ax, done = _descend(A, y, self.cholesky, tolerance, STALE_STEPS)
             if done:
                 return x, Ax
+            self._may_be_stale = False
         self._prepared = None if change else self._prepared
         while True:
             x, Ax, done = _descend(A, y, self.prepared(A), tolerance, self._ladder[0][1])
@@ -150,8 +155,8 @@ def _descend(
     """x and Ax, and whether the tolerance was met. gᵀM⁻¹g estimates the decrease that is left."""
     m, is_factor = len(A.J.starts) - 1, type(M) is Cholesky
     first, squares = A.transposed_times(y), dot(y[:m], y[:m])
-    # Below this floor, what is left may be rounding error, which a factor's shift magnifies.
-    floor = EPS**2 / (SHIFT if is_factor else 1e-4) * squares
+    # What is left below this floor may be rounding error. Chasing it would run off along a gauge.
+    floor = (MOST_PUSH**2 * SHIFT if is_factor else 1e4 * EPS**2) * squares
     if is_factor:
         Ax = A.times(x := M(first))
         left, fitted = dot(first, x), dot(Ax, Ax)

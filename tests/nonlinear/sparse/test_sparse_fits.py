@@ -328,6 +328,18 @@ def test_a_free_gauge_takes_no_more_steps_than_an_anchored_one():
     assert fit.dof == dense.dof == 3 * n + 20
 
 
+def test_a_solve_at_the_minimum_does_not_chase_rounding_along_a_gauge():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        J = sparse.block_diag(list(rng.normal(size=(3, 60, 29)) @ rng.normal(size=(3, 29, 30))))
+        rows, dense, y = Rows.of(J.tocsr()), J.toarray(), rng.normal(size=180)
+        y -= dense @ np.linalg.lstsq(dense, y, rcond=1e-10)[0] * (1 - 1e-9)
+        A = Damped(rows, rows.column_lengths(90)[1], np.full(90, 1e-15))
+        x, fitted = solver.Solver(rows, 90).solve(A, y / np.linalg.norm(y))
+        assert np.linalg.norm(x) < 1
+        assert np.linalg.norm(fitted) < 1e-8
+
+
 @pytest.mark.parametrize("islands", [False, True])
 def test_many_free_directions_are_counted_without_a_factor(islands, monkeypatch):
     """If few parameters are loose the count is exact. If all are, it is near enough."""
