@@ -10,16 +10,18 @@ import numpy as np
 
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import add_multiple
+from lsqlearn.core.vectors import copy_into
 
 MOST_SWEEPS = 30
 
 
 def _times(A: Floats, B: Floats) -> Floats:
-    AB = np.full((len(A), B.shape[1]), 0.0)
+    AB = np.empty((len(A), B.shape[1]))
     for j in range(len(A)):
         for k in range(len(B)):
-            add_multiple(AB[j], A[j, k], B[k])
+            factor = A[j, k]
+            for i in range(B.shape[1]):
+                AB[j, i] = factor * B[k, i] + (AB[j, i] if k else 0.0)
     return AB
 
 
@@ -65,10 +67,36 @@ def row_products(A: Floats, B: Floats) -> Floats:
     return np.einsum("ji,ji->i", A, B)
 
 
+def _clipped_inverse(S: Floats, least: float) -> Floats:
+    """Gauss-Jordan elimination is far quicker, and right if no eigenvalue needs raising."""
+    n, inverse, squares = len(S), np.empty(S.shape), 0.0
+    copy_into(inverse.ravel(), S.ravel())
+    for j in range(n):
+        pivot, inverse[j, j] = inverse[j, j], 1.0
+        if not pivot >= least:
+            return clipped_power(S, -1.0, least, math.inf)
+        for k in range(n):
+            inverse[j, k] /= pivot
+        for i in range(n):
+            if i != j:
+                factor, inverse[i, j] = inverse[i, j], 0.0
+                for k in range(n):
+                    inverse[i, k] -= factor * inverse[j, k]
+    for entry in inverse.ravel():
+        squares += (least * entry) ** 2
+    return inverse if squares <= 1 else clipped_power(S, -1.0, least, math.inf)
+
+
+@compiled_as(_clipped_inverse)
+def clipped_inverse(S: Floats, least: float) -> Floats:
+    """The inverse of a symmetric S, once its eigenvalues are raised to ``least``. Destroys S."""
+    return clipped_power(S, -1.0, least, math.inf)
+
+
 def _clipped_power(S: Floats, power: float, least: float, most: float) -> Floats:
     """Jacobi's method: rotate each pair of axes in turn, until S is diagonal."""
     n = len(S)
-    axes, scaled = np.full((n, n), 0.0), np.empty((n, n))
+    axes, scaled = np.zeros((n, n)), np.empty((n, n))
     for j in range(n):
         axes[j, j] = 1.0
     for _ in range(MOST_SWEEPS):

@@ -29,6 +29,8 @@ NEGLIGIBLE = 1000.0
 # As the scale collapses, a residual within this many scales is on its way to zero too.
 ON_ITS_WAY = 1e6
 
+STOPPED = "The fit stopped moving after {} iterations."
+
 
 class Point(NamedTuple):
     """θ and its residuals r, each times its row's precision, for the rows that are in use.
@@ -219,7 +221,7 @@ def verdict(last: Iterate, scale_of: Scale, iterations: int) -> tuple[bool, str]
         )
     if scale_of.given and scale < point.blur:
         return False, "The scale is below the rounding of y. Give a larger one."
-    reason = f"The fit stopped moving after {iterations} iterations."
+    reason = STOPPED.format(iterations)
     if iterations > PLAIN_STEPS and abs(scale_of(point.r) - scale) > 1e-3 * scale + point.blur:
         reason += " No scale equals that of its own residuals, so it is held where they cross."
     elif scale_of.floor is not None:

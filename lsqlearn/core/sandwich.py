@@ -10,7 +10,6 @@ weighted fit left. Then QᵀWQ = I, and neither units nor ill-conditioning remai
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +17,7 @@ import numpy as np
 
 from lsqlearn.core.kernel import compilable, compiled_as, kernel
 from lsqlearn.core.losses import Loss, weight
-from lsqlearn.core.matrices import clipped_power, outer_sum, row_products, times
+from lsqlearn.core.matrices import clipped_inverse, clipped_power, outer_sum, row_products, times
 from lsqlearn.core.reweighting import Iterate
 from lsqlearn.core.scale import INLIER_SCALES
 from lsqlearn.core.types import Floats
@@ -48,6 +47,8 @@ CHOSEN_DOF, FEWEST_DOF = 0.5, 2.5
 MOST_UNDERSTATEMENT = 1.5
 # Up to these sizes, loops are quicker than calls of BLAS and LAPACK.
 FEW_COLUMNS, FEW_ENTRIES = 16, 1_000_000
+# In place of a loss's code: ψ(u) = u for the rows in a band, which have weight, and 0 beyond it.
+BAND = -1
 # Sizes are cut off here, so that their squares do not overflow.
 HUGE = 1e100
 
@@ -79,8 +80,9 @@ def robust_uncertainty(
     weighted = Uncertainty(root, scale, len(w) - root.shape[1], null)
     if cov == "classical":
         return _classical(weighted, basis, np.clip(point.r / scale, -HUGE, HUGE), w, loss)
-    found = sandwich(weighted, basis, point.r / scale, w, loss, reaches_of(loss.convex))
-    return found if loss.convex else after_choosing(found)
+    psi, convex = loss if loss.code is None else (loss.code, loss.tuning), loss.convex
+    found = sandwich(weighted, basis, point.r / scale, w, psi, reaches_of(convex))
+    return found if convex else after_choosing(found)
 
 
 @compilable(allocates=False)
@@ -93,33 +95,32 @@ def after_choosing(found: Uncertainty) -> Uncertainty:
     """A fit that may reject rows has chosen those that agree, so their spread is less certain."""
     assert found.param_dof is not None
     least = np.minimum(found.param_dof, FEWEST_DOF)
-    return replace(found, param_dof=np.maximum(CHOSEN_DOF * found.param_dof, least))
+    found.param_dof = np.maximum(CHOSEN_DOF * found.param_dof, least)
+    return found
 
 
-@np.errstate(all="ignore")
 def sandwich(
     weighted: Uncertainty,
     basis: Floats,
     u: Floats,
     w: Floats,
-    psi: Loss | Callable[[Floats], Floats],
+    psi: Loss | tuple[int, float],
     reaches: tuple[float, float],
     farthest: float = 0.0,
 ) -> Uncertainty:
     """Mend the uncertainty of a weighted fit. u has its residuals, in units of its noise.
 
-    ``farthest`` is the largest |u| of any rows that were left out of these arrays.
+    ``psi`` is a loss of the user's own, or a code and its constant. ``farthest`` is the largest
+    |u| of any rows that were left out of these arrays. u may be changed.
     """
     Q, root, dof = np.ascontiguousarray(basis.T), weighted.root.copy(), np.empty(len(weighted.root))
-    u, is_small = u.copy(), len(Q) <= FEW_COLUMNS and Q.size <= FEW_ENTRIES
-    if is_small and isinstance(psi, Loss) and psi.code is not None:
-        built_in = psi.code, psi.tuning
-        mend_all(Q[None], u[None], w[None], built_in, reaches, farthest, root[None], dof)
+    dof.fill(weighted.dof)
+    if type(psi) is tuple and len(Q) <= FEW_COLUMNS and Q.size <= FEW_ENTRIES:
+        mend_all(Q[None], u[None], w[None], psi, reaches, farthest, root[None], dof)
     else:
-        mend(Q, u, w, psi, reaches, farthest, root, dof)
-    return Uncertainty(
-        root, weighted.noise, weighted.dof, weighted.null, np.fmin(dof, weighted.dof)
-    )
+        with np.errstate(all="ignore"):
+            mend(Q, u, w, psi, reaches, farthest, root, dof)
+    return Uncertainty(root, weighted.noise, weighted.dof, weighted.null, dof)
 
 
 @kernel
@@ -133,7 +134,7 @@ def mend_all(
     roots: Floats,
     dof: Floats,
 ) -> None:
-    """`mend` compiled, for a stack of fits. ``psi`` is a built-in loss's code and its constant."""
+    """`mend` compiled, for a stack of fits."""
     for k in range(len(roots)):
         mend(bases[k], U[k], W[k], psi, reaches, farthest, roots[k], dof)
 
@@ -149,15 +150,16 @@ def mend(
     root: Floats,
     dof: Floats,
 ) -> None:
-    """Turn ``root`` into the sandwich's, and fill ``dof`` if it is not empty. Q is (k, m)."""
+    """Turn ``root`` into the sandwich's, and lower ``dof`` if it is not empty. Q is (k, m)."""
     remoteness, work = row_products(Q, Q), np.empty((4, len(u)))  # xᵀ(XᵀWX)⁻¹x
     h, first, second, third = work[0], work[1], work[2], work[3]
     heaviest, spare, farthest = _leverages(u, w, remoteness, farthest, h, first, second)
     fewness = row_products(times(outer_sum(Q, first), Q), Q)
-    own, doubt = _pulls(psi, u), _pulls(psi, second)
+    own, doubt = _pulls(psi, u, u, w), _pulls(psi, second, u, w)
     pooled = _variances(w, heaviest, h, remoteness, fewness, len(Q), spare, farthest, own, doubt)
-    B = outer_sum(Q, own)
-    doubted = clipped_power(outer_sum(Q, doubt), 1.0, 0.0, MOST_DOUBT * pooled)
+    B, doubted = outer_sum(Q, own), outer_sum(Q, doubt)
+    if not dot(doubt, remoteness) <= MOST_DOUBT * pooled:  # its trace, which no eigenvalue exceeds
+        doubted = clipped_power(doubted, 1.0, 0.0, MOST_DOUBT * pooled)
     for j in range(len(B)):
         add_multiple(B[j], 1.0, doubted[j])
 
@@ -166,8 +168,9 @@ def mend(
     cov = give = B
     for _ in range(REACH_ROUNDS):
         _stretches(u, h, row_products(times(cov, Q), Q), reaches, first, second)
-        _slopes(first, second, _pulls(psi, first), _pulls(psi, second), remoteness, third)
-        give = clipped_power(outer_sum(Q, third), -1.0, LEAST_STIFFNESS * heaviest, math.inf)
+        at_first, at_second = _pulls(psi, first, u, w), _pulls(psi, second, u, w)
+        _slopes(first, second, at_first, at_second, remoteness, third)
+        give = clipped_inverse(outer_sum(Q, third), LEAST_STIFFNESS * heaviest)
         cov = times(times(give, B), give)  # A⁻¹BA⁻¹
 
     response = times(root, give)
@@ -177,18 +180,26 @@ def mend(
         copy_into(root[j], mended[j])
 
 
-def _built_in_pulls(psi: tuple[int, float], u: Floats) -> Floats:
-    pulls = np.empty(len(u))
-    for i in range(len(u)):
-        pulls[i] = weight(psi[0], u[i], psi[1]) * u[i]
+@kernel(allocates=False)
+def _fill_pulls(code: int, c: float, at: Floats, u: Floats, w: Floats, pulls: Floats) -> None:
+    for i in range(len(at)):
+        if code == BAND:  # its edge yields, so that each row is on the side that it was put
+            edge = max(abs(u[i]), c) if w[i] else min(0.999 * abs(u[i]), c)
+            pulls[i] = at[i] if abs(at[i]) <= edge else 0.0
+        else:
+            pulls[i] = weight(code, at[i], c) * at[i]
+
+
+def _built_in_pulls(psi: tuple[int, float], at: Floats, u: Floats, w: Floats) -> Floats:
+    pulls = np.empty(len(at))
+    _fill_pulls(psi[0], psi[1], at, u, w, pulls)
     return pulls
 
 
 @compiled_as(_built_in_pulls)
-def _pulls(psi: Any, u: Floats) -> Floats:
-    if type(psi) is tuple:  # with the compiler off
-        return _built_in_pulls(psi, u)
-    return psi.psi(u) if isinstance(psi, Loss) else psi(u)
+def _pulls(psi: Any, at: Floats, u: Floats, w: Floats) -> Floats:
+    """Each row's ψ, if its residual were ``at`` that value in place of u."""
+    return psi.psi(at) if isinstance(psi, Loss) else _built_in_pulls(psi, at, u, w)
 
 
 @kernel(allocates=False, reorder_sums=True)
@@ -291,7 +302,8 @@ def _satterthwaite(
             total, borrowed = total + share, borrowed + share * h[i] * h[i]
             squares += share * share * (1.0 if is_alone else (1 + h[i]) * (1 - h[i] * h[i]))
         rows = total * total / (squares + borrowed * borrowed / spare)
-        dof[j] = max(rows, 1.0) if greatest > 0 else math.inf
+        if rows < dof[j]:
+            dof[j] = min(max(rows, 1.0), dof[j])
 
 
 def _classical(

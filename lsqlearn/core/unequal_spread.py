@@ -7,6 +7,7 @@ which owes nothing to where the fit has put it.
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from lsqlearn.core.types import Floats, Ints
 LEAST_RATIO, FALSE_ALARMS = 1.5, 0.01
 # The standard error of a scale from the median of k normal residuals is this over √k.
 SCALE_ERROR = 1.17
+# It is measured only if half of its rows are this share as far from the fit as that would need.
+NEARLY = 0.7
 # A smaller group has a scale of its own only if it has a parameter of its own too.
 SMALL_GROUP = 8
 # A row is no part of its group's noise beyond this many times the median distance.
@@ -34,64 +37,76 @@ def relative_noise(X: Floats, r: Floats, noise: float) -> Floats | None:
 
     Rows form a group if they share a value in a column of X, or in all of its two-valued columns.
     """
-    multiples, leverages = np.ones(len(r)), None
-    partitions = list(partitions_of(X)) if noise > 0 else []
-    z = math.sqrt(2 * math.log((1 + sum(labels.max() for labels in partitions)) / FALSE_ALARMS))
-    for labels in partitions:
-        u = r / (noise * multiples)
-        sizes, outside = np.bincount(labels), np.bincount(labels, np.abs(u) > 1)
-        is_suspect, large = (
-            (3 * outside >= sizes) & (sizes > 1),
-            (sizes >= SMALL_GROUP).nonzero()[0],
-        )
-        if len(large) > 1 and is_suspect[large].all():
+    if not (noise > 0 and (partitions := list(partitions_of(X)))):
+        return None
+    multiples, leverages, all_sizes = np.ones(len(r)), None, list(map(np.bincount, partitions))
+    z = math.sqrt(2 * math.log((1 + sum(len(each) - 1 for each in all_sizes)) / FALSE_ALARMS))
+    u = r / noise
+    for labels, sizes in zip(partitions, all_sizes, strict=True):
+        least = np.maximum(1 + z * SCALE_ERROR / np.sqrt(sizes), LEAST_RATIO)
+        wide = np.bincount(labels, np.abs(u) > (NEARLY * NORMAL_MEDIAN * least)[labels])
+        suspects = (2 * wide >= np.maximum(sizes, 2)).nonzero()[0].tolist()
+        if not any(_spread(u[labels == group]) > least[group] for group in suspects):
+            continue
+        large = (sizes >= SMALL_GROUP).nonzero()[0]
+        if len(large) > 1 and (3 * np.bincount(labels, np.abs(u) > 1) >= sizes)[large].all():
             # The noise's shape, or outliers near it, can swell the median of every group alike.
             u /= max(min(_spread(u[labels == group]) for group in large), 1.0)
-        for group in is_suspect.nonzero()[0]:
+        for group in suspects:
             rows = labels == group
-            if (spread := _own_spread(u[rows], z)) == 1:
+            if (spread := _own_spread(u[rows], least[group])) == 1:
                 continue
             if sizes[group] < SMALL_GROUP:
                 leverages = _leverages(X) if leverages is None else leverages
                 if leverages[rows].sum() < 0.9:
                     continue
             multiples[rows] *= spread
+        u = r / (noise * multiples)
     return multiples if multiples.max() > multiples.min() else None
 
 
 def partitions_of(X: Floats) -> Iterator[Ints]:
     """Ways to label the rows with their groups, the finest first."""
     some = np.sort(X[:: 1 + len(X) // 500], axis=0)
-    repeats = 2 * np.count_nonzero(some[1:] == some[:-1], axis=0) >= len(some)
-    columns = [np.unique(x, return_inverse=True)[1] for x in X.T[repeats]]
-    dummies = [labels for labels in columns if labels.max() == 1]
+    if not np.count_nonzero(is_tied := some[1:] == some[:-1]):
+        return
+    repeats = 2 * is_tied.sum(axis=0) >= len(some)
+    columns = [_ranks(x) for x in X.T[repeats]]
+    highest = [labels[labels.argmax()] for labels in columns]
+    dummies = [labels for labels, top in zip(columns, highest, strict=True) if top == 1]
     if len(dummies) > 1:
         cells = dummies[0]
         for labels in dummies[1:]:
             cells = 2 * cells + labels
-            cells = (np.cumsum(np.bincount(cells) > 0) - 1)[cells]  # numbered without gaps
+            cells = ((np.bincount(cells) > 0).cumsum() - 1)[cells]  # numbered without gaps
         yield cells
-    yield from (labels for labels in columns if labels.max() > 0)
+    yield from compress(columns, highest)
+
+
+def _ranks(x: Floats) -> Ints:
+    """Each value's place among the distinct ones, in a third of the time that np.unique takes."""
+    ordered = np.sort(x)
+    return ordered[:-1][ordered[1:] != ordered[:-1]].searchsorted(x)
 
 
 def _spread(u: Floats) -> float:
     """A group's spread about its median, without the outliers that are far even by that measure."""
     u = np.sort(u)
-    sizes = np.abs(u - _median(u))
-    if len(u) >= SMALL_GROUP:
-        u = u[sizes <= FAR_MEDIANS * _median(np.sort(sizes))]
-        sizes = np.abs(u - _median(u))
-    return float(np.sort(sizes)[len(u) // 2]) / NORMAL_MEDIAN
+    sizes = np.sort(distances := np.abs(u - _median(u)))
+    if len(u) >= SMALL_GROUP and sizes[-1] > (far := FAR_MEDIANS * _median(sizes)):
+        u = u[distances <= far]
+        sizes = np.sort(np.abs(u - _median(u)))
+    return float(sizes[len(u) // 2]) / NORMAL_MEDIAN
 
 
 def _median(ordered: Floats) -> float:
     return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
-def _own_spread(u: Floats, z: float) -> float:
-    """The spread of a group's scaled residuals, if it is z standard errors above 1. Else 1."""
+def _own_spread(u: Floats, least: float) -> float:
+    """The spread of a group's scaled residuals, if it is above ``least``. Else 1."""
     k, spread = len(u), _spread(u)
-    if not spread > max(1 + z * SCALE_ERROR / math.sqrt(k), LEAST_RATIO):
+    if not spread > least:
         return 1.0
     # Outliers may be over half of a group. Its inliers then still gather in a narrow band.
     others = int(np.count_nonzero(np.abs(u) <= INLIER_SCALES)) - 1

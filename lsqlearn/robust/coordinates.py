@@ -13,8 +13,9 @@ from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.triangular import back_substitute
-from lsqlearn.linear.direct.factorise import factorise, refuse_collinear, require_enough_rows
+from lsqlearn.linear.direct.factorise import refuse_collinear, require_enough_rows
 from lsqlearn.linear.direct.qr import triangle_of
+from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.robust.medians import median_design
 
 # The rounding of a residual, relative to its terms, if θ came from a mildly ill-conditioned solve.
@@ -77,5 +78,7 @@ def coordinates(data: LinearData, level: float) -> Coordinates:
     slopes /= design.spread[:, None]
     extent = np.abs(columns).max(axis=0, initial=1.0)
     design.weights = extent**-2.0
-    refuse_collinear(design, factorise(design), data.names)
+    seen = slice(None) if design.weights.all() else design.weights > 0  # the rest may overflow
+    factored = standard_factors(data.X[seen], data.y[seen], design.weights[seen], data.intercept)
+    refuse_collinear(*factored, data.names)
     return Coordinates(columns, data.y - level, level, design, extent)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lsqlearn.core.matrices import _clipped_power, clipped_power
+from lsqlearn.core.matrices import _clipped_inverse, _clipped_power, clipped_power
 
 
 @pytest.mark.parametrize("form", [clipped_power, _clipped_power], ids=["LAPACK", "Jacobi"])
@@ -11,3 +11,11 @@ def test_eigenvalues_are_clipped_before_the_power_is_taken(form, values):
     S = axes * values @ axes.T
     expected = axes / np.clip(values, 0.1, 10) @ axes.T
     np.testing.assert_allclose(form((S + S.T) / 2, -1.0, 0.1, 10.0), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("smallest", [-1.0, 0.0, 0.09, 0.11, 0.5])
+def test_elimination_gives_way_where_an_eigenvalue_needs_raising(smallest):
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0]
+    values = np.array([smallest, 0.8, 1.0, 2.0])
+    expected = axes / np.maximum(values, 0.1) @ axes.T
+    np.testing.assert_allclose(_clipped_inverse(axes * values @ axes.T, 0.1), expected, atol=1e-12)

@@ -16,9 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.linalg.triangular import inverse_of_triangle
+from lsqlearn.core.vectors import add_multiple
 from lsqlearn.robust.chance import log_choose
+from lsqlearn.robust.consensus.band import NARROW, Consensus
+from lsqlearn.robust.consensus.leverage import CLUMP_SHARE, clumps
 from lsqlearn.robust.consensus.rows import Rows
 
 # The least gap, in root mean squares of the rows before it. It cuts normal noise at 2.5σ.
@@ -36,6 +39,8 @@ AS_TIGHT = 1.03
 GAIN_PER_LOSS = 8
 # Inside a sheet, a plane is grown only if its nearest rows are this much nearer than the sheet's.
 TIGHTER = 0.7
+# It is grown too if this share of the rows are in the sheet, but so many times as far as those.
+SET_APART, APART = 0.15, 6.0
 # The share of clean data that may show a gap. For k rows that are too far out together, k + 1 times
 # this is allowed, as the choices of k overlap more and more, and their count overstates the chance.
 FALSE_ALARMS = 0.01
@@ -52,22 +57,44 @@ class Sheet(NamedTuple):
     noise: float
 
 
+@kernel(allocates=False)
+def before_gap(sizes: Floats, gaps: Floats, fewest: int, n: int, rounding: float) -> int:
+    """How many of the ordered sizes come before the first gap. ``gaps`` go with the last sizes."""
+    first, squares, was_apart = len(sizes) - len(gaps), 0.0, False
+    for k in range(len(sizes)):
+        if k >= first:
+            is_apart = sizes[k] > gaps[k - first] * max(math.sqrt(squares / (k - n)), rounding)
+            # Where the row before was apart too, the gap came earlier, after too few rows.
+            if is_apart and not was_apart and k >= fewest:
+                return k
+            was_apart = is_apart
+        squares += sizes[k] * sizes[k]
+    return len(sizes)
+
+
 class ForwardSearch:
     """The search on one set of rows. ``fewest`` is the least number of inliers that it allows."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self.fewest, self.spare, self.gaps = _thresholds(rows.m, rows.n)
+        self.fewest, self.gaps = _thresholds(rows.m, rows.n)
         self._grown: dict[tuple[bytes, bool], Sheet] = {}
 
-    def sheets(self, planes: Iterable[Floats]) -> Iterator[Sheet]:
-        """Grow each plane, unless its nearest rows lie in an earlier sheet, and no tighter."""
-        earlier: list[tuple[Flags, float]] = []
-        for theta in planes:
-            nearest, reach = self._nearest(theta)
-            if not any(reach > TIGHTER * own and not (nearest & out).any() for out, own in earlier):
-                yield (sheet := self.grow(theta, nearest))
-                earlier.append((~sheet.members, self._nearest(sheet.theta)[1]))
+    def sheets(self, planes: list[Floats]) -> Iterator[Sheet]:
+        """Grow each plane, unless it is only a rough copy of an earlier sheet."""
+        sizes = np.abs(np.array(planes).dot(self.rows.columns) - self.rows.y)
+        reach = self._reach(sizes)
+        nearest, apart = sizes <= reach, sizes > APART * reach
+        is_new = np.ones(len(planes), bool)
+        for k, theta in enumerate(planes):
+            if is_new[k]:
+                yield (sheet := self.grow(theta))
+                own = self._reach(np.abs(self.rows.residuals(sheet.theta)))
+                is_new &= (
+                    (reach[:, 0] <= TIGHTER * own)
+                    | nearest.dot(~sheet.members)
+                    | ((apart & sheet.members).sum(axis=1) > SET_APART * self.rows.m)
+                )
 
     def best(self, sheets: Iterable[Sheet], gain: float = GAIN_PER_LOSS) -> Sheet:
         """The sheet with the least noise, unless another has the better claim."""
@@ -89,24 +116,49 @@ class ForwardSearch:
                 shared = (other.members & best.members).sum()
                 if 2 * (other.members.sum() - shared) > self.rows.m - shared and 2 * shared < size:
                     return other
-        return best
+        return self._off_clumps(best, grown)
+
+    def _off_clumps(self, sheet: Sheet, grown: list[Sheet]) -> Sheet:
+        """A clump lends its rows and its tightness to any plane that is tilted through it.
+
+        So a sheet that is too small without its clumps yields to a majority outside them.
+        """
+        rows, size = self.rows, sheet.members.sum()
+        rivals = [
+            each
+            for each in grown
+            if (sheet.members & ~each.members).sum() > CLUMP_SHARE * size
+            and (each.members & ~sheet.members).sum() > rows.n
+        ]
+        if not rivals:
+            return sheet
+        clumped = clumps(rows, Consensus(sheet.theta, sheet.members, NARROW * sheet.noise))[0]
+        rest = sheet.members & ~clumped
+        noise = rows.noise(sheet.theta, rest) if rest.sum() > 2 * rows.n else math.inf
+        for rival in rivals if rest.sum() < self.fewest else ():
+            # A slice through a share of the rival's rows is about that share as thick as it is.
+            own = rival.members[~clumped].sum()
+            if 2 * own > rows.m and rival.noise * rest.sum() / own <= WIDEST * noise:
+                return rival
+        return sheet
 
     def grow(self, theta: Floats, members: Flags | None = None, tails: bool = False) -> Sheet:
         """Refit the rows before the gap, or with ``tails`` a few more, until they stay put."""
         rows, seen = self.rows, set[tuple[bytes, bool]]()
         r = rows.residuals(theta)
         if members is None:
-            members = self._nearest(theta)[0]
+            members = np.zeros(rows.m, bool)
+            members[np.abs(r).argpartition(self.fewest - 1)[: self.fewest]] = True
         while len(seen) < MOST_REFITS and (key := (members.tobytes(), tails)) not in seen:
             if key in self._grown:  # another plane has come this way
                 return self._grown[key]
             seen.add(key)
             (theta, triangle), fitted = rows.refit(theta, r, members), members
-            r = rows.residuals(theta)
+            r, leverages = rows.residuals(theta), rows.leverages_in(members, triangle)
             # A row that was left out also misses by the error of the fit, which is large far away.
-            sizes = np.abs(r) / np.sqrt(1 + np.where(members, 0.0, rows.leverages(triangle)))
+            sizes = np.abs(r) / np.sqrt(1 + np.where(members, 0.0, leverages))
             ordered = np.sort(sizes)
-            count = self._before_gap(ordered)
+            count = before_gap(ordered, self.gaps, self.fewest, rows.n, rows.rounding)
             members = sizes <= ordered[(self._with_tails(ordered, count) if tails else count) - 1]
         sheet = Sheet(theta, fitted, max(rows.noise(theta, fitted), rows.rounding))
         self._grown |= dict.fromkeys(seen, sheet)
@@ -118,36 +170,35 @@ class ForwardSearch:
         Each such row swells the noise by which the others are judged. So drop the worst row again
         and again, and test the fall in the sum of squares against every other choice of as many.
         """
+        from scipy.special import betainc  # slow to import, so not on importing the package
+
         rows, kept = self.rows, sheet.members.nonzero()[0]
         m, spare = len(kept), len(kept) - rows.n
         if spare > MOST_TO_MASK:
             return sheet
-        basis = rows.columns[:, kept].T @ inverse_of_triangle(rows.triangle(sheet.members))
-        r, residual_maker = rows.residuals(sheet.theta)[kept], np.eye(m) - basis @ basis.T
-        whole, dropped, chances = float(r @ r), [], [0.0]
-        for count in range(1, min(MOST_MASKED, spare // 3, m - self.fewest) + 1):
-            own = np.maximum(residual_maker.diagonal(), 1e-9)  # 1 less each row's leverage
-            dropped.append(worst := int((r * r / own).argmax()))
-            shares = residual_maker[worst] / own[worst]  # how each residual moves without it
-            r = r - shares * r[worst]
-            residual_maker = residual_maker - shares[:, None] * residual_maker[worst]
-            if not (squares := float(r @ r)) > (spare - count) * rows.rounding**2:
+        basis = rows.columns[:, kept].T @ rows.root_in(sheet.members)
+        counts = np.arange(1, min(MOST_MASKED, spare // 3, m - self.fewest) + 1)
+        dropped, r = np.empty(len(counts), np.int64), rows.residuals(sheet.theta)[kept]
+        whole, squares = r.dot(r), np.empty(len(counts))
+        drop_worst(np.eye(m) - basis.dot(basis.T), r, dropped, squares)
+        # The chance that dropping given rows leaves so small a share of the squares.
+        tails = betainc((spare - counts) / 2, counts / 2, np.minimum(squares / whole, 1.0))
+        count, least = 0, 1.0
+        for k, (tail, left) in enumerate(zip(tails.tolist(), squares.tolist(), strict=True), 1):
+            if not left > (spare - k) * rows.rounding**2:
                 break
-            chance = log_choose(m, count) + _log_f_tail(squares / whole, count, spare - count)
-            chances.append(chance if chance < math.log(FALSE_ALARMS * (count + 1)) else 0.0)
-        if not (count := chances.index(min(chances))):
+            if (chance := math.comb(m, k) * max(tail, 1e-300)) < min(FALSE_ALARMS * (k + 1), least):
+                count, least = k, chance
+        if not count:
             return sheet
         members = sheet.members.copy()
         members[kept[dropped[:count]]] = False
         theta = rows.refit(sheet.theta, rows.residuals(sheet.theta), members)[0]
         return Sheet(theta, members, rows.noise(theta, members))
 
-    def _nearest(self, theta: Floats) -> tuple[Flags, float]:
-        """The fewest rows that a sheet may have, and how far they reach from the plane."""
-        sizes, nearest = np.abs(self.rows.residuals(theta)), np.zeros(self.rows.m, bool)
-        chosen = sizes.argpartition(self.fewest - 1)[: self.fewest]
-        nearest[chosen] = True
-        return nearest, float(sizes[chosen[-1]])
+    def _reach(self, sizes: Floats) -> Floats:
+        """How far from its plane a sheet must reach, to have the fewest rows that it may."""
+        return np.partition(sizes, self.fewest - 1)[..., self.fewest - 1, None]
 
     def _mends(self, other: Sheet, sheet: Sheet, gain: float) -> bool:
         """Whether the other gains that many rows far off the sheet, for each that it gives up.
@@ -168,17 +219,6 @@ class ForwardSearch:
         leverages = rows.leverages_in(sheet.members)
         return float(np.maximum(1 - leverages[disputed], 0).sum())
 
-    def _before_gap(self, sizes: Floats) -> int:
-        """How many of the ordered sizes come before the first gap."""
-        first = self.rows.m - len(self.gaps)
-        squares = (sizes * sizes).cumsum()[first - 1 : -1]
-        noise = np.maximum(np.sqrt(squares / self.spare), self.rows.rounding)
-        apart = sizes[first:] > self.gaps * noise
-        # Where the row before was apart too, the gap came earlier, after too few rows.
-        apart[1:] &= ~apart[:-1]
-        found = apart[max(self.fewest - first, 0) :].nonzero()[0]
-        return int(found[0]) + max(self.fewest, first) if len(found) else self.rows.m
-
     def _with_tails(self, sizes: Floats, count: int) -> int:
         """Go on past the gap while rows are clearly denser than the outliers further out."""
         inside, last = count, count
@@ -196,18 +236,33 @@ class ForwardSearch:
 
 
 @lru_cache(maxsize=4)
-def _thresholds(m: int, n: int) -> tuple[int, Ints, Floats]:
+def _thresholds(m: int, n: int) -> tuple[int, Floats]:
     # A little under half, since half the rows may be outliers and the inliers have tails.
     fewest = min(max(int(0.45 * m), 4 * n), (m + n + 1) // 2)
     counts = np.arange(max(fewest - 1, n + 1), m)
-    return fewest, counts - n, np.maximum(significant_gaps(m, n, counts), GAP)
+    return fewest, np.maximum(significant_gaps(m, n, counts), GAP)
 
 
-def _log_f_tail(share: float, dropped: int, dof: int) -> float:
-    """The log of the chance that dropping given rows leaves only that share of the squares."""
-    from scipy.special import betainc  # slow to import, so not on importing the package
+@kernel(allocates=False)
+def drop_worst(residual_maker: Floats, r: Floats, dropped: Ints, squares: Floats) -> None:
+    """Fill in the rows whose loss lowers Σr² most, one after another, and what each leaves of it.
 
-    return math.log(max(betainc(dof / 2, dropped / 2, min(share, 1.0)), 1e-300))
+    ``residual_maker`` is I − H, which turns y into r. Both are updated as the rows go.
+    """
+    for k in range(len(dropped)):
+        worst, most, squares[k] = 0, 0.0, 0.0
+        for i in range(len(r)):
+            fall = r[i] * r[i] / max(residual_maker[i, i], 1e-9)
+            if fall > most:
+                worst, most = i, fall
+        own = max(residual_maker[worst, worst], 1e-9)  # 1 less its leverage
+        for i in range(len(r)):
+            if i != worst:
+                share = residual_maker[worst, i] / own
+                add_multiple(residual_maker[i], -share, residual_maker[worst])
+                r[i] -= share * r[worst]
+                squares[k] += r[i] * r[i]
+        dropped[k], r[worst] = worst, 0.0
 
 
 def significant_gaps(m: int, n: int, counts: Ints) -> Floats:

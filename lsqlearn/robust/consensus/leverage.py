@@ -1,12 +1,11 @@
 """Ways in which counting the rows in a band misleads, each to do with where the rows lie in x."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.types import Flags, Floats
-from lsqlearn.linalg.triangular import inverse_of_triangle
+from lsqlearn.core.kernel import kernel
+from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.robust.consensus.band import Consensus
 from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.medians import median_deviation, middle
@@ -24,6 +23,8 @@ THINNING_ODDS = 1000
 BEYOND_CHANCE = 3
 # A clump holds this share of the consensus, and the other rows lie this many times as far out.
 CLUMP_SHARE, CLUMP_TIGHTNESS = 0.2, 4
+# A rival needs this share as many rows as the clumps or pile that it overrules.
+RIVAL_SHARE = 0.2
 # A plane explains y if y spreads this many times as widely as the residuals.
 EXPLAINED = 1.5
 # From this leverage on, a row outside the band may have a direction of its own. Rows go with it if
@@ -33,24 +34,47 @@ RARE, ALIKE = 0.2, 0.3
 MOST_LOST = 0.05
 
 
-def clumps(rows: Rows, found: Consensus) -> Flags:
-    """The rows in the few tight clusters, if there are any, that hold much of the consensus.
+def clumps(rows: Rows, found: Consensus) -> tuple[Flags, float]:
+    """The rows in any tight clusters that hold much of the consensus, and the widest's `radius`.
 
-    Any plane can be tilted through such a cluster, so its rows say little about the slopes.
+    Any plane can be tilted through such a cluster, so its rows say little about the slopes. If the
+    plane `explains` them they say more, and the radius counts as infinite.
     """
-    clumped = np.zeros(rows.m, bool)
-    while (members := found.members & ~clumped).any():
-        level = np.abs(rows.y - _densest(rows.y[members], 2 * found.width)) <= 3 * found.width
-        ordered = np.sort(rows.columns.compress(level & members, axis=1))
-        distances = rows.distances_from(ordered[:, ordered.shape[1] // 2])
-        near = level & (distances <= CLUMP_TIGHTNESS * middle(distances[level & members]))
-        if near.all() or (near & members).sum() < CLUMP_SHARE * found.members.sum():
+    clumped, widest = np.zeros(rows.m, bool), 0.0
+    on_plane = found.members | (np.abs(rows.residuals(found.theta)) <= 3 * found.width)
+    least = CLUMP_SHARE * np.count_nonzero(found.members)
+    while len(members := (found.members & ~clumped).nonzero()[0]) >= max(least, 1):
+        # A clump's rows are close in y too, so set out from those that are closest.
+        members, size = members[rows.y[members].argsort()], math.ceil(least)
+        y = rows.y[members]
+        first = (y[size - 1 :] - y[: len(y) - size + 1]).argmin()
+        distances = _distances_from_median(rows, core := members[first : first + size])
+        near, reach, own = clumped, -1.0, middle(distances[core])
+        while CLUMP_TIGHTNESS * own > reach:  # take in more, until the clump comes to an end
+            reach = CLUMP_TIGHTNESS * own
+            near = on_plane & ~clumped & (distances <= reach)
+            own = middle(distances[near])
+        others = ~near & ~clumped
+        if (
+            near[members].sum() < least
+            or others.sum() <= RIVAL_SHARE * found.members[~others].sum()
+        ):
             break
-        is_tight = CLUMP_TIGHTNESS * middle(distances[near]) < middle(distances[~near])
-        if not is_tight or explains(rows, found.theta, near):
+        if not CLUMP_TIGHTNESS * own < middle(distances[others]):
             break
         clumped |= near
-    return clumped
+        widest = math.inf if explains(rows, found.theta, near) else max(widest, own)
+    return clumped, widest
+
+
+def radius(rows: Rows, chosen: Flags) -> float:
+    """How far in x these rows typically lie from their own middle."""
+    return middle(_distances_from_median(rows, chosen.nonzero()[0])[chosen])
+
+
+def _distances_from_median(rows: Rows, chosen: Ints) -> Floats:
+    ordered = np.sort(rows.columns.take(chosen, axis=1))
+    return rows.distances_from(ordered[:, ordered.shape[1] // 2])
 
 
 def credible_rows(rows: Rows, found: Consensus) -> Flags:
@@ -62,13 +86,17 @@ def credible_rows(rows: Rows, found: Consensus) -> Flags:
     leverages = rows.leverages_in(members)
     # Judge each member as the others see it, or members would all seem nearer than the rest.
     remoteness = leverages / np.where(members, np.maximum(1 - leverages, 1e-12), 1.0)
-    order, far = np.argsort(remoteness), np.zeros(rows.m, bool)
-    far[order[_thinning_point(members[order].astype(np.float64)) :]] = True
+    order, far = remoteness.argsort(), np.zeros(rows.m, bool)
+    if (point := _thinning_point(members[order], np.count_nonzero(members))) == rows.m:
+        return ~far
+    far[order[point:]] = True
     hits = far & members
-    chance = np.count_nonzero(far & ~hits & (np.abs(r) <= 4 * found.width)) / 3
+    misses = np.abs(r[far & ~hits]) / found.width
+    # A wide flank shows their density best, unless they all lie together towards its far side.
+    chance = min(np.count_nonzero(misses <= 4) / 3, np.count_nonzero(misses <= 2) + 2)
     # The leverages of the hits add up to the number of parameters that were spent on them.
     explained = leverages[hits].sum() + BEYOND_CHANCE * (chance + math.sqrt(chance)) + 0.5
-    if not far.any() or hits.sum() > explained:
+    if hits.sum() > explained:
         return np.ones(rows.m, bool)
     return ~far | undetermined(rows, members & ~far)
 
@@ -130,28 +158,34 @@ def with_rare_levels(rows: Rows, found: Consensus) -> Floats:
     return theta
 
 
-def _thinning_point(hits: Floats) -> int:
+@kernel(allocates=False)
+def _thinning_point(hits: Flags, total: int) -> int:
     """Where a sequence of ones and zeros turns clearly to under half as many ones, or its length.
 
-    At least half of the ones come before that point.
+    At least half of the ``total`` ones come before that point.
     """
-    m, total = len(hits), hits.sum()
-    count, before = np.arange(1, m), np.cumsum(hits)[:-1]
-    after, left = total - before, m - count
-    gain = _log_likelihood(before, count) + _log_likelihood(after, left) - _log_likelihood(total, m)
-    gain[(2 * before < total) | (2 * after / left > before / count)] = 0
-    return int(gain.argmax()) + 1 if gain.max(initial=0.0) > math.log(THINNING_ODDS) else m
+    m, before = len(hits), 0
+    point, best = m, _log_likelihood(total, m) + math.log(THINNING_ODDS)
+    for count in range(1, m):
+        before += hits[count - 1]
+        after, left = total - before, m - count
+        if 2 * before >= total and 2 * after / left <= before / count:
+            likelihood = _log_likelihood(before, count) + _log_likelihood(after, left)
+            if likelihood > best:
+                point, best = count, likelihood
+    return point
 
 
-def _log_likelihood(ones: Any, trials: Any) -> Any:
+@kernel(allocates=False)
+def _log_likelihood(ones: int, trials: int) -> float:
     """Of so many ones in so many trials, at the rate that suits them best."""
     zeros = trials - ones
-    return ones * np.log((ones + 1e-300) / trials) + zeros * np.log((zeros + 1e-300) / trials)
+    return ones * math.log(max(ones, 1) / trials) + zeros * math.log(max(zeros, 1) / trials)
 
 
 def _direction(rows: Rows, members: Flags, row: int) -> Floats:
     """The change of θ that moves this row's residual by 1, and those of the members least."""
-    root = inverse_of_triangle(rows.triangle(members))
+    root = rows.root_in(members)
     whitened = rows.columns[:, row] @ root
     return root @ (whitened / (whitened @ whitened))
 

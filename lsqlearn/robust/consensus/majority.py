@@ -13,7 +13,7 @@ from lsqlearn.core.scale import floor_of
 from lsqlearn.core.types import Floats
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
 from lsqlearn.robust.consensus.band import NARROW, Consensus
-from lsqlearn.robust.consensus.forward_search import FAR, ForwardSearch, Sheet
+from lsqlearn.robust.consensus.forward_search import FAR, WIDEST, ForwardSearch, Sheet
 from lsqlearn.robust.consensus.leverage import credible_rows
 from lsqlearn.robust.consensus.refit import Choice
 from lsqlearn.robust.consensus.rows import Rows
@@ -21,6 +21,7 @@ from lsqlearn.robust.consensus.starts import Start, probes
 from lsqlearn.robust.consensus.ties import hidden_noise
 from lsqlearn.robust.irls.irls import IrlsProblem
 from lsqlearn.robust.irls.s_estimator import (
+    FINALISTS,
     guarded_huber,
     s_estimates,
     sample_size,
@@ -30,6 +31,8 @@ from lsqlearn.robust.irls.s_estimator import (
 
 # A minority does not stand clear if this share as many other rows are not far from it.
 CROWDED = 0.1
+# Planes are ranked on about so many rows, if their nearer half is this near beside the first's.
+RANKED_ON, AS_NEAR = 300, 1.25
 
 NO_EDGE = " The noise is skewed or has long tails, so it was judged by Tukey's loss."
 TIES = " Many rows tie in y, so the noise was judged by the others."
@@ -45,7 +48,8 @@ class MajoritySearch:
     def run(self, rows: Rows) -> Sheet:
         self.dummies, sample = two_valued(rows.columns), self._sample(rows)
         huber = guarded_huber(rows.columns, rows.y)
-        found = [theta for theta, _ in s_estimates(sample.columns, sample.y, huber, self.seed)]
+        planes = s_estimates(sample.columns, sample.y, huber, self.seed)[0]
+        found = [*planes[:FINALISTS], _most_apart(sample, planes)]
         self.starts = [*(("s-estimate", theta) for theta in found), *probes(sample, found[0])]
         return self._tightest(rows, sample, [theta for _, theta in self.starts])
 
@@ -88,8 +92,23 @@ class MajoritySearch:
         sheet = on_sample.best(on_sample.sheets(planes))
         sheets = [sheet if sample is rows else search.grow(sheet.theta)]
         for theta in with_group_medians(rows.columns, rows.y, self.dummies, sheets[0].theta):
-            sheets.append(search.grow(theta, np.abs(rows.residuals(theta)) <= NARROW * sheet.noise))
+            sizes = np.abs(rows.residuals(theta))
+            if ((sizes <= WIDEST * sheet.noise) != sheets[0].members).any():
+                sheets.append(search.grow(theta, sizes <= NARROW * sheet.noise))
         return search.best(sheets, gain=1)  # within a group, a plain majority decides
+
+
+def _most_apart(rows: Rows, planes: Floats) -> Floats:
+    """The plane whose nearer half of the rows stands clearest of the furthest fifth.
+
+    A plane that is tilted between two large groups of rows can have the lesser M-scale.
+    """
+    every = slice(None, None, 1 + rows.m // max(RANKED_ON, 10 * rows.n))
+    sizes = np.abs(planes.dot(rows.columns[:, every]) - rows.y[every])
+    sizes.sort()
+    m = sizes.shape[1]
+    near = sizes[:, min((m + rows.n) // 2, m - 1)] + rows.rounding
+    return planes[(sizes[:, 4 * m // 5] / near * (near <= AS_NEAR * near[0])).argmax()]
 
 
 def _by_tukey(data: LinearData, unit: float, note: str) -> Choice:

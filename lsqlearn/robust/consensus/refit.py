@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqlearn.core.linear_data import LinearData
-from lsqlearn.core.sandwich import after_choosing, sandwich
+from lsqlearn.core.sandwich import BAND, after_choosing, sandwich
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.linear.direct.solve import Solution, solution, standard_factors
+from lsqlearn.linear.direct.solve import Solution, solve
 
 # Rows within this share of the band's width from its edge show how crowded that is.
 EDGE = 0.3
@@ -48,9 +48,7 @@ def refit_members(
     One that was set ``by_epsilon``, and not at a gap, may cut through the noise.
     """
     X, y = data.X.compress(members, axis=0), data.y[members]
-    kept_weights = None if weights is None else weights[members]
-    design, factors = standard_factors(X, y, kept_weights, data.intercept)
-    best = solution(design, y, factors)
+    best = solve(X, y, None if weights is None else weights[members], data.intercept)
     r = data.model.apply(data.X, best.params) - data.y
     r[members] = best.residuals
     plain = best.uncertainty
@@ -58,26 +56,20 @@ def refit_members(
         return best._replace(residuals=r), lambda: plain
 
     precision = np.ones(data.m) if weights is None else np.sqrt(weights)
-    u, band = r * precision / plain.noise, width / plain.noise
+    u, band = r * precision / plain.noise, float(width / plain.noise)
     farthest = float(np.fmax.reduce(np.abs(u)))
     near = members | (np.abs(u) <= 3 * band)
-    basis = replace(design, X=data.X.compress(near, axis=0)).matrix() @ factors.root
-    basis *= precision[near, None] / design.weight_unit**0.5
+    basis = data.model.apply(data.X.compress(near, axis=0), plain.root) * precision[near, None]
     # Rows that lie much further out in x than any member would not be let in, whatever their r.
     remoteness, inside = np.einsum("ij,ij->i", basis, basis), members[near]
     eligible = remoteness <= REMOTEST * remoteness[inside].max()
     basis, u, inside = basis.compress(eligible, axis=0), u[near][eligible], inside[eligible]
-    edge = np.where(inside, np.maximum(np.abs(u), band), np.minimum(np.abs(u) * 0.999, band))
-    if members.all():
-        edge[:] = np.inf
     doubt = CLOSE_CALL * min(int((near & ~members).sum()), MOST_CLOSE_CALLS) / members.sum()
 
     @np.errstate(all="ignore")
     def mended() -> Uncertainty:
-        reach = (EDGE * band,) * 2
-        found = sandwich(
-            plain, basis, u, 1.0 * inside, lambda v: v * (np.abs(v) <= edge), reach, farthest
-        )
+        psi, reach = (BAND, np.inf if members.all() else band), (EDGE * band,) * 2
+        found = sandwich(plain, basis, u, 1.0 * inside, psi, reach, farthest)
         root = found.root * (1 + doubt) ** 0.5
         if by_epsilon:
             root = np.column_stack([root, plain.root @ _shift_by_tails(basis, u, inside, band)])

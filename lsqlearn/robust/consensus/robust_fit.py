@@ -91,6 +91,7 @@ def robust_fit(
     return checked(fit, strict)
 
 
+@np.errstate(over="ignore")  # `_rows` cuts off whatever has overflowed
 def _frame(data: LinearData) -> tuple[Coordinates, float]:
     """Centred and scaled data, and a unit for y.
 

@@ -1,7 +1,7 @@
 """Least squares on ever-changing subsets of the rows, which robust_fit does a thousand times."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from lsqlearn.robust.irls.weighted_fit import weighted_step
 OWN_SHARE = 1e-12
 # Multiplications in one call of the kernel.
 WORK_PER_CALL = 200_000_000
+# The leverages of so many sets of rows are remembered.
+REMEMBERED = 4
 
 
 @kernel
@@ -51,6 +53,7 @@ class Rows:
     y: Floats
     intercept: bool
     rounding: float
+    _leverages: dict[bytes, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def m(self) -> int:
@@ -94,18 +97,21 @@ class Rows:
         correct_by_triangle(triangle, theta)
         return theta, triangle
 
-    def triangle(self, members: Flags) -> Floats:
-        """The R of a fit to the members, with a last column that is of no use."""
-        return self.refit(np.zeros(self.n), self.y, members)[1]
+    def root_in(self, members: Flags, triangle: Floats | None = None) -> Floats:
+        """The R⁻¹ of a fit to the members, whose ``triangle`` may be known."""
+        if triangle is None:
+            triangle = self.refit(np.zeros(self.n), self.y, members)[1]
+        return inverse_of_triangle(triangle)
 
-    def leverages(self, triangle: Floats) -> Floats:
+    def leverages_in(self, members: Flags, triangle: Floats | None = None) -> Floats:
         """xᵀ(RᵀR)⁻¹x for each row: the variance of its fitted value, in units of the noise's."""
-        whitened = inverse_of_triangle(triangle).T.dot(self.columns)
-        return np.einsum("ji,ji->i", whitened, whitened)
-
-    def leverages_in(self, members: Flags) -> Floats:
-        """The `leverages` of all the rows, in a fit to the members."""
-        return self.leverages(self.triangle(members))
+        known = self._leverages
+        if (key := members.tobytes()) not in known:
+            if len(known) == REMEMBERED:
+                del known[next(iter(known))]
+            whitened = self.root_in(members, triangle).T.dot(self.columns)
+            known[key] = np.einsum("ji,ji->i", whitened, whitened)
+        return known[key]
 
     def distances_from(self, point: Floats) -> Floats:
         """How far each row's x is from the point."""

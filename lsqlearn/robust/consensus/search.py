@@ -13,9 +13,11 @@ from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_
 from lsqlearn.robust.chance import beyond_chance, no_consensus
 from lsqlearn.robust.consensus.band import NARROW, Consensus, around, largest_miss, settle, support
 from lsqlearn.robust.consensus.leverage import (
+    RIVAL_SHARE,
     clumps,
     credible_rows,
     explains,
+    radius,
     remote_inliers,
     undetermined,
     with_rare_levels,
@@ -47,8 +49,10 @@ CLEAR_EDGE = 0.9
 THINNER, SHEET_SHARE = 3, 0.3
 # Among few rows, this many for each parameter may lie in a thin sheet by luck.
 LUCKY = 2
-# A rival needs this share as many rows as the clumps or pile that it overrules. It may be in turn.
-RIVAL_SHARE, APPEALS = 0.2, 2
+# A rival that overrules clumps may be overruled in turn, so many times.
+APPEALS = 2
+# One plane is clearly more spread out than another, or closer to some rows, by this factor.
+CLEARLY = 2
 # A column with no more values than this divides the rows into groups.
 MOST_LEVELS = 20
 # A row is far from its group beyond this many widths of the band.
@@ -141,18 +145,21 @@ class Search:
     def _off_clumps(self, rows: Rows, epsilon: float, appeals: int) -> Consensus:
         """If the largest consensus rests on clumps, let the other rows overrule it."""
         found = self._largest(rows, epsilon)
-        clumped = clumps(rows, found)
-        on_clumps, elsewhere = found.members[clumped].sum(), found.members[~clumped].sum()
-        needed = max(2 * elsewhere, RIVAL_SHARE * on_clumps, rows.n + 1)
-        if not appeals or not on_clumps or (~clumped).sum() < needed:
+        clumped, tightness = clumps(rows, found)
+        on_clumps, elsewhere = found.members[clumped].sum(), found.members[~clumped]
+        needed = max((RIVAL_SHARE if tightness < np.inf else 1) * on_clumps, rows.n + 1)
+        if not appeals or not on_clumps or len(elsewhere) < needed:
             return found
         rest = rows.only(~clumped)
-        rival = self._off_clumps(rest, epsilon, appeals - 1)
-        size = rival.members.sum()
-        is_spread_out = 2 * rival.members[clumps(rest, rival)].sum() <= size
-        if size >= needed and is_spread_out and _is_real(rest, rival, epsilon):
-            return around(rows, rival.theta, rival.width)
-        return found
+        theta, members, width = rival = self._off_clumps(rest, epsilon, appeals - 1)
+        if (size := members.sum()) < needed or 2 * members[clumps(rest, rival)[0]].sum() > size:
+            return found
+        # Seen from far enough away, any rows are a clump. Fewer must be more spread out to win.
+        least_radius = tightness * (1 if explains(rest, theta, members) else CLEARLY)
+        is_spread_out = size > on_clumps or radius(rest, members) > least_radius
+        has_more = size >= 2 * elsewhere.sum() or _is_slice(rest, elsewhere, found.theta, rival)
+        is_better = is_spread_out and has_more and _is_real(rest, rival, epsilon)
+        return around(rows, theta, width) if is_better else found
 
     def _largest(self, rows: Rows, epsilon: float) -> Consensus:
         """The best-supported plane. The search goes on if the first starts leave it in doubt."""
@@ -197,6 +204,16 @@ def _best_supported(rows: Rows, thetas: list[Floats], epsilon: float) -> Consens
             if 2 * rows.rounding < thin.width < best.width / THINNER and is_inside:
                 return thin
     return best
+
+
+def _is_slice(rows: Rows, members: Flags, theta: Floats, sheet: Consensus) -> bool:
+    """Whether the members of the plane θ are only those rows of the sheet that it cuts across."""
+    shared = members & sheet.members
+    if not shared.any() or sheet.members.sum() <= 2 * (members & ~shared).sum() + LUCKY * rows.n:
+        return False
+    noise = rows.noise(sheet.theta, sheet.members) + rows.rounding
+    apart = ((theta - sheet.theta) @ rows.columns)[shared]
+    return bool(apart.std() > noise and rows.noise(theta, sheet.members) > CLEARLY * noise)
 
 
 def _holds(band: Consensus, found: Consensus) -> bool:

@@ -20,7 +20,7 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.robust.consensus.rows import Rows
-from lsqlearn.robust.irls.s_estimator import CONFIDENCE, DAMPING, improve
+from lsqlearn.robust.irls.s_estimator import CONFIDENCE, DAMPING, improved
 from lsqlearn.robust.irls.weighted_fit import weighted_step
 from lsqlearn.robust.medians import middle, order_statistic
 from lsqlearn.robust.ransac.trials import Sampler
@@ -189,15 +189,15 @@ def probes(rows: Rows, theta: Floats) -> Iterator[Start]:
     Where half of the rows are outliers, so that the S-estimate θ of them all has broken down, one
     of these parts holds a clear majority of inliers.
     """
-    point, parts = np.zeros(rows.n), []
+    point, parts, ones = np.zeros(rows.n), [], np.ones(rows.m)
     for _ in range(3):
         order = rows.distances_from(point).argsort()
         parts.append(("neighbourhood", order[: _size(rows, PROBED_NEIGHBOURHOOD)]))
         point = rows.columns[:, order[-1]]
     for name, chosen in parts + [("band", layer) for layer in _layers(rows, theta, PROBED_BAND, 3)]:
-        part, start = rows.only(chosen), np.zeros(rows.n)
-        weighted_step(part.columns, -part.y, np.ones(part.m), start, DAMPING)
-        improve(part.columns, part.y, start, 0.0, PROBE_STEPS)
+        part, start = rows.only(chosen), theta.copy()  # it stays, for any group that is left out
+        weighted_step(part.columns, part.residuals(theta), ones[: part.m], start, DAMPING)
+        improved(part.columns, part.y, start[None], PROBE_STEPS)
         yield name, start
 
 

@@ -6,7 +6,7 @@ where it starts, and takes its answer back to the user's units.
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,8 @@ from lsqlearn.core.history import History
 from lsqlearn.core.inputs.checks import choice, count, finite, flat, in_order, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.losses import Loss
-from lsqlearn.core.reweighting import NEGLIGIBLE, Iterate
+from lsqlearn.core.record import Record
+from lsqlearn.core.reweighting import NEGLIGIBLE, PLAIN_STEPS, STOPPED, Iterate, Point
 from lsqlearn.core.sandwich import robust_uncertainty
 from lsqlearn.core.scale import Scale, floor_of, robust_scale, spent_rows
 from lsqlearn.core.types import Flags, Floats
@@ -29,14 +30,19 @@ from lsqlearn.linear.direct.factorise import factorise, refuse_collinear, requir
 from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.linear.fixed import with_fixed
-from lsqlearn.robust.irls.s_estimator import (
-    MM_TUNING,
-    guarded_huber,
-    mm_estimate,
-    two_valued,
+from lsqlearn.robust.irls.at_once import (
+    BASIS,
+    FEW_ENTRIES,
+    JUDGED,
+    RESIDUALS,
+    WEIGHTS,
+    irls_at_once,
 )
+from lsqlearn.robust.irls.s_estimator import MM_TUNING, guarded_huber, mm_estimate, two_valued
 from lsqlearn.robust.irls.weighted_fit import WeightedFit
 from lsqlearn.robust.medians import cut_off, median_design, median_response
+
+_NO_WEIGHTS = np.empty(0)
 
 
 def irls(
@@ -84,7 +90,7 @@ def irls(
     return IrlsProblem(data, loss, start, scale, cov, max_iterations, tolerance, strict).solve()
 
 
-class IrlsProblem(NamedTuple):
+class IrlsProblem(Record):
     """The checked arguments of `irls`. Its fit keeps them, to be solved again with a change."""
 
     data: LinearData
@@ -98,8 +104,7 @@ class IrlsProblem(NamedTuple):
     fixed: Mapping[str, float] | None = None
 
     def solve(self) -> Fit:
-        with np.errstate(all="ignore"):  # a wild row may overflow on its way to a weight of zero
-            fit = self._with_fixed(self.fixed) if self.fixed else _reweighted_fit(self)
+        fit = self._with_fixed(self.fixed) if self.fixed else _at_once(self) or _general(self)
         fit.problem = self
         return checked(fit, self.strict)
 
@@ -116,7 +121,7 @@ class IrlsProblem(NamedTuple):
     def _with_fixed(self, fixed: Mapping[str, float]) -> Fit:
         def solve(rest: LinearData, free: Flags) -> Fit:
             start = self.start if isinstance(self.start, str) else self.start[free]
-            return _reweighted_fit(self._replace(data=rest, start=start))
+            return _general(self._replace(data=rest, start=start))
 
         if fixed.keys() >= set(self.data.names):
             raise ValueError("fixed holds every parameter, which leaves irls nothing to fit.")
@@ -127,7 +132,52 @@ class IrlsProblem(NamedTuple):
         return {"loss": self.loss.name, "tuning": self.loss.tuning, "cov": self.cov}
 
 
-def _reweighted_fit(problem: IrlsProblem) -> Fit:
+def _at_once(problem: IrlsProblem) -> Fit | None:
+    """The fit, if it starts from least squares and one kernel can finish it."""
+    data, loss, start = problem.data, problem.loss, problem.start
+    m, n = len(data.y), len(data.model.names)
+    is_small = n < m and m * n <= FEW_ENTRIES and loss.code is not None
+    if not (is_small and type(start) is str and start != "robust" and floor_of(data.y) is None):
+        return None
+    path = np.empty((min(problem.max_iterations, PLAIN_STEPS) + 1, n + 2))
+    rows, inliers, root = np.empty((BASIS + n, m)), np.empty(m, bool), np.empty((n, n))
+    weights = _NO_WEIGHTS if data.weights is None else data.weights
+    rules = problem.scale or 0.0, 0 if loss.convex else spent_rows(m, n), problem.tolerance
+    steps = irls_at_once(
+        data.X, data.y, weights, loss.code, loss.tuning, *rules, path, rows, inliers, root
+    )
+    if not steps:
+        return None
+    theta, cost, scale = path[steps - 1, :n], path.item(steps - 1, n), path.item(steps - 1, n + 1)
+    return data.fit(
+        theta.copy(),
+        rows[RESIDUALS],
+        cost=cost,
+        scale=scale,
+        converged=True,
+        reason=STOPPED.format(steps - 1),
+        method="irls",
+        settings=problem.settings,
+        history=History.when_read(partial(_columns_of, path[:steps])),
+        inliers=inliers,
+        robust_weights=rows[WEIGHTS].copy(),
+        uncertainty=partial(_uncertainty_at_once, problem, theta, scale, rows, root),
+    )
+
+
+def _columns_of(path: Floats) -> dict[str, Floats]:
+    return {"params": path[:, :-2], "cost": path[:, -2], "scale": path[:, -1]}
+
+
+def _uncertainty_at_once(
+    problem: IrlsProblem, theta: Floats, scale: float, rows: Floats, root: Floats
+) -> Uncertainty:
+    last = Iterate(Point(theta, rows[JUDGED], 0.0, 0.0), scale, rows[WEIGHTS], 0.0)
+    return robust_uncertainty(rows[BASIS:].T, root, None, last, problem.loss, cov=problem.cov)
+
+
+@np.errstate(all="ignore")  # a wild row may overflow on its way to a weight of zero
+def _general(problem: IrlsProblem) -> Fit:
     data, loss = problem.data, problem.loss
     fitter, theta, regrouped = _set_out(problem)
     response = fitter.response

@@ -15,7 +15,7 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.losses import HUBER, TUKEY, Loss, reweigh
-from lsqlearn.core.scale import median_scale, robust_scale, spent_rows
+from lsqlearn.core.scale import NORMAL_MEDIAN, median_scale, robust_scale, spent_rows
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import copy_into
 from lsqlearn.robust.irls.weighted_fit import Rules, irls_steps, weighted_step
@@ -63,22 +63,29 @@ def m_scale(r: Floats, n: int, s: float, steps: int) -> float:
 
 
 @kernel
-def improve(columns: Floats, y: Floats, theta: Floats, s: float, steps: int) -> float:
-    """Reweight θ towards an S-estimate, from any guess s at its M-scale. Returns the M-scale."""
-    r, w, n = np.empty(len(y)), np.empty(len(y)), len(theta)
-    fill_residuals(columns, y, theta, r)
-    if s == 0:
-        copy_into(w, r)
-        s = median_scale(w, n) + 1 / LARGEST
-    s = m_scale(r, n, s, 2 * steps)
-    for _ in range(steps):
-        reweigh(TUKEY, r, S_TUNING * s, w)
-        weighted_step(columns, r, w, theta, DAMPING)
-        fill_residuals(columns, y, theta, r)
-        s, before = m_scale(r, n, s, SCALE_STEPS), s
-        if abs(s - before) < 1e-4 * s:
-            break
-    return s
+def improve(columns: Floats, y: Floats, thetas: Floats, scales: Floats, steps: int) -> None:
+    """Reweight each θ towards an S-estimate, and its M-scale with it, from any guess or from 0."""
+    r, w, n = np.empty(len(y)), np.empty(len(y)), len(columns)
+    for k in range(len(thetas)):
+        s = scales[k]
+        for step in range(steps + 1):
+            if step:
+                reweigh(TUKEY, r, S_TUNING * s, w)
+                weighted_step(columns, r, w, thetas[k], DAMPING)
+            fill_residuals(columns, y, thetas[k], r)
+            if s == 0:
+                copy_into(w, r)
+                s = median_scale(w, n) + 1 / LARGEST
+            s, before = m_scale(r, n, s, SCALE_STEPS if step else 2 * steps), s
+            if step and abs(s - before) < 1e-4 * s:
+                break
+        scales[k] = s
+
+
+def improved(columns: Floats, y: Floats, thetas: Floats, steps: int) -> Floats:
+    """`improve` the θ with no guesses, and return their M-scales."""
+    improve(columns, y, thetas, scales := np.zeros(len(thetas)), steps)
+    return scales
 
 
 def m_step(
@@ -96,7 +103,7 @@ def mm_estimate(columns: Floats, y: Floats, dummies: Flags) -> Floats:
     n, m = columns.shape
     chosen = np.lexsort([columns[0], y])[:: 1 + (m - 1) // sample_size(n)]
     sample = columns.take(chosen, axis=1), y[chosen]
-    theta, s = s_estimates(*sample, guarded_huber(columns, y), seed=0)[0]
+    (theta, *_), s = s_estimates(*sample, guarded_huber(columns, y), seed=0)
     # With nearly half of the rows wrong, the M-scale breaks down a little before the median does.
     theta = _unless_trimmed_fits_better(*sample, theta)
     s = min(s, robust_scale(theta @ columns - y, spent_rows(m, n)) or s)
@@ -104,18 +111,19 @@ def mm_estimate(columns: Floats, y: Floats, dummies: Flags) -> Floats:
     return min(starts, key=lambda start: m_step(columns, y, TUKEY, MM_TUNING, s, start, MOST_STEPS))
 
 
-def s_estimates(columns: Floats, y: Floats, huber: Floats, seed: int) -> list[tuple[Floats, float]]:
-    """The best few minima of the M-scale, each as θ and that scale, with the least first."""
-    n = len(columns)
-    count = min(max(WORK // (len(y) * n * n), 1), IMPROVED)
-    starts = [huber.copy(), *_central_fits(columns, y)]
-    rough = [improve(columns, y, theta, 0.0, FIRST_STEPS) for theta in starts]
-    for theta in _exact_fits(columns, y, S_TUNING * min(rough), count, seed):
-        starts.append(theta)
-        rough.append(improve(columns, y, theta, 0.0, FIRST_STEPS))
-    best = np.argsort(rough)[: min(FINALISTS, count)]
-    found = [(starts[k], improve(columns, y, starts[k], rough[k], MOST_STEPS)) for k in best]
-    return sorted(found, key=lambda each: each[1])
+def s_estimates(columns: Floats, y: Floats, huber: Floats, seed: int) -> tuple[Floats, float]:
+    """A row for each start's θ, and the least M-scale. The `FINALISTS` come first, best on top."""
+    count = min(max(WORK // (len(y) * len(columns) ** 2), 1), IMPROVED)
+    thetas = np.array([huber, *_central_fits(columns, y)])
+    scales = improved(columns, y, thetas, FIRST_STEPS)
+    # Those may all have broken down, so only their nearer half of the rows sets the reach.
+    exact = _exact_fits(columns, y, NORMAL_MEDIAN * scales.min(), count, seed)
+    scales = np.concatenate([scales, improved(columns, y, exact, FIRST_STEPS)])
+    order, best = scales.argsort(), slice(min(FINALISTS, count))
+    thetas, scales = np.concatenate([thetas, exact]).take(order, axis=0), scales[order][best]
+    improve(columns, y, thetas[best], scales, MOST_STEPS)
+    thetas[best] = thetas[scales.argsort()]
+    return thetas, float(scales.min())
 
 
 def sample_size(n: int) -> int:
@@ -193,10 +201,9 @@ def _exact_fits(columns: Floats, y: Floats, reach: float, count: int, seed: int)
     sampler = Sampler(columns[seen].T, y, reach, "msac", seed).run(int(trials) * count // IMPROVED)
     if not sampler.trials:
         return np.zeros((0, n))
-    history = sampler.history()
-    best = np.argsort(history.cost)[:count]
-    thetas = np.zeros((len(best), n))
-    thetas[:, seen] = history.params[best]
+    params = sampler.best(count)
+    thetas = np.zeros((len(params), n))
+    thetas[:, seen] = params
     return thetas
 
 

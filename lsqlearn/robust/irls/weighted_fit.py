@@ -34,6 +34,7 @@ from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import Response
 from lsqlearn.linear.direct.factorise import factorise
 from lsqlearn.linear.direct.normal_equations import add_inner_products, solve_normal_equations
+from lsqlearn.robust.medians import middle_and_spread
 from lsqlearn.robust.sampling import fill_residuals
 
 # Past this condition number, the normal equations give way to QR.
@@ -131,7 +132,9 @@ class WeightedFit:
         self.response, self.design, self.loss = response, design, loss
         self.precision = np.sqrt(design.weights)
         self._factored: tuple[Floats, Factorisation] | None = None
-        self._level = 1 + abs(response.level) / response.unit
+        # The size of a typical y. Beside one near the largest float, its spread is far below 1.
+        spread = min(middle_and_spread(response.y, centred=False)[1], 1.0)
+        self._level = spread + abs(response.level) / response.unit
         is_small = design.X.size <= SHARE and design.n <= NARROW
         self.small_rows = self.rows() if is_small else None
 

@@ -1,6 +1,7 @@
 """The search that RANSAC and its relatives share: draw many samples, and keep the best fit."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from lsqlearn.robust.sampling import Deck, fill_residuals, fit_random_sample
 WORK_PER_CALL, TRIALS_PER_CALL = 200_000_000, 500
 # After this many trials, the history keeps only those that beat all before them.
 TRIALS_RECORDED = 1000
+
+_first_state = lru_cache(maxsize=16)(random_state)  # slow beside a small fit, and mostly of seed 0
 
 
 @kernel
@@ -65,7 +68,7 @@ class Sampler:
         self.theta, self.cost = np.zeros(n), math.inf
         self.trials, self.skipped, self.degenerate = 0, 0, False
         self.times_drawn = np.zeros(m, np.int64)
-        self._deck = Deck(np.arange(m, dtype=np.int64), random_state(seed) >> np.uint64(1))
+        self._deck = Deck(np.arange(m, dtype=np.int64), _first_state(seed) >> np.uint64(1))
         self._records: list[dict[str, Any]] = []
 
     def run(self, trials: int) -> "Sampler":
@@ -108,6 +111,13 @@ class Sampler:
 
     def cost_of(self, r: Floats) -> float:
         return judge(self.score, r.copy(), self.epsilon, self.span, len(self.theta))[0]
+
+    def best(self, count: int) -> Floats:
+        """The θ of that many of the best trials on record."""
+        params, cost = (
+            np.concatenate([part[k] for part in self._records]) for k in ("params", "cost")
+        )
+        return params.take(cost.argsort()[:count], axis=0)
 
     def history(self) -> History:
         names = self._records[0]

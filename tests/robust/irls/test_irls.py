@@ -339,7 +339,7 @@ def test_an_unfinished_fit_raises_unless_it_is_asked_for():
         lsq.irls(X, y, max_iterations=2)
     fit = lsq.irls(X, y, max_iterations=2, strict=False)
     assert not fit.converged
-    assert_array_equal(fit.history.params, lsq.irls(X, y).history.params[:3])
+    assert_allclose(fit.history.params, lsq.irls(X, y).history.params[:3], rtol=1e-13)
     assert_allclose(fit.residuals, fit.predict(X) - y, atol=1e-12)
 
 
@@ -376,14 +376,39 @@ def test_bad_options_are_named(option):
         lsq.irls(*spoiled(23), **option)
 
 
-@pytest.mark.parametrize("loss", ["huber", "tukey"])
-def test_the_compiled_steps_are_those_of_the_general_loop(loss, monkeypatch):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"loss": "tukey"},
+        {"loss": "cauchy", "start": "least-squares", "cov": "classical"},
+        {"weights": np.linspace(0.1, 50, 60), "intercept": False},
+        {"weights": np.arange(60) % 7, "scale": 2.0},
+    ],
+)
+def test_the_compiled_fit_is_that_of_the_general_loop(options, monkeypatch):
     rng = np.random.default_rng(3)
-    X = rng.normal(size=(60, 3))
-    y = X.sum(axis=1) + rng.standard_t(2, 60)
-    compiled = lsq.irls(X, y, loss=loss)
+    X = rng.normal(size=(60, 3)) * [1e-4, 1, 1e5] + [0, -3, 1e5]
+    y = X @ [1e4, 1, 1e-5] + rng.standard_t(2, 60) - 4
+    compiled = lsq.irls(X, y, **options)
     monkeypatch.setattr("lsqlearn.robust.irls.weighted_fit.NARROW", 0)
-    general = lsq.irls(X, y, loss=loss)
+    monkeypatch.setattr("lsqlearn.robust.irls.irls.FEW_ENTRIES", 0)
+    general = lsq.irls(X, y, **options)
     assert compiled.reason == general.reason
+    assert_array_equal(compiled.inliers, general.inliers)
+    for field in ("params", "stderr", "residuals", "robust_weights", "cost", "scale"):
+        assert_allclose(getattr(compiled, field), getattr(general, field), rtol=1e-8)
     for column in ("params", "cost", "scale"):
-        np.testing.assert_allclose(compiled.history[column], general.history[column], rtol=1e-9)
+        assert_allclose(compiled.history[column], general.history[column], rtol=1e-9)
+
+
+@pytest.mark.parametrize("loss", ["huber", "tukey"])
+@pytest.mark.parametrize("code", [1e300, -1.7e308])
+def test_a_code_near_the_largest_float_is_an_outlier_like_any_other(code, loss):
+    X, y = spoiled(5)
+    y[0] = np.copysign(1e6, code)
+    usual = lsq.irls(X, y, loss=loss)
+    y[0] = code
+    found = lsq.irls(X, y, loss=loss)
+    assert_allclose(found.params, usual.params, rtol=1e-6)
+    assert_allclose(found.stderr, usual.stderr, rtol=1e-4)
