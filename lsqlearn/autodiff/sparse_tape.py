@@ -181,14 +181,6 @@ def merge(
 
 
 @kernel(allocates=False)
-def _lay_out(spans: Any, columns: Any, starts: Any, slots: Any, out: Any) -> None:
-    """The slots of the output's gradients end to end, and their columns."""
-    for i in range(len(spans)):
-        for k in range(spans[i, 1] - spans[i, 0]):
-            slots[starts[i] + k], out[starts[i] + k] = spans[i, 0] + k, columns[spans[i, 0] + k]
-
-
-@kernel(allocates=False)
 def accumulate(steps: Any, factors: Floats, slots: Floats) -> None:
     """The chain rule. Zero times anything is zero, so a branch not taken leaves no NaN."""
     for k in range(len(steps)):
@@ -217,11 +209,10 @@ class SparseTape(LoadedProgram):
         self._steps: list[tuple[Any, slice]] = []
 
         spans, starts = self._spans(constants), np.zeros(result.size + 1, np.int64)
-        (spans[:, 1] - spans[:, 0]).cumsum(dtype=np.int64, out=starts[1:])
-        self._spend(count := starts[-1])
-        self._output, columns = np.empty(count, np.int64), np.empty(count, Index)
-        self.pattern = Rows(starts.astype(Index), columns, np.ones(count, bool))
-        _lay_out(spans, self._columns, self.pattern.starts, self._output, columns)
+        (counts := spans[:, 1] - spans[:, 0]).cumsum(dtype=np.int64, out=starts[1:])
+        self._spend(starts[-1])
+        self._output = slots = (spans[:, 0] - starts[:-1]).repeat(counts) + np.arange(starts[-1])
+        self.pattern = Rows(starts.astype(Index), self._columns[slots], np.ones(len(slots), bool))
         self._slots = np.empty(self._used)
         self._slots[:n] = 1.0
         del self._columns, self._latest

@@ -126,26 +126,22 @@ class Cholesky:
 
     def _by_qdldl(self, K: Any, ldl: Any) -> Any:
         """QDLDL cannot be stopped. On a thread of its own, it can be left to finish alone."""
-
-        def factored() -> Any:
-            if ldl is None:
-                return qdldl.Solver(K, upper=True)
-            ldl.update(K, upper=True)
-            return ldl
-
-        if self._work < LONG_WORK:
-            return factored()
         result: Future[Any] = Future()
 
         def work() -> None:
             try:
-                result.set_result(factored())
+                if ldl is not None:
+                    ldl.update(K, upper=True)
+                result.set_result(ldl or qdldl.Solver(K, upper=True))
             except Exception as error:
                 result.set_exception(error)
 
-        (thread := Thread(target=work, daemon=True)).start()
-        while thread.is_alive():
-            thread.join(0.1)  # on Windows, a wait with no limit is deaf
+        if self._work < LONG_WORK:
+            work()
+        else:
+            (thread := Thread(target=work, daemon=True)).start()
+            while thread.is_alive():
+                thread.join(0.1)  # on Windows, a wait with no limit is deaf
         return result.result()
 
     def _solve_by(self, solve: Callable[[Floats], Floats]) -> None:
@@ -164,10 +160,10 @@ def _substitute(starts: Any, columns: Any, R: Floats, z: Floats, order: Ints, x:
         for k in range(starts[j] + one, starts[j + 1]):
             z[columns[k]] -= R[k] * own
     for j in range(len(z) - 1, -1, -1):
-        total, k = z[j], np.uint64(starts[j + 1])
-        while (k := k - one) > starts[j]:  # the latest result is needed last
-            total -= R[k] * z[columns[k]]
-        x[order[j]] = z[j] = total * (1 / R[k])
+        total, a = z[j], np.uint64(starts[j + 1])
+        while (a := a - np.uint64(1)) > starts[j]:  # the latest result is needed last
+            total -= R[a] * z[columns[a]]
+        x[order[j]] = z[j] = total * (1 / R[a])
 
 
 @kernel(allocates=False)

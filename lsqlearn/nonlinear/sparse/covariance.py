@@ -54,9 +54,8 @@ class Inverse:
     def deviations(self) -> Floats | None:
         """The square roots of the diagonal. None if a factor is out of reach."""
         solver, A = self._solver, self.A
-        if not (solver.fill.is_possible and self.is_anchored):
+        if not (self.is_anchored and solver.insist_on_a_factor()):
             return None
-        solver.insist_on_a_factor()
         inverse, triangle = solver.prepared(A), solver.cholesky.triangle()
         v = inverse(inverse(random_vector(A, 0)))
         if not norm(inverse(v)) * WEAK < norm(v):

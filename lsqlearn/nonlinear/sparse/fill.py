@@ -1,11 +1,11 @@
-"""How much a Cholesky factor could fill in, foreseen before any time is spent on it.
+"""The choice of a preconditioner, by how much a Cholesky factor could fill in.
 
 If parameters are eliminated in breadth-first order, a column of the factor has an entry only for
 those in the queue. Hubs, such as a camera or a shared parameter, are left until last. The
 minimum-degree ordering that is really used does better, often by far, so this is a bound.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from psutil import virtual_memory
@@ -19,32 +19,51 @@ HUB = 8
 QUICK_WORK, MOST_WORK = 3e10, 2e12
 # The foreseen entries are several times too many, so each is reckoned at only this many bytes.
 BYTES_AN_ENTRY = 8
+# An incomplete factor is worth having if AᵀA takes this few products for each entry of A.
+FEW_PRODUCTS = 20
+# An iteration takes as long as so many of a factor's multiplications, for each entry of A.
+WORK_AN_ENTRY = 20
+FEW_STEPS, MANY_STEPS = 100, 3000
 
 
-class Fill(NamedTuple):
-    """``work`` bounds the multiplications that a factor takes.
+def ladder_for(normal: NormalMatrix) -> tuple[list[tuple[str, int]], float]:
+    """The preconditioners to try in turn, with the iterations allowed, and a factor's work."""
+    (work, likely), entries = foreseen_work(normal), len(normal.pattern.values)
+    factor = [("complete", FEW_STEPS)] * (work <= MOST_WORK)
+    if work > QUICK_WORK and normal.products <= FEW_PRODUCTS * entries:
+        return [("diagonal", 2 * FEW_STEPS), ("incomplete", MANY_STEPS), *factor], work
+    if work > QUICK_WORK:
+        return [("diagonal", MANY_STEPS), *factor], work
+    iteration = WORK_AN_ENTRY * (entries + normal.n)
+    worth, at_most = int(likely / iteration), work / iteration
+    if worth >= FEW_STEPS or (at_most > 30 and _iterations_needed(normal) < at_most):
+        return [("diagonal", min(max(worth, FEW_STEPS), MANY_STEPS)), *factor], work
+    return factor, work
 
-    A good order splits the graph at about one front, which ends as a dense triangle. So the work
-    that is ``likely`` is the cube of a front's width.
+
+def foreseen_work(normal: NormalMatrix) -> tuple[float, float]:
+    """A factor's multiplications: a bound, infinite if memory is short, and the likely number.
+
+    A good order splits the graph at about one front, which ends as a dense triangle.
     """
-
-    work: float
-    likely: float
-    is_quick: bool
-    is_possible: bool
-
-
-def foreseen_fill(normal: NormalMatrix) -> Fill:
-    n, (starts, columns, _), (tops, rows, _) = normal.n, normal.pattern, normal.by_column
-    counts = normal.by_column.counts
+    n, counts = normal.n, normal.by_column.counts
     is_hub = counts > HUB * max(np.partition(counts, n // 2)[n // 2], 1)
-    seen = np.full(len(starts), -1), np.full(n, -1), np.empty(n, np.int64)
-    entries, work = _sweep(starts, columns, tops, rows, is_hub, *seen)
+    seen = np.full(len(normal.pattern.starts), -1), np.full(n, -1), np.empty(n, np.int64)
+    entries, work = _sweep(*normal.pattern[:2], *normal.by_column[:2], is_hub, *seen)
     hubs, front = float(np.count_nonzero(is_hub)), work / max(entries, 1.0)
-    work, needed = work + hubs**3 / 3, BYTES_AN_ENTRY * (entries + hubs**2 / 2)
+    needed = BYTES_AN_ENTRY * (entries + hubs**2 / 2)
     fits = needed < 1e8 or needed < virtual_memory().available
-    limits = (fits and work <= most for most in (QUICK_WORK, MOST_WORK))
-    return Fill(work, front**3 + hubs**3 / 3, *limits)
+    return work + hubs**3 / 3 if fits else np.inf, front**3 + hubs**3 / 3
+
+
+def _iterations_needed(normal: NormalMatrix) -> float:
+    """By the diagonal alone. Rows with one entry, such as priors, bound the least eigenvalue."""
+    J, n = normal.pattern, normal.n
+    alone = J.starts[:-1][J.counts == 1]
+    if len(alone) < n:
+        return np.inf
+    shares = J.values[alone] * J.column_lengths(n)[1][J.columns[alone]]
+    return 15 / np.sqrt(np.bincount(J.columns[alone], shares**2, n).min())
 
 
 @kernel(allocates=False)

@@ -13,8 +13,8 @@ from scipy.linalg import qr
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.sparse_rows import Rows
+from lsqlearn.nonlinear.sparse import fill
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
-from lsqlearn.nonlinear.sparse.fill import foreseen_fill
 from lsqlearn.nonlinear.sparse.normal_matrix import Damped, NormalMatrix
 from lsqlearn.nonlinear.sparse.solver import SMALL_CHANGE, Solver
 
@@ -123,9 +123,10 @@ def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
     Only the ``loose`` columns are factored, which is often quick when the whole is not.
     """
     part = Damped(Rows.of(A.J.matrix(len(A.d))[:, loose]), A.scales[loose], 0 * A.d[loose])
-    if not (fill := foreseen_fill(normal := NormalMatrix(part.J, len(loose)))).is_quick:
+    work, _ = fill.foreseen_work(normal := NormalMatrix(part.J, len(loose)))
+    if work > fill.QUICK_WORK:
         return None
-    cholesky, pivots = Cholesky(normal, fill.work), []
+    cholesky, pivots = Cholesky(normal, work), []
     for multiple in (1, 2):
         cholesky.factor(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
         pivots.append(cholesky.pivots())

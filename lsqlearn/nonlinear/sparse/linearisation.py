@@ -78,7 +78,7 @@ class SparsePoint(Sparse):
         return np.float64(dot(self.r, change)) / size, np.float64(dot(change, change))
 
     def has_collapsed(self, lengths: Floats, share: float) -> bool:
-        return _has_collapsed(self.lengths, self.U.scales, lengths, share)
+        return bool(np.count_nonzero(self.U.scales[lengths < share * self.lengths]))
 
     def covariance_root(self, tolerance: float, free: Flags) -> tuple[Inverse, Floats | None]:
         """What stands for the root of (JᵀJ)⁻¹, and vectors in J's null space."""
@@ -280,11 +280,3 @@ def _rescale(
         room[0, j], room[1, j] = theta[j] - bounds[0, j], bounds[1, j] - theta[j]
         is_on_a_bound |= room[0, j] == 0 or room[1, j] == 0
     return is_on_a_bound
-
-
-@kernel(allocates=False)
-def _has_collapsed(before: Floats, scales: Floats, lengths: Floats, share: float) -> bool:
-    found = False
-    for j in range(len(lengths)):
-        found |= lengths[j] < share * before[j] and scales[j] != 0.0
-    return found

@@ -109,8 +109,8 @@ class NormalMatrix:
         """
         if not self.is_full:
             J = A.J.starts, A.J.columns if ranks is None else ranks, A.J.values
-            work = order, ranks is None, A.scales[order], np.zeros(self.n)
-            _fill(*J, *self.by_column, A.d, shift, *work, *H)
+            work: Any = order, ranks is None, A.scales[order], np.zeros(self.n), *H
+            _fill(*J, *self.by_column, A.d, shift, *work)
             return
         dense = A.J.matrix(self.n).toarray()
         dense *= A.scales

@@ -19,15 +19,10 @@ from lsqlearn.linalg.sparse_rows import Rows
 from lsqlearn.linear.cg.cgls import Preconditioner, cgls
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
 from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
-from lsqlearn.nonlinear.sparse.fill import Fill, foreseen_fill
+from lsqlearn.nonlinear.sparse.fill import ladder_for
 from lsqlearn.nonlinear.sparse.normal_matrix import Damped, NormalMatrix
 
-# An incomplete factor is worth having if AᵀA takes this few products for each entry of A.
-FEW_PRODUCTS = 20
-# Iterations allowed with the factor of an earlier A, with A's own, and with neither.
-STALE_STEPS, FRESH_STEPS, MANY_STEPS = 3, 100, 3000
-# An iteration takes as long as so many of a factor's multiplications, for each entry of A.
-WORK_AN_ENTRY = 20
+STALE_STEPS = 3  # iterations allowed with the factor of an earlier A
 # An earlier factor is tried if A's columns have moved by less than this, by one entry in so many.
 SMALL_CHANGE, SAMPLE = 1.5e-3, 17
 # It is given up at once if it misjudges the first decrease by this share. It does with a free
@@ -39,38 +34,13 @@ STEP_TOLERANCE = 1e-4
 MOST_PUSH = 20 * EPS / SHIFT
 
 
-def ladder_for(normal: NormalMatrix, fill: Fill) -> list[tuple[str, int]]:
-    """The preconditioners to try in turn, with the iterations allowed to each."""
-    entries, factor = len(normal.pattern.values), [("complete", FRESH_STEPS)] * fill.is_possible
-    if not fill.is_quick and normal.products <= FEW_PRODUCTS * entries:
-        return [("diagonal", 2 * FRESH_STEPS), ("incomplete", MANY_STEPS), *factor]
-    if not fill.is_quick:
-        return [("diagonal", MANY_STEPS), *factor]
-    iteration = WORK_AN_ENTRY * (entries + normal.n)
-    worth, at_most = int(fill.likely / iteration), fill.work / iteration
-    if worth >= FRESH_STEPS or (at_most > 30 and _iterations_needed(normal) < at_most):
-        return [("diagonal", min(max(worth, FRESH_STEPS), MANY_STEPS)), *factor]
-    return factor
-
-
-def _iterations_needed(normal: NormalMatrix) -> float:
-    """By the diagonal alone. Rows with one entry, such as priors, bound the least eigenvalue."""
-    J, n = normal.pattern, normal.n
-    alone = J.starts[:-1][J.counts == 1]
-    if len(alone) < n:
-        return np.inf
-    shares = J.values[alone] * J.column_lengths(n)[1][J.columns[alone]]
-    return 15 / np.sqrt(np.bincount(J.columns[alone], shares**2, n).min())
-
-
 class Solver:
     """For matrices of one pattern. A preconditioner that has failed is not tried again."""
 
     def __init__(self, J: Rows, n: int) -> None:
         self.normal = NormalMatrix(J, n)
-        self.fill = foreseen_fill(self.normal)
-        self.cholesky = Cholesky(self.normal, self.fill.work)
-        self._ladder = ladder_for(self.normal, self.fill)
+        self._ladder, work = ladder_for(self.normal)
+        self.cholesky = Cholesky(self.normal, work)
         self._may_be_stale = True
         self._prepared: tuple[Damped, Preconditioner] | None = None
 
@@ -78,8 +48,11 @@ class Solver:
     def is_direct(self) -> bool:
         return self._ladder[0][0] == "complete"
 
-    def insist_on_a_factor(self) -> None:
-        self._ladder, self._prepared = self._ladder[-1:], None
+    def insist_on_a_factor(self) -> bool:
+        """False if it is out of reach."""
+        if self._ladder[-1][0] == "complete":
+            self._ladder, self._prepared = self._ladder[-1:], None
+        return self.is_direct
 
     def prepared(self, A: Damped, change: float = 0.0) -> Preconditioner:
         """An approximation to (AᵀA)⁻¹, or to that of an A which differs by the ``change``."""

@@ -83,7 +83,7 @@ def _eliminate(
     """
     ends, unused, waiting, following, work = lists[0], lists[1], lists[2], lists[3], 0
     while top < len(ends) and work < WORK_AT_A_TIME:
-        end, length = top + 1, np.int64(starts[top + 1] - starts[top])
+        end, length = top + 1, np.int64(starts[top + 1] - starts[top]).item()
         while end - top < min(length, MOST_ROWS) and (
             columns[starts[top] + end - top] == end
             and starts[end + 1] - starts[end] == length - (end - top)

@@ -94,7 +94,7 @@ def test_a_pattern_serves_a_function_that_cannot_be_traced(name):
 @pytest.mark.parametrize("name", list(PATTERNS)[:7])
 def test_conjugate_gradients_alone_reach_the_same_fit(name, products, monkeypatch):
     monkeypatch.setattr(fill, "QUICK_WORK", 0)
-    monkeypatch.setattr(solver, "FEW_PRODUCTS", products)
+    monkeypatch.setattr(fill, "FEW_PRODUCTS", products)
     assert_agree(*both(PATTERNS[name], np.ones(N), retry=False))
 
 
@@ -330,14 +330,14 @@ def test_a_free_gauge_takes_no_more_steps_than_an_anchored_one():
 
 def test_a_solve_at_the_minimum_does_not_chase_rounding_along_a_gauge():
     rng = np.random.default_rng(0)
-    for _ in range(20):
-        J = sparse.block_diag(list(rng.normal(size=(3, 60, 29)) @ rng.normal(size=(3, 29, 30))))
+    for left in np.geomspace(1e-10, 1e-7, 40):
+        J = sparse.block_diag(list(rng.normal(size=(3, 60, 10)) @ rng.normal(size=(3, 10, 30))))
         rows, dense, y = Rows.of(J.tocsr()), J.toarray(), rng.normal(size=180)
-        y -= dense @ np.linalg.lstsq(dense, y, rcond=1e-10)[0] * (1 - 1e-9)
+        y -= dense @ np.linalg.lstsq(dense, y, rcond=1e-10)[0] * (1 - left)
         A = Damped(rows, rows.column_lengths(90)[1], np.full(90, 1e-15))
         x, fitted = solver.Solver(rows, 90).solve(A, y / np.linalg.norm(y))
         assert np.linalg.norm(x) < 1
-        assert np.linalg.norm(fitted) < 1e-8
+        assert np.linalg.norm(fitted) < 2 * left
 
 
 @pytest.mark.parametrize("islands", [False, True])
