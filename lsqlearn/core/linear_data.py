@@ -1,20 +1,20 @@
 """The checked data of a linear fit, and the way back from its parameters to a ``Fit``."""
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.alignment import same_axis, same_index
 from lsqlearn.core.inputs.checks import either, finite, flat, floats, read, same_length, spread
 from lsqlearn.core.inputs.columns import UNNAMED, Columns, frame_entries, read_columns, with_gaps
 from lsqlearn.core.inputs.containers import is_pandas, labels_of, names_of_numeric_frame
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.noise import Whitening, read_sigma
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import dot
 
 _UNLABELLED = {np.ndarray, float, type(None)}
 # With more columns than this, X is worth leaving in their order.
@@ -32,14 +32,11 @@ class LinearModel:
     intercept: bool
     labels: tuple[str, ...] | None
     columns: Columns = UNNAMED
-    checksum: float | None = None
+    checksum: int | None = None
 
     def __post_init__(self) -> None:
         slopes = self.labels or _numbered(self.X.shape[1])
         self.names = (*slopes, "intercept") if self.intercept else slopes
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"checksum": None}  # another processor would round it differently
 
     def fitted_rows(self) -> Any:
         """X, for use after the fit has been returned."""
@@ -256,10 +253,26 @@ def _rows_in_use(
     return LinearData(X, y[kept], kept_weights, kept, model, y, weights, *rest)
 
 
-def _checksum(X: Floats) -> float:
-    """A number that changes if entries are edited or moved, from one pass over them."""
-    entries = X.ravel("K")
-    return dot(entries[1:], entries[:-1])
+def _checksum(X: Floats) -> int | None:
+    """A number that changes if any entry is edited or moved. None if an entry is not finite."""
+    total, all_finite = _hash(X.ravel("K").view(np.uint64))
+    return total if all_finite else None
+
+
+@kernel(allocates=False)
+def _hash(entries: NDArray[np.uint64]) -> tuple[int, bool]:
+    """Multiply the two halves of each float's bits, each plus a key for its place, and add up.
+
+    A sum of the floats themselves would not notice an edit to a column that is small beside others.
+    """
+    total, key, exponents = np.uint64(0), np.uint64(0), np.uint64(0)
+    half, low, step = np.uint64(32), np.uint64(2**32 - 1), np.uint64(0x1E3779B97F4A7C15)
+    for i in range(len(entries)):  # unlike +, np.add wraps quietly with the compiler off
+        key = np.add(key, step)
+        mixed = np.add(entries[i], key)
+        total = np.add(total, (mixed >> half) * (mixed & low))
+        exponents |= (entries[i] & np.uint64(0x7FF << 52)) + np.uint64(1 << 52)
+    return int(total), not exponents >> np.uint64(63)  # only the greatest exponent carries so far
 
 
 @lru_cache(maxsize=16)
@@ -284,19 +297,18 @@ def _weights(value: Any, rows: int, y_unit: Any) -> Floats:
 
 def _dense_matrix(
     given: Any, intercept: bool, gone: Flags | None, drop: bool, by_columns: bool
-) -> tuple[Floats, Flags | None, Columns, float | None]:
+) -> tuple[Floats, Flags | None, Columns, int | None]:
     """What `read_columns` finds, and a checksum if that is not a copy."""
     names = None if type(given) is np.ndarray else names_of_numeric_frame(given)
     X = given if names is None else frame_entries(given)
     plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 1 and X.ndim <= 2
-    if plain and X.flags.forc and math.isfinite(checksum := _checksum(X)):  # so is every entry
+    if plain and X.flags.forc and (checksum := _checksum(X)) is not None:
         matrix = X if by_columns and X.flags.fnc and X.shape[1] > WIDE else floats(X, "X")
         columns = UNNAMED if names is None else Columns(tuple(map(str, names)))
         watched = checksum if matrix is X and (X is given or X.base is not None) else None
         return matrix if X.ndim == 2 else matrix.reshape(-1, 1), None, columns, watched
     X, hidden, columns = read_columns(given, intercept, gone, drop)
-    checksum = math.nan if X.base is None and X is not given else _checksum(X)
-    return X, hidden, columns, checksum if math.isfinite(checksum) else None
+    return X, hidden, columns, None if X.base is None and X is not given else _checksum(X)
 
 
 def _sparse_matrix(value: Any) -> Any:

@@ -49,6 +49,30 @@ def test_inputs_that_were_edited_after_the_fit_are_not_used(wrap):
     np.testing.assert_allclose(fit.confidence_band(X), band)
 
 
+EDITS = {
+    "beside a time": lambda A: A.__setitem__((5, 1), 1e-3),
+    "a dummy among zeros": lambda A: A.__setitem__((4, 3), 1.0),
+    "every sign": lambda A: np.negative(A, out=A),
+    "two rows": lambda A: A.__setitem__([2, 6], A[[6, 2]]),
+    "the last bit": lambda A: A.__setitem__((0, 0), np.nextafter(A[0, 0], 0)),
+    "a gap": lambda A: A.__setitem__((7, 2), np.nan),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_any_edit_is_noticed_also_after_pickling(edit):
+    rng, rows = np.random.default_rng(0), np.arange(30)
+    times = 1.8e18 + 1e15 * rng.random((2, 30))
+    A = np.column_stack([times[0], 1e-6 * rng.random(30), *np.eye(5)[rows % 5].T[:3], times[1]])
+    fit = lsq.ols(A, rng.normal(size=30))
+    assert pickle.loads(pickle.dumps(fit)).leverage.sum() == pytest.approx(7)
+    EDITS[edit](A)
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        for ask in (each.confidence_band, each.bootstrap):
+            with pytest.raises(ValueError, match="changed in place"):
+                ask()
+
+
 def test_changed_data_keep_their_names_and_masks():
     data = linear_data(pd.Series(X, name="dose"), np.ma.array(Y, mask=X == 3))
     changed = data.changed(y=np.where(X == 3, np.nan, -Y), weights=X)
