@@ -96,25 +96,17 @@ class Design:
         load_block(self.dense(rows), y[rows], w, self.centre, self.spread, 0, columns)
         return columns.T
 
-    def sparse_columns(self) -> Any:
-        """√W Z for a sparse X, in compressed columns. Only centring fills a column in."""
-        from scipy.sparse import csc_array  # already loaded by whoever made X
+    def sparse_rows(self) -> Any:
+        """√W Z for a sparse X, without the intercept's column. Only centring fills a column in."""
+        from scipy.sparse import csr_array  # already loaded by whoever made X
 
-        A = self.X.tocsc()
+        A = self.X
         if self.centre.any():
-            A = A - csc_array(np.ones((self.m, 1))) @ csc_array(self.centre[None])
-        entries, rows, starts = (
-            A.data / np.repeat(self.spread, np.diff(A.indptr)),
-            A.indices,
-            A.indptr,
-        )
-        if self.intercept:
-            entries = np.concatenate([entries, np.ones(self.m)])
-            rows = np.concatenate([rows, np.arange(self.m, dtype=rows.dtype)])
-            starts = np.append(starts, starts[-1:] + self.m)
-        root_weights = np.sqrt(self.weights)
-        entries *= root_weights.take(rows) if np.ptp(root_weights) else root_weights[0]
-        return csc_array((entries, rows, starts), shape=(self.m, self.n))
+            A = A - csr_array(np.ones((self.m, 1))) @ csr_array(self.centre[None])
+            A.sort_indices()
+        entries, root_w = A.data / self.spread.take(A.indices), np.sqrt(self.weights)
+        entries *= np.repeat(root_w, np.diff(A.indptr)) if np.ptp(root_w) else root_w[0]
+        return csr_array((entries, A.indices, A.indptr), shape=A.shape)
 
     def times(self, standard: Floats) -> Floats:
         """Z·standard, without weights."""
@@ -129,12 +121,12 @@ class Design:
             self.units
         )
 
-    def map(self, work: Callable[[Floats, slice], Result]) -> list[Result]:
+    def map(self, work: Callable[[Floats, slice], Result], fewest: int = 64) -> list[Result]:
         """Call ``work(X[rows], rows)`` for each share of the rows, on all cores."""
         m, width = self.X.shape
         if m * width <= ONE_PIECE:
-            return [work(self.dense(ALL), ALL)]
-        size = max(SHARE // width, 64)
+            return [work(self.X if type(self.X) is np.ndarray else self.dense(ALL), ALL)]
+        size = max(SHARE // width, fewest)
         shares = [slice(first, first + size) for first in range(0, self.m, size)]
         return map_on_threads(lambda rows: work(self.dense(rows), rows), shares)
 
@@ -146,7 +138,9 @@ class Design:
             add(X, rows, out)
             return out
 
-        return reduce(np.add, self.map(subtotal))
+        # Between them, the subtotals take no more than a quarter of the memory that X does.
+        entries = math.prod(shape) if type(shape) is tuple else shape
+        return reduce(np.add, self.map(subtotal, max(4 * entries // self.n, 64)))
 
     def dense(self, rows: Any) -> Floats:
         """Those rows of X itself, which may be a view of the caller's."""

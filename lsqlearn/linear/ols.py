@@ -7,7 +7,6 @@ direct/solve.py is that sequence. A large sparse X goes to cg/ instead.
 
 import operator
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +35,7 @@ from lsqlearn.linear.direct.factorise import (
 )
 from lsqlearn.linear.direct.generalised import generalised_fit
 from lsqlearn.linear.direct.hc3 import hc3
-from lsqlearn.linear.direct.solve import solution, solve
+from lsqlearn.linear.direct.solve import cost_and_uncertainty, solution, solve, standard_factors
 from lsqlearn.linear.fixed import with_fixed
 
 METHODS = ("auto", "normal", "qr", "svd", "cg")
@@ -145,8 +144,9 @@ class LinearProblem(NamedTuple):
 
     def refit_many(self, Y: Floats) -> Floats | None:
         """The parameters for each row of Y. Unless there are bounds, they are linear in y."""
-        data, (lower, upper) = self.data, unbounded(1) if self.limits is None else self.limits
-        if (np.isfinite([lower, upper]) & (lower != upper)).any() or data.whiten is not None:
+        data, limits = self.data, self.limits
+        bounded = limits is not None and (np.isfinite(limits) & (limits[0] != limits[1])).any()
+        if bounded or data.whiten is not None:
             return None
         if (found := (fit := _solved(self)).uncertainty) is None:
             return None
@@ -155,7 +155,9 @@ class LinearProblem(NamedTuple):
         if data.weights is not None:
             pulls *= data.weights[:, None]
         pulls = pulls @ found.root.T
-        return Y[:, kept] @ pulls + (fit.params - fit.predict()[kept] @ pulls)
+        params = pulls.T @ Y[:, kept].T  # this way round, the sum below runs along the long side
+        params += (fit.params - fit.predict()[kept] @ pulls)[:, None]
+        return params.T
 
 
 def _constraints(
@@ -281,19 +283,24 @@ def _direct(data: LinearData, method: str, standardise: bool, refine: bool) -> F
 
 def _iterative(data: LinearData) -> Fit:
     """Where it costs little, a factorisation supplies the standard errors."""
-    direct = _direct(data, "auto", True, True) if _cheap_to_factorise(data) else None
+    factorised = None
+    if _cheap_to_factorise(data):
+        require_enough_rows(data)
+        factorised = standard_factors(data.X, data.y, data.weights, data.intercept)
+        refuse_collinear(*factorised, data.names)
     if isinstance(data.X, np.ndarray) or not products_stay_sparse(data.X):
-        fit = iterative_fit(data)
+        fit = iterative_fit(data, factorised)
     else:
-        fit = iterative_fit(data, max_iterations=DIAGONAL_ITERATIONS)
+        fit = iterative_fit(data, factorised, max_iterations=DIAGONAL_ITERATIONS)
         if not fit.converged:
-            fit = iterative_fit(data, "incomplete-cholesky")
-    return replace(
-        fit,
-        method="ols",
-        settings={"method": "cg"} | fit.settings,
-        uncertainty=direct.uncertainty if direct else None,
-    )
+            fit = iterative_fit(data, factorised, "incomplete-cholesky")
+    fit.method, fit.settings = "ols", {"method": "cg"} | fit.settings
+    if factorised:
+        design, factors = factorised
+        r = fit.residuals if data.kept is None else fit.residuals[data.kept]
+        root = design.to_user(factors.root)
+        fit.uncertainty = cost_and_uncertainty(r, design.weights, design.weight_unit, root)[1]
+    return fit
 
 
 def _cheap_to_factorise(data: LinearData) -> bool:

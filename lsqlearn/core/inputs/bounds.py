@@ -44,7 +44,10 @@ def unbounded(n: int) -> Floats:
 
 def limits_of(bounds: Any, names: tuple[str, ...]) -> Floats:
     """The lower and the upper bounds, (2, n)."""
-    n, limits = len(names), unbounded(len(names)).copy()
+    n = len(names)
+    if type(bounds) is tuple and len(bounds) == 2 and plain_numbers(bounds):
+        return np.array([bounds[:1] * n, bounds[1:] * n], float)
+    limits = unbounded(n).copy()
     if bounds is None or isinstance(bounds, Mapping):
         for name, pair in by_name(bounds or {}, "bounds", names).items():
             if (pair := floats(pair, f"bounds[{name!r}]")).shape != (2,):
@@ -74,10 +77,11 @@ def limits_of(bounds: Any, names: tuple[str, ...]) -> Floats:
 
 def require_ordered(limits: Floats, names: tuple[str, ...]) -> None:
     for name, lower, upper in zip(names, *limits.tolist(), strict=True):
+        if lower <= upper:
+            continue
         if math.isnan(lower) or math.isnan(upper):
             raise ValueError(f"The bounds of {name} hold NaN or None. Use np.inf for no bound.")
-        if lower > upper:
-            raise ValueError(
-                f"The bounds of {name} run from {lower:g} down to {upper:g}. They are given by "
-                "name, or as (all the lower bounds, all the upper bounds)."
-            )
+        raise ValueError(
+            f"The bounds of {name} run from {lower:g} down to {upper:g}. They are given by "
+            "name, or as (all the lower bounds, all the upper bounds)."
+        )

@@ -6,15 +6,14 @@ grows with the condition number of X. A preconditioner M ≈ XᵀX, cheap to inv
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from lsqlearn.core.linear_data import LinearData
-from lsqlearn.core.types import Floats
+from lsqlearn.core.kernel import kernel
+from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import dot
-from lsqlearn.linalg.scaling import standard_design
+from lsqlearn.linalg.design import Design
 from lsqlearn.linear.direct.normal_equations import normal_equations
 
 Preconditioner = Callable[[Floats], Floats]
@@ -58,34 +57,65 @@ def cgls(X: Operator, y: Floats, theta: Floats, precondition: Preconditioner) ->
 
 
 class ScaledMatrix:
-    """A = √W Z, with columns of length 1. It is stored by columns, and is as sparse as X."""
+    """A = √W Z, with columns of length 1. This one is dense, and stored by columns."""
 
-    def __init__(self, data: LinearData) -> None:
-        self.design = design = standard_design(data.X, data.weights, data.intercept)
-        self._shares = replace(design, weights=design.weights / design.weights.sum())
-        self.row_scale = np.sqrt(self._shares.weights)
-        if isinstance(data.X, np.ndarray):
-            A = self._shares.weighted_rows(data.y, slice(None))[:, :-1]
-        else:
-            A = self._shares.sparse_columns()
-        self._A, self._transposed = A, A.T
+    def __init__(self, design: Design) -> None:
+        # None may underflow to zero, as the residuals are found again by dividing by the scales.
+        shares = np.maximum(design.weights / np.add.reduce(design.weights), 1e-300)
+        self.design, self.row_scale = design, np.sqrt(shares)
+        self._shares = Design(design.X, design.intercept, design.centre, design.spread, shares, 1.0)
+        self._store()
+
+    def _store(self) -> None:
+        self._A: Any = self._shares.weighted_rows(self.row_scale, slice(None))[:, :-1]
 
     def times(self, theta: Floats) -> Floats:
-        return self._A @ theta
+        return self._A.dot(theta)
 
     def transposed_times(self, r: Floats) -> Floats:
-        return self._transposed @ r
+        return r.dot(self._A)
 
     def inner_products(self) -> Any:
-        """AᵀA, or at least its upper triangle. One full row would make a sparse one dense."""
-        if isinstance(self._A, np.ndarray):
-            return normal_equations(self._shares, np.zeros(self.design.m))[:, :-1]
+        """AᵀA, or at least its upper triangle."""
+        return normal_equations(self._shares, np.zeros(self.design.m))[:, :-1]
+
+
+class SparseScaledMatrix(ScaledMatrix):
+    """The same as a list of entries, but for the intercept's column, which is ``row_scale``."""
+
+    def _store(self) -> None:
+        self._A = A = self._shares.sparse_rows()
+        self._rows = np.repeat(np.arange(A.shape[0], dtype=A.indices.dtype), np.diff(A.indptr))
+
+    def times(self, theta: Floats) -> Floats:
+        out = self.row_scale * (theta[-1] if self.design.intercept else 0.0)
+        _add_entries(out, self._rows, self._A.data, self._A.indices, theta)
+        return out
+
+    def transposed_times(self, r: Floats) -> Floats:
+        out = np.zeros(self.design.n)
+        _add_entries(out, self._A.indices, self._A.data, self._rows, r)
+        if self.design.intercept:
+            out[-1] = dot(self.row_scale, r)
+        return out
+
+    def inner_products(self) -> Any:
+        from scipy.sparse import hstack  # already loaded by whoever made X
+
         if not products_stay_sparse(self.design.X):
             raise ValueError(
                 "X has rows so full that XᵀX would be nearly dense. Use "
                 'preconditioner="diagonal", which does not form it.'
             )
-        return self._transposed @ self._A
+        A = hstack([self._A, self.row_scale[:, None]], "csr") if self.design.intercept else self._A
+        return A.T.tocsr() @ A
+
+
+@kernel(allocates=False)
+def _add_entries(out: Floats, rows: Ints, entries: Floats, columns: Ints, v: Floats) -> None:
+    """out += Av, for the A that has those entries in those rows and columns."""
+    for k in range(len(entries)):
+        out[np.uint64(rows[k])] += entries[k] * v[np.uint64(columns[k])]
 
 
 def products_stay_sparse(X: Any) -> bool:

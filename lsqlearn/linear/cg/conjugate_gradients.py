@@ -1,5 +1,6 @@
 """Least squares on a large or sparse X: preconditioning `cgls`, and deciding when to stop it."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +14,21 @@ from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import norm
+from lsqlearn.linalg.design import Design
+from lsqlearn.linalg.lapack import NARROW
+from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import (
     Response,
     largest,
     refuse_overflow,
+    standard_design,
     standard_response,
 )
-from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, cgls
+from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, SparseScaledMatrix, cgls
 from lsqlearn.linear.cg.convergence import corrected, least_stretch
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
-from lsqlearn.linear.direct.factorise import require_enough_rows
-from lsqlearn.linear.direct.refinement import residuals_and_gradient
+from lsqlearn.linear.direct.factorise import refuse_collinear, require_enough_rows
+from lsqlearn.linear.direct.solve import standard_factors
 
 PRECONDITIONERS = ("diagonal", "incomplete-cholesky")
 
@@ -59,7 +64,7 @@ def conjugate_gradients(
         residuals have shrunk by this factor. By default, as small as rounding allows.
     check_rank
         Refuse collinear columns and too few rows, bound the error of the answer, and go on
-        until that is small. It takes about as long as the fit itself.
+        until that is small. It takes up to as long as the fit itself.
     strict
         Raise `ConvergenceError` if the fit does not converge.
 
@@ -73,22 +78,27 @@ def conjugate_gradients(
     if tolerance is not None:
         tolerance = number(tolerance, "tolerance", at_least=0, below=1)
     data = linear_data(X, y, weights, intercept, sparse=True)
-    return checked(
-        iterative_fit(data, preconditioner, max_iterations, tolerance, check_rank), strict
-    )
+    factorised = None
+    if check_rank and isinstance(data.X, np.ndarray) and data.n <= min(data.m, NARROW):
+        factorised = standard_factors(data.X, data.y, data.weights, data.intercept)
+    fit = iterative_fit(data, factorised, preconditioner, max_iterations, tolerance, check_rank)
+    return checked(fit, strict)
 
 
 def iterative_fit(
     data: LinearData,
+    factorised: tuple[Design, Factorisation] | None,
     preconditioner: str | None = "diagonal",
     max_iterations: int | None = None,
     tolerance: float | None = None,
     check_rank: bool = True,
 ) -> Fit:
-    """`conjugate_gradients`, on checked arguments."""
+    """`conjugate_gradients`, on checked arguments. A factorisation serves only to check it."""
     if check_rank:
         require_enough_rows(data)
-    A, usual_limit = ScaledMatrix(data), 5000 + 20 * data.n
+    design, factors = factorised or (standard_design(data.X, data.weights, data.intercept), None)
+    A = (ScaledMatrix if isinstance(data.X, np.ndarray) else SparseScaledMatrix)(design)
+    usual_limit = 5000 + 20 * data.n
     limit = usual_limit if max_iterations is None else max_iterations
     settings: dict[str, Any] = {"preconditioner": preconditioner}
     # A has columns of length 1, so the diagonal preconditioner is built into it.
@@ -98,15 +108,19 @@ def iterative_fit(
         settings["shift"] = factor.shift
     chosen, attainable = (best, TIGHTEST) if preconditioner else _no_preconditioner(A)
 
-    response = standard_response(A.design, data.y)
+    response = standard_response(design, data.y)
     rows, converged = _iterate(
         A, response.y, chosen, limit, attainable if tolerance is None else tolerance
     )
     with np.errstate(all="ignore"):
-        done, trail = rows[-1].iteration, response.to_user(np.array([row.theta for row in rows]))
-    params, residuals, more, sigma = trail[-1].copy(), None, 0, None
+        done, params = rows[-1].iteration, response.to_user(rows[-1].theta)
+    residuals, sigma = None, None
     if check_rank and (converged or limit >= usual_limit):
-        sigma = least_stretch(A, data.names, best, 2 * max(limit, usual_limit))
+        if factors is None:
+            sigma = least_stretch(A, data.names, best, 2 * max(limit, usual_limit))
+        else:
+            refuse_collinear(design, factors, data.names)
+            sigma = 1 / (norm(factors.root.ravel()) * np.add.reduce(design.weights) ** 0.5)
     refuse_overflow(params)
     if not converged:
         reason = f"The gradient had not vanished at max_iterations={limit}. {_MEND}"
@@ -114,7 +128,7 @@ def iterative_fit(
         reason = f"The gradient vanished after {done} iterations. The error was not checked."
     else:
         spare = limit - done if sigma else 0
-        params, residuals, more, converged = corrected(
+        params, residuals, gradient, more, converged = corrected(
             A, data.y, response, params, sigma, best, spare, tolerance
         )
         reason = f"The gradient vanished after {done + more} iterations."
@@ -122,26 +136,20 @@ def iterative_fit(
             reason = f"The error was not yet sure to be small at max_iterations={limit}. {_MEND}"
         elif not converged:
             reason = f"The gradient is small, but X is too ill-conditioned to trust that. {_MEND}"
-
-    if more:  # the corrections get one row between them
-        residuals, gradient = residuals_and_gradient(
-            A.design, data.y, params, None, 1 / response.unit
-        )
-        slope = largest(gradient) / A.design.weights.sum()
-        length = norm(A.row_scale * residuals) / response.unit
-        rows.append(_Row(done + more, response.to_standard(params), length, slope))
-        trail = np.vstack([trail, params])
+        if more:  # the corrections get one row between them
+            length = norm(A.row_scale * residuals) / response.unit
+            rows.append(_Row(done + more, response.to_standard(params), length, largest(gradient)))
     if residuals is None:
         residuals = (A.times(rows[-1].theta) / A.row_scale - response.y) * response.unit
     return data.fit(
         params,
         residuals,
-        cost=A.design.cost(residuals),
+        cost=design.cost(residuals),
         converged=converged,
         reason=reason,
         method="conjugate gradients",
         settings=settings,
-        history=_history(rows, trail, response),
+        history=History.when_read(partial(_history, rows, params.copy(), response)),
     )
 
 
@@ -188,12 +196,12 @@ def _iterate(
     return rows, small
 
 
-def _history(rows: list[_Row], params: Floats, response: Response) -> History:
-    lengths, slopes = np.array([(row.length, row.slope) for row in rows]).T
+def _history(rows: list[_Row], last: Floats, response: Response) -> dict[str, Any]:
+    iterations, thetas, lengths, slopes = map(np.array, zip(*rows, strict=True))
     with np.errstate(all="ignore"):
-        return History(
-            iteration=[row.iteration for row in rows],
-            params=params,
-            cost=(lengths * response.unit * response.design.root_weight) ** 2 / 2,
-            gradient=np.where(lengths > 0, slopes / lengths, 0.0),
-        )
+        return {
+            "iteration": iterations,
+            "params": np.vstack([response.to_user(thetas[:-1]), last]),
+            "cost": (lengths * response.unit * response.design.root_weight) ** 2 / 2,
+            "gradient": np.where(lengths > 0, slopes / lengths, 0.0),
+        }

@@ -5,6 +5,7 @@ where σ is the least singular value. So two things are measured.
 
 σ comes from a problem whose answer is known, Aθ = 0, started at a random θ. If θ comes back to
 zero, every direction can be resolved. If Aθ vanishes and θ does not, θ names collinear columns.
+(A dense X with few columns is quicker to factorise, and then that is done instead.)
 
 g is taken afresh in doubled precision, since the iteration's own is mostly rounding by the end.
 While the bound is too large, the iteration goes on, solving for the error itself.
@@ -70,23 +71,27 @@ def corrected(
     precondition: Preconditioner,
     limit: int,
     tolerance: float | None,
-) -> tuple[Floats, Floats | None, int, bool]:
+) -> tuple[Floats, Floats, Floats, int, bool]:
     """Bound the error of ``params``, and spend up to ``limit`` iterations on making that small.
 
-    Returns the parameters, their residuals if they have not changed, the iterations spent, and
-    whether the bound is now small enough. The square root of the caller's ``tolerance``, if there
-    is one, is the relative error that will do.
+    Returns the parameters, their residuals and gradient, the iterations spent, and whether the
+    bound is now small enough. The square root of the caller's ``tolerance``, if there is one, is
+    the relative error that will do.
     """
-    design, zeros = A.design, np.zeros(A.design.m)
+    design, zeros, total = A.design, np.zeros(A.design.m), np.add.reduce(A.design.weights)
+    y_size = norm(A.row_scale * response.y)
     spent, previous, unit = 0, np.inf, response.unit
     low = np.zeros(design.n)  # what rounding has dropped from params
     with Progress("checking the answer") as progress, np.errstate(all="ignore"):
         for _ in range(MOST_CORRECTIONS):
-            size = max(norm(response.to_standard(params)), norm(A.row_scale * response.y))
+            size = max(norm(response.to_standard(params)), y_size)
             leeway = min(response.leeway(params, 0.0), size)
             allowed = max(ACCURACY * leeway, FINEST * size, (tolerance or 0.0) ** 0.5 * size)
             residuals, gradient = residuals_and_gradient(design, y, params, low, 1 / unit)
-            tilted = _Tilted(A, gradient / design.weights.sum())
+            gradient /= total
+            if norm(gradient) <= allowed * sigma * sigma:
+                return params, residuals, gradient, spent, True
+            tilted = _Tilted(A, gradient)
             for k, now in enumerate(cgls(tilted, zeros, np.zeros(design.n), precondition)):
                 progress.update(spent + k)
                 slope, rounding = norm(now.gradient), TIGHTEST * norm(now.r)
@@ -98,7 +103,8 @@ def corrected(
             if accurate or spent >= limit or not slope + rounding < previous / 2:
                 break
             previous = slope + rounding
-    return params, None if spent else residuals, spent, accurate
+        residuals += now.r / A.row_scale * unit
+    return params, residuals, now.gradient, spent, accurate
 
 
 class _Tilted(NamedTuple):

@@ -2,6 +2,7 @@
 
 On a small table, calling a dozen kernels from Python takes several times as long as running
 them. This calls the same ones in the same order, and leaves whatever is unusual to solve.py.
+So is QR, which most fits then never have to compile.
 """
 
 import math
@@ -28,7 +29,6 @@ from lsqlearn.linear.direct.normal_equations import (
     form_normal_equations,
     solve_normal_equations,
 )
-from lsqlearn.linear.direct.qr import reflect_to_triangle
 from lsqlearn.linear.direct.refinement import (
     UNFELT,
     correct,
@@ -38,13 +38,14 @@ from lsqlearn.linear.direct.refinement import (
 )
 
 # How far the kernel got.
-NOTHING, FACTORISED, SOLVED = range(3)
+NOTHING, UNSOUND, FACTORISED, SOLVED = range(4)
 # The rows of ``vectors``.
 CENTRE, SPREAD, THETA, LENGTHS, PARAMS = range(5)
 
 
 @kernel
 def solve_at_once(
+    reflected: bool,
     X: Floats,
     y: Floats,
     w: Floats,
@@ -56,13 +57,14 @@ def solve_at_once(
     triangle: Floats,
     roots: Floats,
     r: Floats,
-) -> tuple[int, bool, float]:
-    """Returns how far it got, whether by the normal equations, and the condition number.
+) -> tuple[int, float]:
+    """Returns how far it got, and the condition number.
 
     It fills ``vectors`` (5, n) and ``triangle``, which start at zero, the root in standard and in
-    the user's units, and r. The normal equations give way to QR past a condition number of
-    ``limit``, and there are up to so many ``rounds`` of refinement. ``total`` and ``lightest``
-    are the sum and the least of the weights.
+    the user's units, and r. Past a condition number of ``limit``, the normal equations are UNSOUND.
+    r is then the standard y, and the call may be repeated with ``triangle`` ``reflected`` by QR.
+    There are up to so many ``rounds`` of refinement. ``total`` and ``lightest`` are the sum and
+    the least of the weights.
     """
     (m, width), n = X.shape, len(triangle)
     centre, spread = vectors[CENTRE, :width], vectors[SPREAD, :width]
@@ -70,38 +72,35 @@ def solve_at_once(
     root, user_root, spare = roots[0], roots[1], np.zeros((3, n))
     low, misfit, scratch = spare[0], spare[1], spare[2]
 
-    # `standard_products`
-    spread.fill(1.0)
-    if n > width:
-        rough_centre(X, centre)
     level, unit = standardise_response(y, w, n > width, r)
     products = np.zeros((n + 1, n + 1))
-    form_normal_equations(X, r, w, centre, spread, products)
-    if not standardise_products(products[:n], total, centre, spread):
-        return NOTHING, False, 0.0
+    if reflected:
+        solve_triangle(triangle, theta)
+    else:
+        # `standard_products`
+        spread.fill(1.0)
+        if n > width:
+            rough_centre(X, centre)
+        form_normal_equations(X, r, w, centre, spread, products)
+        if not standardise_products(products[:n], total, centre, spread):
+            return NOTHING, 0.0
 
-    # `factorise`
-    for j in range(n):
-        theta[j] = products[j, n]
-    normal = limit > 0 and solve_normal_equations(products[:n], theta, triangle, theta)
-    while True:
-        if normal:
-            fill_last_column(triangle, theta)
-        else:
-            triangle.fill(0.0)
-            reflect_to_triangle(X, r, w, centre, spread, triangle)
-            solve_triangle(triangle, theta)
-        invert_triangle(triangle, root)
-        transpose_into(products, triangle)
+        # `by_normal_equations`
         for j in range(n):
-            lengths[j] = norm(products[j, :n])
-        condition = frobenius(lengths, root)
-        fill_rounding(lengths, centre, spread, lengths[-1] * (n > width), m, scratch)
-        if frobenius(scratch, root) < 1 and (condition <= limit or not normal):
-            break
-        if not normal:
-            return NOTHING, False, 0.0
-        normal = False
+            theta[j] = products[j, n]
+        if not (limit > 0 and solve_normal_equations(products[:n], theta, triangle, theta)):
+            return UNSOUND, 0.0
+        fill_last_column(triangle, theta)
+
+    # `from_triangle` and `clearly_full_rank`
+    invert_triangle(triangle, root)
+    transpose_into(products, triangle)
+    for j in range(n):
+        lengths[j] = norm(products[j, :n])
+    condition = frobenius(lengths, root)
+    fill_rounding(lengths, centre, spread, lengths[-1] * (n > width), m, scratch)
+    if not (frobenius(scratch, root) < 1 and (reflected or condition <= limit)):
+        return UNSOUND, 0.0
     restore_response(theta, triangle, unit, level)
 
     # `solution`
@@ -110,7 +109,7 @@ def solve_at_once(
         copy_into(user_root[j], root[j])
     unscale(params.reshape(n, 1), centre, spread)
     unscale(user_root, centre, spread)
-    left = left_behind(condition * (condition if normal else 1.0), centre, spread)
+    left = left_behind(condition * (1.0 if reflected else condition), centre, spread)
     unit = power_of_two(min(norm(y), MOST_SPREAD))
     for _ in range(rounds):
         terms = np.zeros((2, width + 1))
@@ -118,5 +117,5 @@ def solve_at_once(
         standard_gradient(terms, centre, spread, scratch)
         size, settled = correct(params, low, root, user_root, scratch, unit, left, misfit)
         if settled and size <= UNFELT * norm(r) * math.sqrt(lightest):
-            return SOLVED, normal, condition
-    return FACTORISED, normal, condition
+            return SOLVED, condition
+    return FACTORISED, condition

@@ -38,23 +38,24 @@ def involves_last(limits: Floats, equations: Equations | None) -> bool:
 
 def constrained_fit(data: LinearData, limits: Floats, equations: Equations | None) -> Fit:
     design, rows, free = _reduced(data, centred=not involves_last(limits, equations))
-    A, b, units = rows[:, :-1], rows[:, -1].copy(), design.units
-    standard_limits, converged = limits * units, True
+    A, b, units, converged = rows[:, :-1], rows[:, -1], design.units, True
+    standard_limits = limits * units
     if equations is not None:
-        equations = Equations(equations.C / units, equations.d)
+        equations, b = Equations(equations.C / units, equations.d), b.copy()
         free = _on_equations(design, A, b, equations, data.names, np.isinf(limits).all())
     theta, root = free or (np.zeros(len(units)), None)
-    if root is None or not _is_within(theta, standard_limits):
+    lower, upper = standard_limits.tolist()
+    if root is None or not all(map(_is_within, theta.tolist(), lower, upper)):
         if equations is None:
             theta = within_bounds(A.T.copy(), b, standard_limits)
         else:
             theta, converged = within_bounds_and_equations(A, b, standard_limits, equations, theta)
             converged = converged and equations.hold_at(theta, norm(theta))
 
-    params, (lower, upper) = design.to_user(theta), theta == standard_limits
-    held = (lower | upper).nonzero()[0].tolist()
+    params = design.to_user(theta)
+    held = [j for j, value in enumerate(theta.tolist()) if value in (lower[j], upper[j])]
     for j in held:
-        params[j] = limits[0 if lower[j] else 1, j]
+        params[j] = limits[0 if theta[j] == lower[j] else 1, j]
     refuse_overflow(params)
     residuals = design.times(theta)
     residuals -= data.y
@@ -67,20 +68,21 @@ def constrained_fit(data: LinearData, limits: Floats, equations: Equations | Non
         reason += " X has too low a rank for standard errors, and other parameters may fit as well."
         rank = data.n - len(held)
         if equations is not None and rank:
-            rank = len(eliminated(Equations(equations.C[:, ~(lower | upper)], equations.d)).others)
+            rank = len(
+                eliminated(Equations(np.delete(equations.C, held, axis=1), equations.d)).others
+            )
         rank = min(rank, data.m)
     cost = length * length / 2
     return data.fit(
         params, residuals, cost=cost, converged=converged, reason=reason, method="ols",
-        history=History(params=params[None].copy(), cost=[cost]), likelihood=Likelihood(rank=rank),
+        history=History(params=params[None].copy(), cost=[cost]),
+        likelihood=None if rank is None else Likelihood(rank=rank),
         uncertainty=None if root is None else partial(_uncertainty, design, root, length),
     )  # fmt: skip
 
 
-def _is_within(theta: Floats, limits: Floats) -> bool:
-    return all(
-        low <= x <= high for x, low, high in zip(theta.tolist(), *limits.tolist(), strict=True)
-    )
+def _is_within(value: float, lower: float, upper: float) -> bool:
+    return lower <= value <= upper
 
 
 def _reduced(data: LinearData, centred: bool) -> tuple[Design, Floats, Minimum | None]:

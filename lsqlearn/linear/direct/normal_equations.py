@@ -25,6 +25,9 @@ from lsqlearn.linalg.scaling import (
 )
 from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
 
+# Up to this many parameters, a block of rows stays in the cache, and the kernel keeps up with BLAS.
+IN_CACHE = 1000
+
 
 @kernel
 def form_normal_equations(
@@ -57,14 +60,17 @@ def normal_equations(design: Design, y: Floats) -> Floats:
     """[ZᵀWZ  ZᵀWy], of which only the upper triangle is filled in."""
     n, w = design.n, design.weights
     if not isinstance(design.X, np.ndarray):
-        rows, products = design.sparse_columns().tocsr(), np.zeros((n, n + 1))
+        rows, products = design.sparse_rows(), np.zeros((n, n + 1))
         for part in row_ranges(design.m, 1 + rows.nnz // design.m, "normal equations"):
             _add_sparse_products(
                 rows.indptr[part.start : part.stop + 1], rows.indices, rows.data, products
             )
-        products[:, n] = rows.T @ (np.sqrt(w) * y)
+        width, root_w, columns = rows.shape[1], np.sqrt(w), rows.T
+        products[:width, n] = columns @ (root_w * y)
+        if design.intercept:
+            products[:width, width], products[width, width:] = columns @ root_w, (w.sum(), w @ y)
         return products
-    if n > NARROW:
+    if n > IN_CACHE:
         from scipy.linalg.blas import dsyrk
 
         lower = np.zeros((n + 1, n + 1), order="F")

@@ -12,11 +12,7 @@ from lsqlearn.core.vectors import divide
 from lsqlearn.linalg.design import ONE_PIECE, Design, weighted_length
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
-from lsqlearn.linalg.scaling import (
-    refuse_overflow,
-    relative_weights,
-    standard_design,
-)
+from lsqlearn.linalg.scaling import refuse_overflow, relative_weights, standard_design
 from lsqlearn.linear.direct.at_once import (
     CENTRE,
     LENGTHS,
@@ -25,6 +21,7 @@ from lsqlearn.linear.direct.at_once import (
     SOLVED,
     SPREAD,
     THETA,
+    UNSOUND,
     solve_at_once,
 )
 from lsqlearn.linear.direct.factorise import (
@@ -34,9 +31,8 @@ from lsqlearn.linear.direct.factorise import (
     refuse_collinear,
     require_enough_rows,
 )
-from lsqlearn.linear.direct.normal_equations import (
-    standard_products,
-)
+from lsqlearn.linear.direct.normal_equations import standard_products
+from lsqlearn.linear.direct.qr import reflect_to_triangle
 from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.direct.svd import full_rank_by_svd
 
@@ -106,16 +102,18 @@ def _at_once(
     vectors, triangle = np.zeros((5, n)), np.zeros((n, n + 1))
     roots, r = np.empty((2, n, n)), np.empty(m)
     rounds, normal_limit = rounds * (method != "svd"), 0.0 if method in ("qr", "svd") else limit
-    stage, normal, condition = solve_at_once(
-        X, y, w, total, lightest, normal_limit, rounds, vectors, triangle, roots, r
-    )
-    if stage == NOTHING:
+    arguments = X, y, w, total, lightest, normal_limit, rounds, vectors, triangle, roots, r
+    used, (stage, condition) = "normal", solve_at_once(False, *arguments)
+    if stage == UNSOUND:
+        triangle.fill(0.0)
+        reflect_to_triangle(X, r, w, vectors[CENTRE, :width], vectors[SPREAD, :width], triangle)
+        used, (stage, condition) = "qr", solve_at_once(True, *arguments)
+    if stage in (NOTHING, UNSOUND):
         design = standard_design(X, weights, intercept)
         return design, factorise(design, y, method, limit), None
-    used = "normal" if normal else "qr"
     if stage == SOLVED:
         params, root = vectors[PARAMS], roots[1]
-        cost, uncertainty = _errors(r, w, unit, root, None)
+        cost, uncertainty = cost_and_uncertainty(r, w, unit, root)
         return None, None, Solution(params, r, cost, uncertainty, used, condition)
     design = Design(X, intercept, vectors[CENTRE, :width], vectors[SPREAD, :width], w, unit)
     factors = Factorisation(used, vectors[THETA], roots[0], vectors[LENGTHS], condition, triangle)
@@ -142,14 +140,14 @@ def solution(design: Design, y: Floats, factors: Factorisation, refine: bool = T
         refuse_overflow(params)
     else:
         residuals = design.times(factors.theta) - y
-    errors = _errors(residuals, design.weights, design.weight_unit, root, factors.null)
+    errors = cost_and_uncertainty(residuals, design.weights, design.weight_unit, root, factors.null)
     return Solution(params, residuals, *errors, factors.method, factors.condition)
 
 
-def _errors(
-    r: Floats, w: Floats, weight_unit: float, root: Floats, null: Floats | None
+def cost_and_uncertainty(
+    r: Floats, w: Floats, weight_unit: float, root: Floats, null: Floats | None = None
 ) -> tuple[float, Uncertainty]:
-    """The cost and the uncertainty, with the user's weights."""
+    """Both with the user's weights. ``root`` is rescaled in place."""
     length, dof = weighted_length(w, r), len(r) - root.shape[1]
     if weight_unit != 1:
         length *= weight_unit**0.5

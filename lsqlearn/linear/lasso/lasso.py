@@ -121,7 +121,8 @@ def lasso_cv(
     choice(rule, "rule", RULES)
     data = linear_data(X, y, weights, intercept)
     folds = checked_folds(folds, data.m)
-    problem = penalised(data.X, data.y, data.weights, data.intercept)
+    # Only the folds are solved, so a factorisation of many columns would be wasted on the whole.
+    problem = penalised(data.X, data.y, data.weights, data.intercept, compress=data.n <= NARROW)
     return choose(
         k_fold(data, problem, folds, seed, lambda part, lams: _solve_path(part, lams, data)),
         _default_lams(problem) if lams is None else checked_lams(lams),

@@ -23,12 +23,16 @@ from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import ridge_triangle
 from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
-from lsqlearn.linalg.rank import clearly_full_rank, echelon
-from lsqlearn.linalg.scaling import refuse_overflow
-from lsqlearn.linalg.triangular import back_substitute, forward_substitute, inverse_of_triangle
-from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, WELL_CONDITIONED, triangle_for
-from lsqlearn.linear.direct.normal_equations import by_normal_equations, standard_products
-from lsqlearn.linear.direct.qr import by_qr
+from lsqlearn.linalg.rank import Factorisation, clearly_full_rank, echelon
+from lsqlearn.linalg.scaling import refuse_overflow, unscaled_design
+from lsqlearn.linalg.triangular import back_substitute, forward_substitute
+from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, WELL_CONDITIONED
+from lsqlearn.linear.direct.normal_equations import (
+    by_normal_equations,
+    normal_equations,
+    standard_products,
+)
+from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.paths.cross_validation import (
     RULES,
@@ -186,30 +190,38 @@ def _by_rows(problem: Penalised, lam: float) -> Floats:
     design, root_lam = problem.design, lam**0.5 / problem.design.root_weight
     columns, y, rounding, unit = problem.in_proportion(root_lam)
     root_lam = max(root_lam / unit, 1e-300)
-    R = None
-    if problem.triangle is None:
-        R = _dual_triangle(columns, root_lam)
-    if R is None or not _well_conditioned(R):
+    dual = _dual(columns, root_lam) if problem.triangle is None and columns.size else None
+    if dual is None or not _well_conditioned(dual):
         columns, y = echelon(columns, y, rounding)
-        R = _dual_triangle(columns, root_lam)
+        if columns.size == 0:
+            return np.zeros(len(columns))
+        dual = _dual(columns, root_lam)
     theta, alpha = np.zeros(len(columns)), np.zeros(len(y))
     for _ in range(2):  # the second pass corrects the first
         step = y - theta @ columns - root_lam * (root_lam * alpha)
-        forward_substitute(R, step)
-        back_substitute(R, step)
+        forward_substitute(dual.triangle, step)
+        back_substitute(dual.triangle, step)
         theta, alpha = theta + columns @ step, alpha + step
     return theta * (design.spread / unit)
 
 
-def _dual_triangle(columns: Floats, root_lam: float) -> Floats:
-    """The R with RᵀR = XXᵀ + λI, in its first m columns."""
-    if columns.size == 0:
-        return np.empty((0, 1))
-    return _triangle(triangle_for(columns).T, np.full(columns.shape[1], root_lam))
+def _dual(columns: Floats, root_lam: float) -> Factorisation:
+    """Of XXᵀ + λI: by Cholesky's method if that loses little, and otherwise by reflections."""
+    rows, zeros = (
+        unscaled_design(np.ascontiguousarray(columns), None, False),
+        np.zeros(len(columns)),
+    )
+    with np.errstate(all="ignore"):
+        products = normal_equations(rows, zeros)
+        products[np.diag_indices(rows.n)] += root_lam * root_lam
+        factors = by_normal_equations(products)
+    if factors and factors.condition <= AS_GOOD_AS_QR:
+        return factors
+    return by_qr(_triangle(triangle_of(rows, zeros).T, np.full(rows.n, root_lam)))
 
 
-def _well_conditioned(R: Floats) -> bool:
-    return norm(R.ravel()) * norm(inverse_of_triangle(R).ravel()) <= CLEARLY_INDEPENDENT * len(R)
+def _well_conditioned(dual: Factorisation) -> bool:
+    return norm(dual.lengths) * norm(dual.root.ravel()) <= CLEARLY_INDEPENDENT * len(dual.root)
 
 
 def _triangle(columns: Floats, root_lam: Floats) -> Floats:

@@ -216,3 +216,15 @@ def test_a_loose_tolerance_does_not_hide_a_flat_direction(tolerance):
 
 def test_without_the_rank_check_the_reason_claims_no_more_than_the_gradient():
     assert "not checked" in lsq.conjugate_gradients(*plane(11), check_rank=False).reason
+
+
+@pytest.mark.parametrize("check_rank", [True, False])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_weights_that_fade_to_nothing_leave_every_residual(form, check_rank):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(4000, 3)), rng.normal(size=4000)
+    weights = np.exp(-(np.linspace(0, 27.3, 4000) ** 2))  # down to the least float
+    fit = lsq.conjugate_gradients(form(X), y, weights=weights, check_rank=check_rank)
+    direct = lsq.ols(X, y, weights=weights)
+    np.testing.assert_allclose(fit.residuals, direct.residuals, atol=1e-10)
+    assert fit.cost == pytest.approx(direct.cost)
