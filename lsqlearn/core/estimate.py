@@ -37,7 +37,8 @@ class Problem(Protocol[Refitted]):
 
     It may also have ``limits``, the bounds (2, n); ``refit_many(Y)``, which quickly gives the
     parameters for each row of Y, or else None; ``resample(rng, noise)``, if x is to be drawn
-    again too; and, where there is no model, ``jacobian()``.
+    again too; ``residuals_at(params)``, if those need no solving; and, where there is no
+    model, ``jacobian()``.
     """
 
     def refit(

@@ -8,13 +8,15 @@ random signs.
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.checks import count, number
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE
-from lsqlearn.core.vectors import row_lengths
+from lsqlearn.core.vectors import all_finite, row_lengths
 from lsqlearn.inference.influence import tangents
 from lsqlearn.inference.refits import refitted, require_unchanged
 from lsqlearn.inference.statistics import (
@@ -45,14 +47,14 @@ def bootstrap(fit: Estimate, resamples: int, seed: int) -> Floats:
         for first in range(0, resamples, step):
             part = params[first : first + step]
             Y = draw((len(part), len(fitted)))
-            if not used.all():
+            if len(fitted) < len(y):
                 drawn, Y = Y, np.tile(y, (len(part), 1))
                 Y[:, used] = drawn
             if (quick := refit_many(Y)) is not None:
                 part[:] = quick
             progress.update(first, "resamples")
-            for k in np.flatnonzero(np.isnan(part).any(axis=1)):
-                progress.update(first + int(k), "resamples")
+            for k in _failures(part):
+                progress.update(first + k, "resamples")
                 again = refitted(fit, y=Y[k])
                 part[k] = again.params if again and again.converged else np.nan
     return params
@@ -83,19 +85,26 @@ def percentiles(fit: Estimate, samples: Floats, level: float) -> Floats:
     level = number(level, "level", above=0, below=1)
     absolute = fit.likelihood is not None and fit.likelihood.absolute
     tail = ndtr(stdtrit(np.inf if absolute else spare_rows(fit, "bootstrap"), (1 - level) / 2))
-    failed = np.isnan(samples).any(axis=1)
-    share = np.count_nonzero(failed) / len(samples)
+    failed = _failures(samples)
+    share = len(failed) / len(samples)
     if share > (1 - level) / 2:
         raise ValueError(
-            f"{failed.sum()} of {len(samples)} resamples gave no answer, which is too many to "
+            f"{len(failed)} of {len(samples)} resamples gave no answer, which is too many to "
             'leave out. The data barely determine this model: use method="profile", or bounds.'
         )
     tail = max(tail - share, 0.0) / (1 - share)
-    ordered = np.sort(samples[~failed].T.copy())  # the kth of N stands for the quantile k/(N + 1)
+    ordered = (np.delete(samples, failed, axis=0) if share else samples).T.copy()
+    ordered.sort()  # the kth of N stands for the quantile k/(N + 1)
     last = ordered.shape[1] - 1
-    places = np.clip(np.array([tail, 1 - tail]) * (last + 2) - 1, 0, last)
+    places = np.array([min(max(share * (last + 2) - 1, 0), last) for share in (tail, 1 - tail)])
     below, above = ordered[:, places.astype(int)], ordered[:, np.ceil(places).astype(int)]
     return below + places % 1 * (above - below)
+
+
+def _failures(samples: Floats) -> list[int]:
+    return (
+        [] if all_finite(samples.ravel()) else np.isnan(samples).any(axis=1).nonzero()[0].tolist()
+    )
 
 
 def _source(
@@ -106,11 +115,11 @@ def _source(
     if likelihood is not None and likelihood.counts:
         return lambda shape: rng.poisson(np.maximum(fitted, 0.0), shape).astype(float)
 
+    whiten = None if likelihood is None else likelihood.whiten
+    sizes = np.ones(len(fitted)) if fit.weights is None else fit.weights[used] ** -0.5
+
     def observed(noise: Floats) -> Floats:
-        if likelihood is not None and likelihood.whiten is not None:
-            noise = noise @ likelihood.whiten.of(used).L.T
-        elif fit.weights is not None:
-            noise *= fit.weights[used] ** -0.5
+        noise = noise * sizes if whiten is None else noise @ whiten.of(used).L.T
         return np.add(noise, fitted, out=noise)
 
     if likelihood is not None and likelihood.absolute:
@@ -122,5 +131,26 @@ def _source(
     if likelihood is None or is_sandwich(fit):
         noise[~seen] = np.median(np.abs(noise[seen])) / 0.6745
         return lambda shape: observed(noise * rng.choice([-1.0, 1.0], shape))
-    pool = noise[seen] - noise[seen].mean()
-    return lambda shape: observed(pool.take(rng.integers(len(pool), size=shape)))
+    pool = noise[seen]
+    pool -= np.add.reduce(pool) / len(pool)
+    if whiten is not None:
+        return lambda shape: observed(rng.choice(pool, shape))
+
+    def shuffled(shape: tuple[int, int]) -> Floats:
+        Y = np.empty(shape)
+        bits = rng.bit_generator.random_raw((Y.size + 1) // 2).view(np.uint32)
+        _add_drawn(fitted, sizes, pool, bits[: Y.size].reshape(shape), Y)
+        return Y
+
+    return shuffled
+
+
+@kernel(allocates=False)
+def _add_drawn(
+    fitted: Floats, sizes: Floats, pool: Floats, bits: NDArray[np.uint32], Y: Floats
+) -> None:
+    """Y = fitted + sizes·choice(pool), which in NumPy takes longer than a linear fit's refits."""
+    count, half = np.uint64(len(pool)), np.uint64(32)
+    for k in range(len(Y)):
+        for i in range(len(fitted)):
+            Y[k, i] = fitted[i] + sizes[i] * pool[(np.uint64(bits[k, i]) * count) >> half]

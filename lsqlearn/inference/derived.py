@@ -12,6 +12,7 @@ from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.inputs.checks import choice, floats
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import all_finite
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
 from lsqlearn.inference.statistics import limits_of, uncertainty_of
 
@@ -58,40 +59,43 @@ def derived(
         if np.iscomplexobj(result := call(fit.params)):
             raise ValueError("The function's result is complex. Return its parts, or its abs.")
         value = floats(result, "The function's result")
-        if not np.isfinite(value).all():
+        if not all_finite(value.ravel()):
             raise ValueError(f"At the fitted parameters, the function gives {value}.")
 
         def nearby(params: Floats) -> Floats:
             try:
-                return floats(call(params), "The function's result").flatten()
+                if isinstance(result := call(params), float):
+                    return np.array([result])
+                return floats(result, "The function's result").flatten()
             except (ArithmeticError, ValueError):  # how math says that it has left its domain
                 return np.full(value.size, np.nan)
 
         if method == "linear":
             gradients = _gradients(nearby, fit, sorted(used), value.size)
             stderr = uncertainty.stderr_of(gradients.T)
-            ends = value.ravel() + np.array([[-1.0], [1.0]]) * (
-                uncertainty.quantile(level) * stderr
-            )
+            reach = uncertainty.quantile(level) * stderr
+            ends = value.ravel() - reach, value.ravel() + reach
         else:
             samples = np.array([nearby(params) for params in bootstrap(fit, resamples, seed)])
-            ends, stderr = percentiles(fit, samples, level).T, np.nanstd(samples, axis=0, ddof=1)
-    results = [each.reshape(value.shape) for each in (value, stderr, *ends)]
-    estimate, error, lower, upper = (each if each.ndim else float(each) for each in results)
+            ends = tuple(percentiles(fit, samples, level).T)
+            stderr = np.nanstd(samples, axis=0, ddof=1)
+    estimate, error, lower, upper = (
+        each.reshape(value.shape) if value.ndim else each.item() for each in (value, stderr, *ends)
+    )
     return Derived(estimate, error, (lower, upper))
 
 
 def _gradients(g: Callable[[Floats], Floats], fit: Estimate, used: list[int], size: int) -> Floats:
     """∇g (n, size), which is zero but for the parameters that are ``used``."""
     params, gradients = fit.params.copy(), np.zeros((len(fit.params), size))
+    places, rows = np.array(used, np.intp), np.empty((len(used), size))
 
     def of_used(values: Floats) -> Floats:
-        params[used] = values
+        params[places] = values
         return g(params)
 
-    rows = gradients[used]
-    Differences(of_used, *limits_of(fit)[:, used]).jacobian(params[used], rows)
-    gradients[used] = rows
+    Differences(of_used, *limits_of(fit).take(places, axis=1)).jacobian(params[places], rows)
+    gradients[places] = rows
     return gradients
 
 
@@ -106,7 +110,7 @@ def _by_name(
         raise ValueError(f"derived takes a function, but was given a {type(function).__name__}.")
     families: dict[str, dict[str, int]] = {}
     for j, name in enumerate(names):
-        if member := re.fullmatch(r"(\w+)\[(.*)\]", name):
+        if "[" in name and (member := re.fullmatch(r"(\w+)\[(.*)\]", name)):
             families.setdefault(member[1], {})[member[2]] = j
     positions = {name: j for j, name in enumerate(names)}
     arguments = inspect.signature(function).parameters.values()

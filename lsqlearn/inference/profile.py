@@ -14,6 +14,7 @@ from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.checks import choice, finite, number
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import row_lengths
 from lsqlearn.inference.refits import refitted, require_unchanged
 from lsqlearn.inference.statistics import (
     dof,
@@ -22,6 +23,7 @@ from lsqlearn.inference.statistics import (
     limits_of,
     misfit,
     spare_rows,
+    whitened,
 )
 
 TOLERANCE = 3e-6
@@ -65,8 +67,21 @@ class Profiler:
         there = refitted(start, fixed=fixed)
         if there is None:
             return math.inf, start
-        size, noise = misfit(there), self.noise or 1e-300
-        return (size - self.least) / noise * (size + self.least) / noise, there
+        return self._rise_to(misfit(there)), there
+
+    def rise_at(self, points: Floats) -> list[float]:
+        """The rise with all the parameters held, at each row of values."""
+        fit, residuals_at = self.fit, getattr(self.fit.problem, "residuals_at", None)
+        if residuals_at is None:
+            return [self.rise(fit, dict(zip(fit.names, row, strict=True)))[0] for row in points]
+        rows = np.array([residuals_at(row) for row in points]).reshape(-1, len(fit.residuals))
+        with np.errstate(all="ignore"):
+            sizes = row_lengths(whitened(fit, rows, copy=False)).tolist()
+        return [self._rise_to(size) if size < math.inf else math.inf for size in sizes]
+
+    def _rise_to(self, size: float) -> float:
+        noise = self.noise or 1e-300
+        return (size - self.least) / noise * (size + self.least) / noise
 
     def limit(self, j: int, side: int, target: float) -> float:
         """Where τ reaches the target, below the estimate (side −1) or above it (1)."""
@@ -151,21 +166,33 @@ def poorly_approximated(fit: Estimate) -> list[str]:
     if fit.derivatives is None or n > MOST_PARAMETERS or n * len(fit.residuals) > MOST_ENTRIES:
         return []
     profiler = Profiler(fit)
-    if uncertainty is None or not (uncertainty.stderr() > 1e-9 * np.abs(fit.params)).any():
+    if uncertainty is None:
         return []
-    target, stderr, ends = profiler.quantile(0.95), uncertainty.stderr(), []
+    target, stderr = profiler.quantile(0.95), uncertainty.stderr()
+    (lower, upper), tested = (
+        profiler.limits,
+        (stderr > 1e-9 * np.abs(fit.params)) & (stderr < np.inf),
+    )
+    if not tested.any():
+        return []
 
-    def factor(names: Any, values: Any) -> float:
-        rise = profiler.rise(fit, dict(zip(names, values, strict=True)))[0]
+    def factor(rise: float) -> float:
         ratio = math.sqrt(max(rise, 1e-300)) / target
         return max(ratio, 1 / ratio)
 
-    for j in np.flatnonzero((stderr > 1e-9 * np.abs(fit.params)) & (stderr < np.inf)):
-        spread = uncertainty.noise * uncertainty.root
-        for side in (-target, target):
-            end = fit.params + side * spread @ (spread[j] / stderr[j])
-            if profiler.limits[0, j] < end[j] < profiler.limits[1, j]:
-                ends.append((factor(fit.names, np.clip(end, *profiler.limits)), j, end[j]))
-    worst = sorted((end for end in ends if end[0] > POOR), reverse=True)[:MOST_ENDS]
-    poor = {j for _, j, value in worst if factor([fit.names[j]], [value]) > POOR}
+    spread = uncertainty.noise * uncertainty.root
+    moves = target * (spread[tested] / stderr[tested, None]) @ spread.T
+    ends = [
+        (j, end)
+        for j, move in zip(tested.nonzero()[0].tolist(), moves, strict=True)
+        for end in (fit.params - move, fit.params + move)
+        if lower[j] < end[j] < upper[j]
+    ]
+    rises = profiler.rise_at(np.reshape([end for _, end in ends], (-1, n)).clip(lower, upper))
+    tried = [(factor(rise), j, end[j]) for rise, (j, end) in zip(rises, ends, strict=True)]
+    poor: set[int] = set()
+    for first, j, value in sorted(tried, reverse=True)[:MOST_ENDS]:
+        suspect = first > POOR and j not in poor
+        if suspect and factor(profiler.rise(fit, {fit.names[j]: value})[0]) > POOR:
+            poor.add(j)
     return [fit.names[j] for j in sorted(poor)]

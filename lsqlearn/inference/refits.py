@@ -31,14 +31,17 @@ def require_unchanged(fit: Estimate, asked: str) -> None:
         )
     if not fit.converged:
         raise ValueError(f"This fit did not converge, so it has no {asked}.")
-    held = None if fit.likelihood is None else dict(zip(fit.names, fit.params, strict=True))
-    again = fit.problem.refit(fixed=held if fit.derivatives else None)
-    rows = [
-        again.residuals - fit.residuals,
-        fit.residuals,
-        fit.residuals if fit.y is None else fit.y,
-    ]
-    change, size, y_size = (norm(row.copy()) for row in whitened(fit, np.array(rows)))
+    if (fitted_rows := getattr(fit.model, "fitted_rows", None)) is not None:
+        fitted_rows()  # a linear fit has no function, and X is all that can have changed
+        return
+    problem: Any = fit.problem
+    if hasattr(problem, "residuals_at"):
+        again = problem.residuals_at(fit.params)
+    else:
+        held = None if fit.likelihood is None else dict(zip(fit.names, fit.params, strict=True))
+        again = problem.refit(fixed=held).residuals
+    rows = [again - fit.residuals, fit.residuals, fit.residuals if fit.y is None else fit.y]
+    change, size, y_size = (norm(row.copy()) for row in whitened(fit, np.array(rows), copy=False))
     if not change <= 1e-3 * size + 1e-9 * y_size:
         raise ValueError(
             f"The function no longer gives the values that were fitted, so there is no {asked}. "

@@ -148,14 +148,22 @@ class Problem:
                 refit_all(user, tape, Y, data.target.root_weights, parameters, options)
             )
 
+    def residuals_at(self, params: Floats) -> Floats:
+        """What a refit with every parameter held would give, on the rows that are used."""
+        with np.errstate(all="ignore"):
+            return self._of_all()(params) - self.data.y
+
     def jacobian(self) -> Floats:
         """∂r/∂θ at the answer, (m, n), for residuals that have no model to give it."""
         assert self.found is not None
-        user = UserFunction(self.function, "residuals", self.parameters.names, self.data.shape)
         J = np.empty((len(self.found), len(self.data.y)))
         with np.errstate(all="ignore"):
-            Differences(user, *self.limits).jacobian(self.found, J)
+            Differences(self._of_all(), *self.limits).jacobian(self.found, J)
         return J.T
+
+    def _of_all(self) -> UserFunction:
+        label, data = "model" if self.model else "residuals", self.data
+        return UserFunction(self.function, label, self.parameters.names, data.shape, data.used)
 
     def _on_a_tape(self, user: UserFunction, progress: Progress) -> Any:
         """The fit with exact derivatives, or None if there is no tape that can be trusted."""
