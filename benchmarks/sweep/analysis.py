@@ -12,6 +12,7 @@ import pandas as pd
 import statsmodels.api as sm
 from scipy import optimize, stats
 from sklearn import linear_model
+from statsmodels.iolib.summary import summary_params
 from uncertainties import correlated_values
 
 import lsqlearn as lsq
@@ -42,8 +43,12 @@ def of_a_plane(data: Table) -> Iterator[Job]:
 
     def their_checked_test() -> Any:
         inner = smaller_peer.model.exog
-        assert np.allclose(peer.model.exog @ (peer.model.pinv_wexog @ inner), inner)
+        assert np.abs(peer.model.exog @ (peer.model.pinv_wexog @ inner) - inner).max() < 1e-8
         return peer.compare_f_test(smaller_peer)[0]
+
+    def their_summary() -> Any:
+        """The table and R² alone, as ``summary`` would also run tests that ours does not."""
+        return f"{summary_params(peer)} {peer.rsquared} {peer.scale}" and peer.params
 
     def their_frame() -> Any:
         ends = np.asarray(peer.conf_int())
@@ -65,9 +70,7 @@ def of_a_plane(data: Table) -> Iterator[Job]:
         1e-8,
         {"statsmodels": lambda: peer.compare_f_test(smaller_peer)[0]},
     )
-    yield job(
-        "summary", lambda: fit.summary() and fit.params, lambda: str(peer.summary()) and peer.params
-    )
+    yield job("summary", lambda: fit.summary() and fit.params, their_summary)
     if len(y) < LARGE[0]:  # these take no longer on more rows
         yield job("confidence_intervals", fit.confidence_intervals, peer.conf_int)
         yield job("to_frame", fit.to_frame, their_frame)
@@ -119,15 +122,9 @@ def of_a_curve(
 
     yield job("predict", lambda: fit.predict(x), lambda: peer.eval(x=x))
     yield job("confidence_band", lambda: fit.confidence_band(x), their_band)
-    # The summary says whether the profiles bear its errors out. lmfit's report alone does not.
-    yield Job(
-        "summary",
-        label,
-        lambda: fit.summary() and fit.params,
-        {"lmfit, with profiles": lambda: peer.fit_report() and their_profiles() and fit.params},
-        0.0,
-        {"lmfit": lambda: peer.fit_report() and fit.params},
-    )
+    # The summary also tests whether its errors can be trusted, which lmfit's report does not.
+    bare = {"lmfit": lambda: peer.fit_report() and fit.params}
+    yield Job("summary", label, lambda: fit.summary() and fit.params, {}, 0.0, bare)
     yield job("profiles", partial(fit.confidence_intervals, method="profile"), their_profiles)
     ours = partial(fit.confidence_intervals, method="bootstrap")
     yield Job("bootstrap", label, ours, {"SciPy loop": their_bootstrap}, 0.02)

@@ -83,15 +83,16 @@ def learned(estimator: Any, X: Any, y: Any, **options: Any) -> Call:
 
 def plain() -> Iterator[Job]:
     for label, X, y, design, _ in tables(*SIZES, (5000, 60), (2000, 400), frames=(TINY, USUAL)):
-        peers = statsmodels(sm.OLS, y, design)
-        yield Job("ols, standard errors", label, partial(our_errors, X, y), peers, 1e-9)
-    for label, X, y, design, _ in tables(*SIZES, frames=(TINY, LARGE)):
-        peers = {"scikit-learn": learned(linear_model.LinearRegression(), X, y)}
-        bare = {
+        ours, peers = partial(our_errors, X, y), statsmodels(sm.OLS, y, design)
+        solvers = {
             "NumPy lstsq": lambda A=design, y=y: np.linalg.lstsq(A, y)[0],
             "SciPy gelsy": lambda A=design, y=y: linalg.lstsq(A, y, lapack_driver="gelsy")[0],
         }
-        yield Job("ols", label, partial(our_params, lsq.ols, X, y), peers, 1e-9, bare)
+        bare = {name: partial(_beside, solve, ours()[1]) for name, solve in solvers.items()}
+        yield Job("ols, standard errors", label, ours, peers, 1e-9, bare)
+    label, X, y, _, _ = table(*LARGE, frame=True)
+    peers = {"scikit-learn": learned(linear_model.LinearRegression(), X, y)}
+    yield Job("ols", label, partial(our_params, lsq.ols, X, y), peers, 1e-9)
     _, X, y, _, _ = table(*LARGE)  # as pandas reads a file, with each column stored apart
     apart = pd.DataFrame({f"x{j}": column.copy() for j, column in enumerate(X.T)}, copy=False)
     peers = {"scikit-learn": learned(linear_model.LinearRegression(), apart, y)}
@@ -109,6 +110,11 @@ def plain() -> Iterator[Job]:
         label, X, y, design, _ = table(*size)
         ours = partial(our_errors, X, y, method=method)
         yield Job(f"ols, method={method}", label, ours, statsmodels(sm.OLS, y, design), 1e-7)
+
+
+def _beside(params: Call, stderr: Any) -> Any:
+    """For a peer that has no standard errors."""
+    return params(), stderr
 
 
 def _polyfit(x: Any, y: Any, degree: int = 1) -> Any:
@@ -156,7 +162,7 @@ def constraints() -> Iterator[Job]:
         peers = {"lsq_linear": partial(_lsq_linear, design, y, (-0.5, 0.5))}
         yield Job("ols, bounds", label, ours, peers, 1e-8)
         equals = np.append(np.ones(n), 0.0), 1.0
-        peers = {"statsmodels": partial(_constrained, y, design, equals)}
+        peers = {"statsmodels": partial(_slopes_adding_to_one, X, y)}
         yield Job("ols, equals", label, partial(our_errors, X, y, equals=equals), peers, 1e-8)
         peers = {"statsmodels": partial(_without_first, y, design)}
         yield Job("ols, fixed", label, partial(our_errors, X, y, fixed={"x0": 2}), peers, 1e-9)
@@ -173,9 +179,11 @@ def _lsq_linear(A: Any, y: Any, bounds: Any) -> Any:
     return optimize.lsq_linear(A, y, bounds, method="bvls").x
 
 
-def _constrained(y: Any, design: Any, equals: Any) -> Any:
-    result = sm.GLM(y, design).fit_constrained((equals[0][None], [equals[1]]))
-    return result.params, result.bse
+def _slopes_adding_to_one(X: Any, y: Any) -> Any:
+    """By substituting for the first, which is several times as quick as ``fit_constrained``."""
+    result = sm.OLS(y - X[:, 0], with_ones(X[:, 1:] - X[:, :1])).fit()
+    first = 1 - result.params[:-1].sum(), result.cov_params()[:-1, :-1].sum() ** 0.5
+    return np.append(first[0], result.params), np.append(first[1], result.bse)
 
 
 def _without_first(y: Any, design: Any) -> Any:
@@ -224,9 +232,8 @@ def iterative() -> Iterator[Job]:
         ours = partial(our_params, lsq.conjugate_gradients, X, y, tolerance=1e-10, check_rank=False)
         yield Job("conjugate_gradients, unchecked", label, ours, _krylov(design, y), 1e-7)
         ours = partial(our_params, lsq.conjugate_gradients, X, y)
-        peers = {
-            "scikit-learn": learned(linear_model.LinearRegression(), X, y)
-        }  # it finds the rank
+        # Of the peers, only this one finds the rank.
+        peers = {"scikit-learn": learned(linear_model.LinearRegression(), X, y)}
         yield Job("conjugate_gradients", label, ours, peers, 1e-7, _krylov(design, y))
     for label, X, y, _, _ in tables(*SIZES, frames=(USUAL,)):
         # After as many epochs, the peer is still this far from least squares.
@@ -297,7 +304,10 @@ def lasso() -> Iterator[Job]:
         peers = {"LassoCV": learned(linear_model.LassoCV(alphas=lams / m, cv=folds), X, y)}
         yield Job("lasso_cv", label, partial(our_params, lsq.lasso_cv, X, y, lams), peers, 0.05)
         if n < m <= 1000:  # each side with its own grid and its own folds
-            peers = {"LassoCV": learned(linear_model.LassoCV(), X, y)}
+            peers = {
+                "LassoCV": learned(linear_model.LassoCV(), X, y),
+                "LassoLarsCV": learned(linear_model.LassoLarsCV(), X, y),
+            }
             yield Job(
                 "lasso_cv, defaults", label, partial(our_params, lsq.lasso_cv, X, y), peers, 0.2
             )
