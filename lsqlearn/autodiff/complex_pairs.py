@@ -110,8 +110,6 @@ def _exp(z: Pair) -> Pair:
 
 
 def _log(z: Pair) -> Pair:
-    if _is_zero(z.b):
-        return Pair(np.log(z.a), 0.0)
     return Pair(np.log(np.hypot(z.a, z.b)), np.arctan2(z.b, z.a))
 
 

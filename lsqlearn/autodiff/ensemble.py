@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.machine import PARAMETER
-from lsqlearn.autodiff.stand_ins import Copier
 from lsqlearn.autodiff.tape import Tape, called, tape_values
 from lsqlearn.autodiff.tracer import BLANKS, Graph, Tracer, Untraceable
 from lsqlearn.core.kernel import kernel
@@ -30,10 +29,11 @@ class Ensemble:
     """
 
     def __init__(self, function: Any, n: int, as_vector: bool, m: int) -> None:
-        self._graph, self._n, self._parts = Graph(level=BLANKS), n, list[Tracer]()
+        self._graph, self._n, self._parts = Graph(), n, list[Tracer]()
         solvers = {"odeint": self._odeint, "solve_ivp": self._solve_ivp}
-        graph, copy = self._graph, Copier(self._graph, {"scipy.integrate": solvers})(function)
-        self._parts.append(called(copy, graph, n, as_vector))
+        graph = self._graph
+        result = called(function, graph, n, as_vector, BLANKS, {"scipy.integrate": solvers})
+        self._parts.append(result)
         if self._parts[2].size != m:
             raise Untraceable("a result of this shape")
         nodes, self._width = tuple(graph.nodes), n + 1 + self._parts[0].size

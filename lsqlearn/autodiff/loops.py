@@ -4,9 +4,10 @@ They are the inner loops of NumPy's and SciPy's ufuncs. A few more are in `own_l
 """
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,14 +44,24 @@ LOOPS = {
     if type(code) is int and code >= op.ADD and hasattr(np, name.lower())
 }
 COPYING = Loop("numpy", "positive", "d->d")
+_PLAINLY: dict[int, Callable[[Any, Any, int], Any]] = {
+    op.CHAIN: lambda a, b, size: np.where((a == 0) | (b == 0), 0.0, a * b),
+    op.LESS: lambda a, b, size: (a < b).astype(float),
+    op.EQUAL: lambda a, b, size: (a == b).astype(float),
+    op.JOIN: lambda a, b, size: np.append(a, b),
+    op.GATHER: lambda a, b, size: a[b.astype(int)],
+    op.SCATTER: lambda a, b, size: np.bincount(b.astype(int), a, size),
+    op.SEARCH: lambda a, b, size: np.searchsorted(b[1:], a, "right").astype(float),
+    op.COMBINE: lambda a, b, size: b @ a.reshape(-1, size),
+    op.CONVOLVE: lambda a, b, size: np.convolve(a, b)[(len(a) + len(b) - 1 - size) // 2 :][:size],
+    op.CONVOLVE_HEAD: lambda a, b, size: np.convolve(a, b)[:size],
+}
 
 
-def evaluate(operation: int, a: Floats, b: Floats) -> Floats:
-    """What an operation makes of plain arrays, entry by entry."""
-    if operation == op.CHAIN:
-        return np.where((a == 0) | (b == 0), 0.0, a * b)
-    if operation in (op.LESS, op.EQUAL):
-        return np.where(a < b if operation == op.LESS else a == b, 1.0, 0.0)
+def evaluate(operation: int, a: Floats, b: Floats, size: int = 0) -> Any:
+    """What an operation makes of plain vectors. Only those across rows need the ``size``."""
+    if operation in _PLAINLY:
+        return _PLAINLY[operation](a, b, size)
     loop = LOOPS[operation]
     if loop.types[0] == "D":
         z = loop.ufunc(a + 1j * b, *loop.constants)

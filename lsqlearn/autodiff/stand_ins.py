@@ -1,10 +1,11 @@
-"""Stand-ins for the functions of NumPy and SciPy that insist on real arrays.
+"""Stand-ins for the functions of NumPy, SciPy and ``math`` that insist on real numbers.
 
-Most of NumPy hands a tracer back to it. ``np.zeros``, ``np.array``, ``scipy.stats`` and the filters
-do not. A model that stops at one of those is copied, and the copy sees stand-ins under those names.
-Neither the libraries nor the model itself are changed.
+Most of NumPy hands a tracer back to it. ``np.zeros``, ``np.array``, ``scipy.stats``, the filters
+and ``math`` do not. A model that stops at one of those is copied, and the copy sees stand-ins under
+those names. Neither the libraries nor the model itself are changed.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -14,13 +15,20 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.algebra import convolve, piecewise_polynomial
-from lsqlearn.autodiff.tracer import BLANKS, FUNCTIONS, Graph, Tracer, Untraceable
+from lsqlearn.autodiff.tracer import BLANKS, FUNCTIONS, UFUNCS, Graph, Tracer, Untraceable
 from lsqlearn.autodiff.vocabulary import pad
 
 # A model that leads to more functions and objects than this has led into some other library.
 MOST_COPIES = 100
 # With a window longer than this, SciPy's transforms beat a sum.
 LONGEST_WINDOW = 2000
+# With more calls than this, a model works entry by entry, and finite differences are quicker.
+MOST_MATH_CALLS = 32
+# The ufunc for each function of ``math``.
+_SAME = "exp expm1 exp2 log log1p log2 log10 sqrt cbrt fabs hypot sin cos tan sinh cosh tanh"
+_MATH = {name: name for name in f"{_SAME} radians degrees erf erfc gamma isnan isfinite".split()}
+_MATH |= {"a" + name: "arc" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_MATH |= {"atan2": "arctan2", "pow": "power", "lgamma": "gammaln"}
 _PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
 _BLANKS = {"zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like"}
 
@@ -54,6 +62,13 @@ def _blur(graph: Graph, a: Any, sigma: float, *, truncate: float = 4.0, **ends: 
     return _filter(graph, a, weights / weights.sum(), **ends)
 
 
+def _spline(graph: Graph, real: Any, x: Tracer) -> Any:
+    """A cubic spline, or any other of SciPy's piecewise polynomials."""
+    if real.extrapolate is not True or real.c.ndim != 2 or real.x[0] > real.x[-1]:
+        raise Untraceable("a spline of this kind")
+    return piecewise_polynomial(graph, real.x, real.c, graph.lift(x))
+
+
 # By package and name, so that nothing need be imported that the model does not use.
 STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
     "numpy": dict.fromkeys(("array", "asarray", "asanyarray"), _array),
@@ -69,15 +84,15 @@ class Copier:
     def __init__(self, graph: Graph, others: dict[str, dict[str, Any]] | None = None) -> None:
         self._graph, self._others = graph, others or {}
         self._copies: dict[int, tuple[Any, Any]] = {}
+        self._namespaces: dict[int, dict[str, Any]] = {}
+        self._math_calls = 0
 
     def __call__(self, value: Any) -> Any:
-        if isinstance(value, ModuleType):
-            is_known = value.__name__.partition(".")[0] in ("numpy", "scipy")
-            return _Module(value, self) if is_known else value
+        if type(value) is ModuleType:
+            return _Module(value, self) if _is_looked_into(value) else value
         if value is np.r_ or value is np.c_:
             return _Joiner(value, self._graph)
-        is_code = callable(value) or hasattr(type(value), "__dataclass_fields__")
-        if not is_code or isinstance(value, type):
+        if not callable(value) or isinstance(value, type):
             return value
         if id(value) not in self._copies:
             self._copies[id(value)] = value, value  # in case it leads back to itself
@@ -85,39 +100,70 @@ class Copier:
         return self._copies[id(value)][1]
 
     def _copy(self, value: Any) -> Any:
-        if type(value) is MethodType:
-            owner = self(value.__self__)
-            is_replaced = type(owner) is _Distribution
-            return (
-                getattr(owner, value.__name__)
-                if is_replaced
-                else MethodType(self(value.__func__), owner)
-            )
-        if type(value) is partial:
+        kind, module = type(value), str(getattr(value, "__module__", ""))
+        if kind is MethodType:
+            return self._method(value)
+        if kind is partial:
             return partial(self(value.func), *map(self, value.args), **value.keywords)
-        if hasattr(value, "__dataclass_fields__") and hasattr(value, "__dict__"):
-            twin = object.__new__(type(value))
-            vars(twin).update({name: self(part) for name, part in vars(value).items()})
-            return twin
-        package = ".".join(str(getattr(value, "__module__", "")).split(".")[:2])
-        if package.partition(".")[0] in ("numpy", "scipy"):
-            return self._stand_in(value, package)
-        is_copied = type(value) is FunctionType and len(self._copies) < MOST_COPIES
-        return self._function(value, package) if is_copied else value
+        if kind is np.vectorize:  # its function is given whole arrays
+            is_plain = value.signature is None and not value.excluded
+            return partial(_either, value, self(value.pyfunc)) if is_plain else value
+        if module == "math" and value.__name__ in _MATH:
+            return partial(self._math, value)
+        if module.partition(".")[0] in ("numpy", "scipy"):
+            return self._stand_in(value, ".".join(module.split(".")[:2]))
+        if len(self._copies) > MOST_COPIES:
+            return value
+        if kind is FunctionType:
+            return self._function(value)
+        if _is_ours(kind):
+            return self._owner(value)
+        if type(kind.__call__) is FunctionType and not module.startswith("numba."):
+            return _Callable(value, partial(self(kind.__call__), value))
+        return value
 
-    def _function(self, old: FunctionType, package: str) -> FunctionType:
+    def _method(self, method: MethodType) -> Any:
+        owner = method.__self__
+        if type(owner).__module__.startswith("scipy.stats."):
+            return getattr(self(owner), method.__name__)
+        return MethodType(self(method.__func__), self._owner(owner))
+
+    def _owner(self, owner: Any) -> Any:
+        """The library's own records hold the model, so they are copied. A user's object is not."""
+        if not (hasattr(owner, "__dataclass_fields__") and _is_ours(type(owner))):
+            return owner
+        twin = object.__new__(type(owner))
+        for name, part in vars(owner).items():
+            vars(twin)[name] = self(part) if callable(part) else self._owner(part)
+        return twin
+
+    def _function(self, old: FunctionType) -> FunctionType:
         code, names = old.__code__, old.__globals__
-        if not package.startswith("lsqlearn"):  # ours only pass the model on
-            used = names.keys() & _names_in(code)
-            names = names | {name: self(names[name]) for name in used}
+        if not _is_ours(old):  # ours only pass the model on
+            if id(names) not in self._namespaces:  # one for a module, as a global may be assigned
+                self._namespaces[id(names)] = names.copy()
+            real, names = names, self._namespaces[id(names)]
+            for name in _names_in(code):
+                if name in real and names[name] is real[name]:
+                    names[name] = self(real[name])
+        elif not old.__closure__:
+            return old
         cells = tuple(map(self._cell, old.__closure__ or ()))
         new = FunctionType(code, names, None, tuple(map(self, old.__defaults__ or ())), cells)
-        new.__kwdefaults__ = old.__kwdefaults__
+        new.__kwdefaults__, new.__dict__ = old.__kwdefaults__, old.__dict__
         return new
+
+    def _math(self, real: Any, *args: Any) -> Any:
+        if not any(type(arg) is Tracer or np.ndim(arg) for arg in args):
+            return real(*args)
+        self._math_calls += 1
+        if self._math_calls > MOST_MATH_CALLS:
+            raise Untraceable("a loop of calls to math")
+        return UFUNCS[_MATH[real.__name__]](*map(self._graph.lift, args))
 
     def _cell(self, cell: CellType) -> CellType:
         with suppress(ValueError):  # it may be empty
-            if (twin := self(cell.cell_contents)) is not cell.cell_contents:
+            if (twin := self(self._owner(cell.cell_contents))) is not cell.cell_contents:
                 return CellType(twin)
         return cell
 
@@ -128,11 +174,22 @@ class Copier:
         if package == "scipy.stats" and hasattr(real, "pdf"):
             return _Distribution(real, graph)
         if package == "scipy.interpolate" and "PPoly" in [k.__name__ for k in type(real).__mro__]:
-            return _Spline(real, graph)
+            return _Callable(real, partial(_either, real, partial(_spline, graph, real)))
         if package == "numpy" and name in _BLANKS and graph.level == BLANKS:
             return partial(_blank, graph, real)
         rule = STAND_INS.get(package, {}).get(name) or FUNCTIONS.get(real)
         return partial(_either, real, partial(rule, graph)) if rule else real
+
+
+def _is_looked_into(module: ModuleType) -> bool:
+    """The modules that have stand-ins are, and so are the user's own."""
+    package, path = module.__name__.partition(".")[0], vars(module).get("__file__") or ""
+    is_library = package in sys.stdlib_module_names or "-packages" in path or package == "lsqlearn"
+    return package in ("math", "numpy", "scipy") or not is_library
+
+
+def _is_ours(value: Any) -> bool:
+    return str(value.__module__).startswith("lsqlearn.")
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -161,6 +218,8 @@ def _blank(graph: Graph, real: Any, *args: Any, **named: Any) -> Any:
 
 
 class _Module:
+    __slots__ = ("_copier", "_real")  # so that assigning to it fails, and is not lost
+
     def __init__(self, real: ModuleType, copier: Copier) -> None:
         self._real, self._copier = real, copier
 
@@ -181,22 +240,16 @@ class _Joiner:
         return join([_array(self._graph, part) for part in parts])
 
 
-class _Spline:
-    """A cubic spline, or any other of SciPy's piecewise polynomials."""
+class _Callable:
+    """An object as it is, but for what calling it does."""
 
-    def __init__(self, real: Any, graph: Graph) -> None:
-        self._real, self._graph = real, graph
+    __slots__ = ("__call__", "_real")
+
+    def __init__(self, real: Any, call: Any) -> None:
+        self._real, self.__call__ = real, call
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
-
-    def __call__(self, x: Any) -> Any:
-        real = self._real
-        if type(x) is not Tracer:
-            return real(x)
-        if real.extrapolate is not True or real.c.ndim != 2 or real.x[0] > real.x[-1]:
-            raise Untraceable("a spline of this kind")
-        return piecewise_polynomial(self._graph, real.x, real.c, x)
 
 
 class _Distribution:

@@ -1,8 +1,11 @@
 """A function of θ, traced: its values and exact derivatives at the speed of a kernel."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dis import opmap
 from linecache import getline
 from traceback import walk_tb
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -12,14 +15,16 @@ import lsqlearn.autodiff.special  # noqa: F401 (it adds to what can be traced)
 from lsqlearn.autodiff.machine import run
 from lsqlearn.autodiff.program import Program, assemble
 from lsqlearn.autodiff.stand_ins import Copier
-from lsqlearn.autodiff.tracer import BLANKS, Graph, Node, Tracer, Untraceable
+from lsqlearn.autodiff.tracer import BLANKS, LIBRARIES, Graph, Node, Tracer, Untraceable
+from lsqlearn.autodiff.vocabulary import chain
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import copy_into, norm
 
 # Writing out the derivatives takes time in proportion to operations times parameters.
 MOST_DERIVATIVE_WORK = 200_000
-_LIBRARIES, _SOLVERS = ("lsqlearn", "numpy", "scipy"), ("scipy.integrate", "scipy.optimize")
+_LIBRARIES = ("lsqlearn", "numpy", "scipy", "numba")
+_SOLVERS = ("scipy.integrate", "scipy.optimize")
 
 
 @kernel(allocates=False)
@@ -54,7 +59,7 @@ def _distance(
 class LoadedProgram:
     """A program with its data. It holds its own memory, so give each thread a copy."""
 
-    derivatives = "traced"
+    derivatives, is_local = "traced", False
 
     def __init__(self, program: Program, constants: list[float | Floats]) -> None:
         self.program = program
@@ -137,47 +142,80 @@ def tape_of(result: Tracer, n: int) -> Tape:
     graph = result.graph
     if n * len(graph.nodes) > MOST_DERIVATIVE_WORK:
         raise Untraceable(f"{len(graph.nodes)} operations on {n} parameters, which is too many")
-    return Tape(tuple(graph.nodes), graph.constants, result.index, n, result.shape)
+    tape = Tape(tuple(graph.nodes), graph.constants, result.index, n, result.shape)
+    tape.is_local = graph.is_local
+    return tape
 
 
 def record(
-    function: Callable[[Any], Any], n: int, *, as_vector: bool, for_sparse: bool | None = False
+    function: Callable[[Any], Any],
+    n: int,
+    *,
+    as_vector: bool,
+    for_sparse: bool | None = False,
+    start: Floats | None = None,
+    in_one_pass: Callable[[Any], Any] | None = None,
 ) -> Tracer:
     """Call the function on tracers. `Untraceable` says which of its lines stopped that.
 
     Any exception means "cannot be traced". If the function itself is at fault, calling it on
-    numbers will raise again.
+    numbers will raise again. Branches are taken as at the ``start``. If tracing stops in a loop,
+    ``in_one_pass`` is tried, which is a guess at the same function without it.
     """
     level = 0
     while True:
-        graph = Graph(for_sparse, level)
+        graph = Graph(for_sparse, start)
         try:
-            return called(Copier(graph)(function) if level else function, graph, n, as_vector)
+            return called(function, graph, n, as_vector, level)
         except Exception as error:
-            obstacle = _obstacle(error)
             # NumPy raises a ValueError if one entry of an array is assigned a tracer.
             wanted = BLANKS if type(error) is ValueError else graph.wanted
-            if obstacle.is_in_solver or wanted <= level:
+            places = list(walk_tb(error.__traceback__))
+            is_in_solver = any(_module(frame).startswith(_SOLVERS) for frame, _ in places)
+            if in_one_pass and wanted and not is_in_solver and any(map(_has_loop, places)):
+                with suppress(Exception):
+                    result = called(in_one_pass, Graph(False, start), n, as_vector, LIBRARIES)
+                    result.graph.is_local = True
+                    return result
+                in_one_pass = None
+            if is_in_solver or wanted <= level:
+                obstacle = Untraceable(_describe(error, places))
+                obstacle.is_in_solver = is_in_solver
                 raise obstacle from error
             level = wanted
 
 
-def called(function: Callable[[Any], Any], graph: Graph, n: int, as_vector: bool) -> Tracer:
+def called(
+    function: Any, graph: Graph, n: int, as_vector: bool, level: int, stand_ins: Any = None
+) -> Tracer:
+    """The result, which is NaN for any θ that would have taken another branch."""
+    graph.level = level
     if as_vector:
-        return graph.lift(function(graph.record(op.PARAMETER, 0, 0, (n,))))
-    return graph.lift(function([graph.record(op.PARAMETER, j, 0, ()) for j in range(n)]))
+        theta: Any = graph.record(op.PARAMETER, 0, 0, (n,))
+    else:
+        theta = [graph.record(op.PARAMETER, j, 0, ()) for j in range(n)]
+    try:
+        result = graph.lift((Copier(graph, stand_ins)(function) if level else function)(theta))
+        return result + chain(graph.strayed, np.nan) if graph.branches else result
+    finally:
+        graph.is_closed = True
 
 
-def _obstacle(error: Exception) -> Untraceable:
-    """What went wrong, with the last line that ran outside this package and NumPy's and SciPy's."""
-    place, is_in_solver = ("", 0), False
-    for frame, number in walk_tb(error.__traceback__):
-        module = str(frame.f_globals.get("__name__"))
-        if module.partition(".")[0] not in _LIBRARIES:
-            place = frame.f_code.co_filename, number
-        is_in_solver |= module.startswith(_SOLVERS)
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _is_users(frame: FrameType) -> bool:
+    return _module(frame).partition(".")[0] not in _LIBRARIES
+
+
+def _has_loop(place: tuple[FrameType, int]) -> bool:
+    return _is_users(place[0]) and opmap["FOR_ITER"] in place[0].f_code.co_code[::2]
+
+
+def _describe(error: Exception, places: list[tuple[FrameType, int]]) -> str:
+    """What went wrong, with the last line that ran outside this package and the libraries."""
     what = str(error) if isinstance(error, Untraceable) else "a call that needs plain numbers"
-    line = getline(*place).strip()
-    obstacle = Untraceable(f"{what}, in `{line[:100]}`" if line else what)
-    obstacle.is_in_solver = is_in_solver
-    return obstacle
+    own = [(frame.f_code.co_filename, number) for frame, number in places if _is_users(frame)]
+    line = getline(*own[-1]).strip() if own else ""
+    return f"{what}, in `{line[:100]}`" if line else what

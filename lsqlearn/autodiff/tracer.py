@@ -1,18 +1,23 @@
 """Stand-ins for the parameters, which write down what a NumPy function does with them.
 
-A tracer has a shape but no value. So a function that branches on a parameter, or hands it to
-``math`` or to compiled code, raises an exception, and can never be recorded wrongly for one value.
+A tracer has a shape but no value, so what is recorded holds for any θ. The one exception is a
+branch, which is taken as at the start of the fit, and recorded with its condition.
+
+A function may keep a tracer, in a log or a cache. Once its graph is closed, it acts as the numbers
+that it stood for at the start.
 """
 
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dis import opname
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
 
 import lsqlearn.autodiff.machine as op
+from lsqlearn.autodiff.loops import evaluate
 from lsqlearn.core.types import Floats
 
 # (operation, a, b, size). The operands a and b are positions in the list of nodes, except that
@@ -21,9 +26,10 @@ Node = tuple[int, int, int, int]
 
 # Past these limits a function works entry by entry, and finite differences are quicker.
 MOST_NODES = 4000
-MOST_ENTRIES_UNPACKED, MOST_ASSIGNMENTS = 200, 16
+MOST_ENTRIES_UNPACKED, MOST_ASSIGNMENTS, MOST_BRANCHES = 200, 16, 32
 # The stand-ins: those for libraries' functions, and also those for new arrays to assign to.
 LIBRARIES, BLANKS = 1, 2
+ONLY_NEAR = "a branch or a loop, whose record held only near p0"
 
 _FLOAT64, _blank = np.dtype(np.float64), object.__new__
 
@@ -48,15 +54,42 @@ class Graph:
     ``for_sparse``, every entry is taken from a fixed place, so that the pattern can be read off.
     None excepts a large dense matrix, since that settles that there is no pattern.
     ``level`` says which `stand_ins` are in place, and ``wanted`` which would have helped.
+
+    Without a ``start`` no branch can be taken. ``strayed`` counts those that θ would not take. A
+    graph ``is_local`` if it may be true only near the start.
     """
 
-    __slots__ = ("assignments_left", "constants", "for_sparse", "level", "nodes", "wanted")
+    level = wanted = assignments = branches = 0
+    is_closed = is_local = False
+    strayed: Any = 0.0
 
-    def __init__(self, for_sparse: bool | None = False, level: int = 0) -> None:
-        self.for_sparse, self.level, self.wanted = for_sparse, level, 0
-        self.assignments_left = MOST_ASSIGNMENTS if level == BLANKS else MOST_NODES
+    def __init__(self, for_sparse: bool | None = False, start: Floats | None = None) -> None:
+        self.for_sparse, self.start = for_sparse, start
         self.nodes: list[Node] = []
         self.constants: list[float | Floats] = []
+        self._numbers: dict[int, Any] = {}
+
+    def numbers(self, index: int) -> Any:
+        """A node's entries at the start, or NaN for lack of one."""
+        if index not in self._numbers:
+            operation, a, b, size = self.nodes[index]
+            if operation == op.CONSTANT:
+                found = np.array(self.constants[a], ndmin=1)
+            elif operation != op.PARAMETER:
+                found = evaluate(operation, self.numbers(a), self.numbers(b), size)
+            else:
+                found = np.full(size, np.nan) if self.start is None else self.start[a:][:size] + 0
+            self._numbers[index] = found
+        return self._numbers[index]
+
+    def branch(self, condition: "Tracer") -> bool:
+        self.branches += 1
+        if self.start is None or condition.size != 1 or self.branches > MOST_BRANCHES:
+            raise Untraceable("a branch on a parameter")
+        is_taken, self.is_local = bool(self.numbers(condition.index)), True
+        is_false = self.record(op.EQUAL, condition.index, self.lift(0.0).index, ())
+        self.strayed = (is_false if is_taken else 1.0 - is_false) + self.strayed
+        return is_taken
 
     def record(self, operation: int, a: int, b: int, shape: tuple[int, ...]) -> "Tracer":
         tracer = _blank(Tracer)  # much of a small fit goes here, and __init__ takes twice as long
@@ -73,9 +106,11 @@ class Graph:
     def lift(self, value: Any) -> "Tracer":
         """Anything that NumPy would take as an operand, as a tracer."""
         if type(value) is Tracer:
-            if value.graph is not self:
-                raise Untraceable("a value kept from an earlier call")
-            return value
+            if value.graph is self:
+                return value
+            if not value.graph.is_closed:
+                raise Untraceable("a parameter of another fit")
+            value = _thawed(value)
         if type(value) is np.ndarray and value.dtype is _FLOAT64:
             return self.constant(value.flatten(), value.shape)
         if isinstance(value, (float, int)):
@@ -101,11 +136,22 @@ def require_plain_call(ufunc: np.ufunc, method: str, inputs: Any, options: dict[
         raise Untraceable(f"{ufunc.__name__}.{method}".removesuffix(".__call__"))
 
 
+def _thawed(value: Any) -> Any:
+    """Numbers in place of any tracer whose graph is closed."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_thawed, value))
+    if type(value) is Tracer and value.graph.is_closed:
+        return value.graph.numbers(value.index).reshape(value.shape)[()]
+    return value
+
+
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[["Tracer", Any], Any]:
     operation = getattr(op, ufunc.__name__.upper())
 
     def apply(self: "Tracer", other: Any) -> Any:
         graph = self.graph
+        if graph.is_closed:
+            return ufunc(other, self) if reflected else ufunc(self, other)
         if type(other) is not Tracer or other.graph is not graph:
             try:
                 other = graph.lift(other)
@@ -135,7 +181,11 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     __rsub__ = _operator(np.subtract, reflected=True)
     __rtruediv__ = _operator(np.divide, reflected=True)
 
-    def __neg__(self) -> "Tracer":
+    __lt__, __gt__ = _operator(np.less), _operator(np.less, reflected=True)
+
+    def __neg__(self) -> Any:
+        if self.graph.is_closed:
+            return -_thawed(self)
         return self.graph.record(op.NEGATIVE, self.index, self.index, self.shape)
 
     def __pow__(self, other: Any) -> Any:
@@ -152,6 +202,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return terms.add_into(np.arange(math.prod(shape)).reshape(shape)[A.row], shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if self.graph.is_closed:
+            options = {name: _thawed(value) for name, value in options.items()}
+            return getattr(ufunc, method)(*_thawed(inputs), **options)
         if options or method != "__call__":
             require_plain_call(ufunc, method, inputs, options)
         if (rule := UFUNCS.get(ufunc.__name__)) is None:
@@ -166,12 +219,16 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             return FUNCTIONS[complex](ufunc, inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if self.graph.is_closed:
+            return function(*_thawed(args), **{name: _thawed(v) for name, v in kwargs.items()})
         if function not in FUNCTIONS:
             raise Untraceable(function.__name__)
         return FUNCTIONS[function](self.graph, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         frame, graph = sys._getframe(1), self.graph
+        if graph.is_closed:
+            return np.array(_thawed(self), dtype)
         caller = frame.f_globals.get("__name__", "")
         # A sparse matrix leaves a product to its other operand only if that converts like this.
         if caller.startswith("scipy.sparse."):
@@ -189,10 +246,25 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return entries.reshape(self.shape)
 
     def __bool__(self) -> bool:
-        raise Untraceable("a branch on a parameter")
+        return bool(_thawed(self)) if self.graph.is_closed else self.graph.branch(self)
+
+    def __float__(self) -> float:
+        if self.graph.is_closed:
+            return float(_thawed(self))
+        frame = sys._getframe(1)
+        for named in map(frame.f_globals.get, frame.f_code.co_names):
+            if named is math or (type(named) is BuiltinFunctionType and named.__self__ is math):
+                self.graph.wanted = LIBRARIES
+        raise Untraceable("a call that needs plain numbers")
+
+    def __repr__(self) -> str:
+        return str(_thawed(self)) if self.graph.is_closed else f"<tracer of shape {self.shape}>"
+
+    def __format__(self, form: str) -> str:
+        return format(_thawed(self) if self.graph.is_closed else repr(self), form)
 
     def __copy__(self) -> "Tracer":
-        return Tracer(self.graph, self.index, self.shape)
+        return self.astype(float)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -202,15 +274,20 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator["Tracer"]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, key: Any) -> "Tracer":
+    def __getitem__(self, key: Any) -> Any:
+        if self.graph.is_closed:
+            return _thawed(self)[key]
         operation, first, _, _ = self.graph.nodes[self.index]
         if operation == op.PARAMETER and type(key) is int and len(self.shape) == 1:  # a short cut
             return self.graph.record(operation, first + range(self.shape[0])[key], 0, ())
         return self.take(self.positions()[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.graph.assignments_left -= 1
-        if self.graph.assignments_left < 0:
+        if self.graph.is_closed:
+            _thawed(self)[key] = value
+            return
+        self.graph.assignments += 1
+        if self.graph.assignments > MOST_ASSIGNMENTS and self.graph.level == BLANKS:
             raise Untraceable("too many assignments")
         new, positions = self.graph.lift(value), self.positions()
         positions[key] = self.size + new.positions()

@@ -255,6 +255,8 @@ FUNCTIONS.update(
         np.sinc: sinc,
         np.polyval: polyval,
         np.sum: total,
+        np.any: lambda graph, a: total(graph, a != 0.0) > 0.0,
+        np.all: lambda graph, a: total(graph, a == 0.0) == 0.0,
         np.mean: mean,
         np.linalg.norm: norm,
         np.diff: diff,

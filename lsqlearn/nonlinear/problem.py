@@ -3,7 +3,6 @@
 Solving chooses the derivatives, minimises, and makes sure that a traced function told the truth.
 """
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from lsqlearn.autodiff.differences import Differences
 from lsqlearn.autodiff.tape import Tape, record, tape_of, trace
-from lsqlearn.autodiff.tracer import Untraceable
+from lsqlearn.autodiff.tracer import ONLY_NEAR, Untraceable
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import finite, floats, same_length
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import all_finite, norm
+from lsqlearn.core.vectors import all_finite
 from lsqlearn.nonlinear.batch import refit_all
 from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.dispatch import Sparse
@@ -32,7 +31,9 @@ from lsqlearn.nonlinear.parameters import Parameters, has_gaps
 from lsqlearn.nonlinear.results import TITLES, Answer, least_squares_answer, reason_for, widened
 from lsqlearn.nonlinear.robust.answer import robust_answer
 from lsqlearn.nonlinear.steps.methods import NEWTON
-from lsqlearn.nonlinear.user import CurveModel, UserDifferences, UserFunction, UserJacobian
+from lsqlearn.nonlinear.untraced import Calls
+from lsqlearn.nonlinear.user import CurveModel, UserFunction
+from lsqlearn.nonlinear.verdict.tapes import confirmed_values, has_jacobian
 
 # With fewer parameters than the first, a dense Jacobian is quick however many zeros it has. Up to
 # the second it still serves a loss, a list of scalars, and a search when a sparse fit has failed.
@@ -61,7 +62,7 @@ class Problem:
         user = self.user()
         # A trial step that overflows is simply rejected.
         with np.errstate(all="ignore"), Progress("nonlinear fit") as progress:
-            traced = None if self.jac else self._on_a_tape(user, progress)
+            traced = self._on_a_tape(user, progress)
             answer, values, derivatives = traced or self._on_numbers(user, progress)
         if isinstance(answer.verdict.run.R, Sparse) and not answer.verdict.converged:
             options = self.options
@@ -71,7 +72,7 @@ class Problem:
         fit = self.as_fit(answer, values, derivatives)
         if user.last_failure and not fit.converged:
             fit.reason += f" {user.last_failure}"
-        if user.obstacle:
+        if user.obstacle and not self.jac:
             fit.reason += f" The derivatives are not exact, as tracing stopped at {user.obstacle}."
         return checked(fit, strict)
 
@@ -167,73 +168,53 @@ class Problem:
 
     def _on_a_tape(self, user: UserFunction, progress: Progress) -> Any:
         """The fit with exact derivatives, or None if there is no tape that can be trusted."""
-        n, sparse = len(user.names), self.sparse()
         try:
-            result = record(
-                user.call,
-                n,
-                as_vector=self.takes_vector,
-                for_sparse=bool(sparse) and self.options.sparse,
-            )
-            if not user.fits(result.shape):
+            if (tape := self._tape(user)) is None:
                 return None
-            tape = sparse and sparse.sparse_tape(result, n, self.options)
-            if not tape:
-                self._require_memory(user)
-                tape = tape_of(result, n)
+            objective = self._objective(tape, progress)
+            answer = self._answer(objective, user)
         except Untraceable as obstacle:
             user.obstacle, user.has_solver = str(obstacle), obstacle.is_in_solver
             return None
-        objective = self._objective(tape, progress)
-        answer = self._answer(objective, user)
-        run = answer.verdict.run
-        if run.status == Status.NOT_FINITE:  # perhaps only in a derivative
+        verdict, bounds = answer.verdict, self.parameters.bounds
+        values = confirmed_values(tape, user, verdict, objective, self._emphasis(answer), bounds)
+        if values is None:
+            user.obstacle = ONLY_NEAR if tape.is_local else ""
             return None
-        values = user(run.theta)
-        slack = 1e-11 * objective.y_size + 1e-10 * run.size + 100 * run.noise
-        if not tape.reproduces(run.theta, values, self._emphasis(answer), slack):
+        if not self.jac:
+            return answer, values, tape.derivatives
+        theta = verdict.run.theta
+        given = user.dense_jacobian(self.jac, self.parameters, theta, len(values))
+        return (answer, values, "user") if has_jacobian(tape, user, theta, given) else None
+
+    def _tape(self, user: UserFunction) -> Any:
+        n, sparse, parameters, model = len(user.names), self.sparse(), self.parameters, self.model
+        if sparse and self.jac:
             return None
-        if answer.verdict.null is not None and not self._agrees_elsewhere(tape, user, run.theta):
-            return None  # a parameter that a tape has missed looks undetermined
-        return answer, values, tape.derivatives
+        start = None if sparse or has_gaps(parameters.start) else parameters.start
+        in_one_pass = None
+        if start is not None and type(model) is CurveModel and self.function == model.call:
+            in_one_pass = parameters.of_the_free(model.in_one_pass)
+        result = record(
+            user.call, n, as_vector=self.takes_vector, start=start, in_one_pass=in_one_pass,
+            for_sparse=bool(sparse) and self.options.sparse,
+        )  # fmt: skip
+        if not user.fits(result.shape):
+            return None
+        if tape := sparse and sparse.sparse_tape(result, n, self.options):
+            return tape
+        self._require_memory(user)
+        return tape_of(result, n)
 
     def _on_numbers(self, user: UserFunction, progress: Progress) -> tuple[Answer, Floats, str]:
         """The fit with the user's Jacobian, or with finite differences."""
-        parameters = self.parameters
-        start = parameters.some_values[parameters.free]
-        is_given = not np.isnan(parameters.start).any()
-        first = user.at_start(start, self.options.retry) if is_given else None
-        usable = first is not None and all_finite(first)
-        sparse, m = self.sparse(), len(self.data.y)
-        if sparse and usable and first is not None:
-            user.require_repeatable(start, first)
-        function = sparse and sparse.sparse_numbers(user, self.jac, m, parameters, self.options)
-        is_claimed = bool(function or self.jac)
-        differences = UserDifferences(user, *parameters.bounds)
-        if first is not None:
-            differences.latest = start.tobytes(), first
-        differences.economise(self.takes_vector, "tolerance" in self.options.given)
-        if not function:
+        calls, sparse = Calls(user, self.parameters, self.options), self.sparse()
+        if not (function := sparse and calls.as_sparse(sparse, self.jac, len(self.data.y))):
             self._require_memory(user)
-            function = differences
-            if self.jac:
-                function = UserJacobian(user, self.jac, parameters, differences)
-        if is_claimed and usable:
-            function.verify(start, "p0")
+            function = calls.as_dense(self.jac, self.takes_vector)
         answer = self._answer(self._objective(function, progress), user)
         run = answer.verdict.run
-        if run.status == Status.NOT_FINITE:
-            user.at_start(start, is_given=is_given)
-            raise ValueError(
-                f"At p0 ({user.spell(start)}), the weighted residuals or their derivatives "
-                "overflow. Choose a p0 nearer to the data."
-            )
-        values = differences.at(run.theta)
-        if differences.turning is None and not self.jac:  # else the last steps were foreseen
-            user.require_repeatable(run.theta, values)
-        if is_claimed:  # a start of ones and zeros hides a missing factor
-            function.verify(run.theta, "the end of the fit")
-        return answer, values, function.derivatives
+        return answer, calls.final_values(function, run.theta, run.status), function.derivatives
 
     def sparse(self) -> Any:
         """The module that tries the problem as a sparse one, or None if it is to be dense."""
@@ -273,9 +254,8 @@ class Problem:
         run = answer.verdict.run
         if run.status != Status.NOT_FINITE or not options.retry or np.isnan(start).any():
             return answer
-        user.at_start(start, may_overflow=True)
-        if run.size < math.inf and type(objective.function) is Tape:
-            return answer  # only an exact derivative is infinite, and finite differences may do
+        if all_finite(user.at_start(start, may_overflow=True)) and type(objective.function) is Tape:
+            return answer  # only the tape is at fault, and finite differences may do
         answer = self._minimised(objective, np.full(len(start), np.nan), bounds)
         note = "At p0 the model overflowed, so a search found another start."
         return answer._replace(verdict=answer.verdict._replace(note=note))
@@ -299,12 +279,6 @@ class Problem:
         if (robust := answer.fields.get("robust_weights")) is not None:
             return np.sqrt(robust) * (root_weights if len(root_weights) else 1.0)
         return root_weights
-
-    def _agrees_elsewhere(self, tape: Any, user: UserFunction, theta: Floats) -> bool:
-        moved = np.clip(np.where(theta == 0, 0.1, theta * 1.01), *self.parameters.bounds)
-        direct = user(moved)
-        known = np.isfinite(direct) & (True if user.used is None else user.used)
-        return tape.reproduces(moved, direct, known.astype(np.float64), 1e-9 * norm(direct[known]))
 
 
 def _changed(data: CurveData, y: Any, weights: Any) -> CurveData:

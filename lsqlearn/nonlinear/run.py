@@ -1,31 +1,22 @@
 """One run of the iteration: compiled if it must be short, and otherwise driven from Python."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from lsqlearn.autodiff.differences import Differences
 from lsqlearn.core.borrowing import borrow
-from lsqlearn.core.kernel import kernel
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import norm
-from lsqlearn.nonlinear.covariance import independence
 from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import COST, FREE_RANK, OFFSET, PARAMS, Status, iterate
-from lsqlearn.nonlinear.linearisation import fill_lengths, new_work
+from lsqlearn.nonlinear.linearisation import new_work
 from lsqlearn.nonlinear.objective import Function, Objective
-from lsqlearn.nonlinear.steps.methods import NEWTON, Settings, has_trust_region
-from lsqlearn.nonlinear.untraced import Untraced
+from lsqlearn.nonlinear.steps.methods import NEWTON, Settings
+from lsqlearn.nonlinear.untraced import run_untraced
 
 # Ctrl-C waits for a compiled run, so at its very longest one may take about this many seconds.
 LONGEST_COMPILED_RUN = 0.5
-# Cheap Jacobians are asked for no smaller offset. They are believed if they missed a step by less
-# than the second share, and if their columns are at least so independent.
-FINEST_OFFSET, SMOOTH, LEAST_INDEPENDENCE = 1e-9, 1e-2, 1e-4
-# An answer that magnifies their errors by more than this is finished with finer ones.
-SENSITIVE = 10.0
 # With many parameters a log has fewer rows, so that it does not dominate memory.
 MOST_LOG_ROWS, MOST_LOG_ENTRIES, FEWEST_LOG_ROWS = 10_001, 8_000_000, 10
 _STATUSES = {status.value: status for status in Status}
@@ -88,9 +79,7 @@ def run_from(objective: Objective, settings: Settings, start: Floats, bounds: Fl
     if settings.method == NEWTON or isinstance(function, Sparse):
         return _logged(uncompiled, objective, settings, start, bounds)
     if (traced := objective.traced()) is None:
-        if isinstance(function, Differences):
-            return _by_differences(objective, function, settings, start, bounds)
-        return _called_back(Untraced(objective, len(start)), settings, start, bounds)
+        return run_untraced(objective, settings, start, partial(_logged, iterate, bounds=bounds))
     allowed = LONGEST_COMPILED_RUN / seconds_per_iteration(function, len(traced.y), len(start))
     if allowed >= settings.max_iterations:
         return _logged(iterate, traced, settings, start, bounds)
@@ -99,49 +88,6 @@ def run_from(objective: Objective, settings: Settings, start: Floats, bounds: Fl
         if (run := _logged(iterate, traced, brief, start, bounds)).status != Status.LIMIT:
             return run
     return _logged(uncompiled, objective, settings, start, bounds)
-
-
-def _by_differences(
-    objective: Objective, function: Differences, settings: Settings, start: Floats, bounds: Floats
-) -> Run:
-    """Try cheap Jacobians first. Careful ones finish a run that leaves any doubt about those."""
-    n = len(start)
-    if function.enough > settings.tolerance:
-        settings = settings._replace(tolerance=function.enough)
-    if not (function.may_be_smooth and has_trust_region(settings)):
-        return _called_back(Untraced(objective, n), settings, start, bounds)
-    untraced = Untraced(objective, n, max(settings.tolerance, FINEST_OFFSET))
-    run, error = _called_back(untraced, settings, start, bounds), untraced.secants.error
-    independent, looseness = _conditioning(run.R, run.theta, run.size, objective.rows)
-    is_smooth = run.status <= Status.EXACT and error < SMOOTH
-    wants_digits = is_smooth and settings.tolerance < FINEST_OFFSET
-    is_sensitive = wants_digits and looseness > SENSITIVE * independent
-    if is_smooth and independent > max(30 * error, LEAST_INDEPENDENCE) and not is_sensitive:
-        function.turning = untraced.secants.forward.turning
-        return run._replace(jacobian_error=error)
-    function.may_be_smooth, function.is_fine, function.turning = False, wants_digits, None
-    if not untraced.secants.is_careful and run.status != Status.NOT_FINITE:
-        settings = settings._replace(max_iterations=settings.max_iterations - run.iterations)
-        run = run.then(_called_back(Untraced(objective, n), settings, run.theta, bounds))
-    function.is_fine = False
-    return run
-
-
-@kernel
-def _conditioning(R: Floats, theta: Floats, size: float, m: int) -> tuple[float, float]:
-    """The `independence` of J's columns, and the largest relative standard error, up to 1."""
-    lengths, root, largest = np.empty(len(R)), np.empty((len(R), len(R))), 0.0
-    fill_lengths(R, lengths)
-    independent = independence(R, lengths, root)
-    for j in range(len(R)):
-        largest = max(largest, norm(root[j]) * size / m**0.5 / abs(theta[j]))
-    return independent, min(largest, 1.0)
-
-
-def _called_back(untraced: Untraced, settings: Settings, start: Floats, bounds: Floats) -> Run:
-    run = _logged(iterate, untraced.traced, settings, start, bounds)
-    untraced.raise_any_failure()
-    return run
 
 
 def seconds_per_iteration(function: Function, m: int, n: int) -> float:

@@ -1,7 +1,7 @@
 """The user's own functions: calling them on numbers, and saying what is wrong with them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
-from lsqlearn.autodiff.ensemble import Ensemble
 from lsqlearn.autodiff.tape import trace
+from lsqlearn.autodiff.tracer import Untraceable
 from lsqlearn.core.inputs.checks import magnitudes, place
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import all_finite, norm
@@ -20,8 +20,6 @@ from lsqlearn.nonlinear.parameters import Parameters
 # Two calls of a function may differ by this share, as sums on several threads do.
 REPEATABLE = 1e-6
 MOST_COLUMNS = 8
-# With so many parameters, or with a solver inside, a fit by differences ends at this offset.
-FEWEST_DEAR, ENOUGH = 20, 1e-5
 FLOAT64 = np.dtype(np.float64)
 
 
@@ -41,6 +39,13 @@ class CurveModel:
 
     def call(self, params: Any) -> Any:
         return self.at(self.inputs.x, params)
+
+    def in_one_pass(self, params: Any) -> Any:
+        """For a model that loops over x: the loop is given all of x as its only entry."""
+        (values,) = self.function(_Once(fresh(self.inputs.x)), *params)
+        if np.shape(values) != self.inputs.x.shape:
+            raise Untraceable("a loop that is not over x")
+        return values
 
     @property
     def data_sets(self) -> Any:
@@ -95,6 +100,16 @@ class CurveModel:
         return np.full(np.shape(x), values) if is_curve else values  # even if it is a constant
 
 
+class _Once:
+    """It can be looped over and nothing else, so any other use of x raises."""
+
+    def __init__(self, entry: Any) -> None:
+        self._entry = entry
+
+    def __iter__(self) -> Iterator[Any]:
+        yield self._entry
+
+
 class UserFunction:
     """A model with its x bound, or a function that gives residuals, as a map from θ to a vector.
 
@@ -146,10 +161,7 @@ class UserFunction:
         except Exception as error:
             if may_overflow and self.shape and isinstance(error, ArithmeticError):
                 return np.full(self.shape, np.inf).ravel()
-            hint = ""
-            if "scalar" in str(error) or "truth value" in str(error):
-                hint = " It is given whole arrays: write np.exp for math.exp, and np.where for if."
-            raise ValueError(f"{self._describe(error, theta, 'p0: ')}{hint}") from error
+            raise ValueError(self._describe(error, theta, "p0: ")) from error
         values = self._flatten(result)
         if all_finite(values) or (may_overflow and self._overflows(theta, values)):
             return values
@@ -171,6 +183,21 @@ class UserFunction:
         except Exception as error:
             where = self.spell(theta)
             raise ValueError(f"jac raised {type(error).__name__} at {where}: {error}") from error
+
+    def dense_jacobian(self, jac: Any, parameters: Parameters, theta: Floats, m: int) -> Floats:
+        """What ``jac`` gives for the free parameters and the used rows, transposed."""
+        J, n = self.jacobian_by(jac, parameters, theta), len(parameters.names)
+        if type(J) is not np.ndarray or J.dtype is not FLOAT64:
+            J = magnitudes(J.toarray() if hasattr(J, "toarray") else J, "jac(…)")
+        if J.shape != (m, n) and not (1 in (m, n) and J.size == m * n):
+            raise ValueError(
+                f"jac returned shape {J.shape}, but must return {(m, n)}: a row for each "
+                "residual, and a column for each parameter."
+            )
+        J = J.reshape(m, n).T[parameters.free].copy()
+        if self.used is not None:
+            J[:, ~self.used] = 0.0
+        return J
 
     def require_repeatable(self, theta: Floats, first: Floats) -> None:
         if (second := self(theta)).tobytes() == first.tobytes():
@@ -208,9 +235,11 @@ class UserFunction:
         return "It must return the same number of residuals at every call."
 
     def _describe(self, error: Exception, theta: Floats, where: str = "") -> str:
+        hint = " It is given whole arrays: write np.exp for math.exp, and np.where for if."
+        wants_scalars = "scalar" in str(error) or "truth value" in str(error)
         return (
             f"The {self.label} function raised {type(error).__name__} at {where}"
-            f"{self.spell(theta)}: {str(error).rstrip('.')}."
+            f"{self.spell(theta)}: {str(error).rstrip('.')}.{hint if wants_scalars else ''}"
         )
 
     def _flatten(self, result: Any) -> Floats:
@@ -232,28 +261,6 @@ class UserFunction:
         return values.flatten() if self.used is None else np.where(self.used, values.ravel(), 0.0)
 
 
-class UserDifferences(Differences):
-    """A random function fails the test of cheap Jacobians, and is refused before careful ones."""
-
-    def __init__(self, user: UserFunction, lower: Floats, upper: Floats) -> None:
-        super().__init__(user.__call__, lower, upper)
-        self._user = user
-
-    def economise(self, as_vector: bool, has_tolerance: bool) -> None:
-        """Where a Jacobian is dear, take none for digits that lie far below the standard errors."""
-        user, n = self._user, len(self.lower)
-        if user.has_solver:
-            with suppress(Exception):  # as in tracing, any exception means that it cannot be done
-                self.ensemble = Ensemble(user.call, n, as_vector, math.prod(user.shape or ()))
-        if (user.has_solver or n >= FEWEST_DEAR) and not has_tolerance:
-            self.enough = ENOUGH if self.ensemble is None else ENOUGH / 10
-
-    def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
-        if not any(self.probes):
-            self._user.require_repeatable(theta, self.at(theta))
-        return super().jacobian(theta, out)
-
-
 class UserJacobian:
     """A function with the derivatives that its author supplied."""
 
@@ -271,24 +278,9 @@ class UserJacobian:
         return 0.0, 0.0
 
     def _at(self, theta: Floats, m: int) -> Floats:
-        if self._latest[0] == theta.tobytes():
-            return self._latest[1]
-        J, n = (
-            self._user.jacobian_by(self._jac, self._parameters, theta),
-            len(self._parameters.names),
-        )
-        if type(J) is not np.ndarray or J.dtype != float:
-            J = magnitudes(J.toarray() if hasattr(J, "toarray") else J, "jac(…)")
-        if J.shape != (m, n) and not (1 in (m, n) and J.size == m * n):
-            raise ValueError(
-                f"jac returned shape {J.shape}, but must return {(m, n)}: a row for each "
-                "residual, and a column for each parameter."
-            )
-        J = J.reshape(m, n).T[self._parameters.free].copy()
-        if self._user.used is not None:
-            J[:, ~self._user.used] = 0.0
-        self._latest = theta.tobytes(), J
-        return J
+        if self._latest[0] != (key := theta.tobytes()):
+            self._latest = key, self._user.dense_jacobian(self._jac, self._parameters, theta, m)
+        return self._latest[1]
 
     def second_derivatives(self, theta: Floats, j: int, out: Floats) -> None:
         self._differences.difference_jacobian(self.jacobian, theta, j, out)

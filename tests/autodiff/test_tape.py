@@ -170,7 +170,7 @@ def test_exp_agrees_with_numpy_over_its_whole_range():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda p: X * math.exp(p[0]),
+        lambda p: X * math.exp(float(p[0])),
         lambda p: X if p[0] > 0 else -X,
         lambda p: X * max(p[0], p[1]),
         lambda p: X[p[0] < X],

@@ -11,6 +11,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from lsqlearn.autodiff.tracer import ONLY_NEAR, Untraceable
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.nonlinear.objective import Objective, roles_in
@@ -34,6 +35,8 @@ SEED = 0
 
 class Search:
     def __init__(self, objective: Objective, start: Floats, bounds: Floats) -> None:
+        if getattr(objective.function, "is_local", False):
+            raise Untraceable(ONLY_NEAR)
         self._rng, self._start = np.random.default_rng(SEED), start
         with warnings.catch_warnings(action="ignore"):
             self._problem = Separable(objective, start, bounds, self._rng)
