@@ -178,15 +178,6 @@ TRACED = {
     ),
     "np.piecewise": Model(hinge, [4, 3, 0.7, -0.4]),
     "assignment by mask": Model(two_regimes, [3, 0.9, -0.2]),
-}
-UNTRACED = {
-    "odeint, an epidemic": Model(epidemic, [2, 0.5, 0.02], (30, 200)),
-    "odeint, a reaction": Model(reaction, [3, 1.2, 0.3], (30, 200)),
-    "solve_ivp": Model(growth, [1.1, 5, 0.2], (30, 200), slack=1e-3),
-    "quad": Model(debye, [9, 8], (30,)),
-    "100 parameters by finite differences": some_peaks(
-        lambda x, *p: peaks(x, *map(float, p[:-1])) + p[-1], 33, (1000,), 0.3
-    ),
     "a branch": Model(oscillator, [3, 1.2, 0.25]),
     "math.exp of a parameter": Model(
         lambda t, a, k, c: decay(t, a, math.exp(k), c), [3, -0.4, 0.5]
@@ -198,6 +189,18 @@ UNTRACED = {
         np.vectorize(lambda x, a, c, w: a * math.exp(-(((x - c) / w) ** 2))), [3, 4, 1.5], FEWER
     ),
     "a jac": Model(decay, [3, 0.7, 0.5], jac=decay_jacobian),
+}
+UNTRACED = {
+    "odeint, an epidemic": Model(epidemic, [2, 0.5, 0.02], (30, 200)),
+    "odeint, a reaction": Model(reaction, [3, 1.2, 0.3], (30, 200)),
+    "solve_ivp": Model(growth, [1.1, 5, 0.2], (30, 200), slack=1e-3),
+    "quad": Model(debye, [9, 8], (30,)),
+    "100 parameters by finite differences": some_peaks(
+        lambda x, *p: peaks(x, *map(float, p[:-1])) + p[-1], 33, (1000,), 0.3
+    ),
+    "a cheap model that cannot be traced": Model(
+        lambda t, a, k, c: decay(t, a, float(k), c), [3, 0.7, 0.5]
+    ),
 }
 
 

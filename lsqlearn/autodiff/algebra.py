@@ -93,11 +93,13 @@ def cross(graph: Graph, a: Any, b: Any, axis: int = -1) -> Any:
 
 
 def convolve(graph: Graph, a: Any, v: Any, mode: str = "full") -> Any:
-    long, short = sorted((graph.lift(a), graph.lift(v)), key=len, reverse=True)
-    n, k = len(long), len(short)
+    long, short = graph.lift(a), graph.lift(v)
+    (n,), (k,) = long.shape, short.shape
+    if n < k:
+        long, short, n, k = short, long, k, n
     size = {"full": n + k - 1, "same": n, "valid": n - k + 1}[mode]
-    if long.ndim > 1 or short.ndim > 1 or k == 0:
-        raise Untraceable("convolve of these shapes")
+    if k == 0:
+        raise Untraceable("convolve with nothing")
     if graph.for_sparse is False:
         return graph.record(op.CONVOLVE, long.index, short.index, (size,))
     _require_room(n * k)

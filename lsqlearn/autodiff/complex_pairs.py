@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.autodiff.tracer import FUNCTIONS, NotReal, Tracer, Untraceable, require_plain_call
+from lsqlearn.autodiff.tracer import (
+    BRANCH,
+    FUNCTIONS,
+    NotReal,
+    Tracer,
+    Untraceable,
+    require_plain_call,
+)
 
 
 class Pair(np.lib.mixins.NDArrayOperatorsMixin):
@@ -28,7 +35,7 @@ class Pair(np.lib.mixins.NDArrayOperatorsMixin):
         raise NotReal("a complex result")
 
     def __bool__(self) -> bool:
-        raise Untraceable("a branch on a parameter")
+        raise Untraceable(BRANCH)
 
     def __getitem__(self, key: Any) -> "Pair":
         return Pair(self.real[key], self.imag[key])

@@ -58,7 +58,7 @@ _PLAINLY: dict[int, Callable[[Any, Any, int], Any]] = {
 }
 
 
-def evaluate(operation: int, a: Floats, b: Floats, size: int = 0) -> Any:
+def evaluate(operation: int, a: Floats, b: Floats, *, size: int = 0) -> Any:
     """What an operation makes of plain vectors. Only those across rows need the ``size``."""
     if operation in _PLAINLY:
         return _PLAINLY[operation](a, b, size)

@@ -169,9 +169,9 @@ of_order(
 # Bessel functions and their kin
 
 
-def _over(v: Any, x: Any, y: Any) -> Any:
-    """v·y/x for a Bessel function y of order v, with its limit at x = 0."""
-    return choose(x == 0.0, v * (v * v == 1.0) / 2, v * y / x)
+def _over(v: Any, x: Any, y: Any, sign: Any = 1.0) -> Any:
+    """v·y/x for a Bessel function y of order v, with its limit at x = 0. There y′ = ±½ or 0."""
+    return choose(x == 0.0, v * sign * (v * v == 1.0) / 2, v * y / x)
 
 
 j0 = of_one("j0", lambda x, y: -j1(x))
@@ -186,7 +186,7 @@ i0e = of_one("i0e", lambda x, y: i1e(x) - np.sign(x) * y)
 i1e: Function = of_one("i1e", lambda x, y: i0e(x) - np.sign(x) * y - _over(1.0, x, y))
 k0e = of_one("k0e", lambda x, y: y - k1e(x))
 k1e: Function = of_one("k1e", lambda x, y: y - k0e(x) - y / x)
-jv: Function = of_order("jv", lambda v, x, y: _over(v, x, y) - jv(v + 1.0, x))
+jv: Function = of_order("jv", lambda v, x, y: _over(v, x, y, v) - jv(v + 1.0, x))
 yv: Function = of_order("yv", lambda v, x, y: v * y / x - yv(v + 1.0, x))
 iv: Function = of_order("iv", lambda v, x, y: _over(v, x, y) + iv(v + 1.0, x))
 kv: Function = of_order("kv", lambda v, x, y: -v * y / x - kv(v - 1.0, x))

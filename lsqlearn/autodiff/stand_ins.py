@@ -8,7 +8,7 @@ those names. Neither the libraries nor the model itself are changed.
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -92,7 +92,7 @@ class Copier:
             return _Module(value, self) if _is_looked_into(value) else value
         if value is np.r_ or value is np.c_:
             return _Joiner(value, self._graph)
-        if not callable(value) or isinstance(value, type):
+        if not callable(value) or isinstance(value, (type, np.ufunc)):
             return value
         if id(value) not in self._copies:
             self._copies[id(value)] = value, value  # in case it leads back to itself
@@ -102,7 +102,9 @@ class Copier:
     def _copy(self, value: Any) -> Any:
         kind, module = type(value), str(getattr(value, "__module__", ""))
         if kind is MethodType:
-            return self._method(value)
+            if module.startswith("scipy.stats."):
+                return getattr(self(value.__self__), value.__name__)
+            return MethodType(self(value.__func__), value.__self__)
         if kind is partial:
             return partial(self(value.func), *map(self, value.args), **value.keywords)
         if kind is np.vectorize:  # its function is given whole arrays
@@ -116,30 +118,13 @@ class Copier:
             return value
         if kind is FunctionType:
             return self._function(value)
-        if _is_ours(kind):
-            return self._owner(value)
-        if type(kind.__call__) is FunctionType and not module.startswith("numba."):
+        if type(kind.__call__) is FunctionType and not module.startswith(("numba.", "lsqlearn.")):
             return _Callable(value, partial(self(kind.__call__), value))
         return value
 
-    def _method(self, method: MethodType) -> Any:
-        owner = method.__self__
-        if type(owner).__module__.startswith("scipy.stats."):
-            return getattr(self(owner), method.__name__)
-        return MethodType(self(method.__func__), self._owner(owner))
-
-    def _owner(self, owner: Any) -> Any:
-        """The library's own records hold the model, so they are copied. A user's object is not."""
-        if not (hasattr(owner, "__dataclass_fields__") and _is_ours(type(owner))):
-            return owner
-        twin = object.__new__(type(owner))
-        for name, part in vars(owner).items():
-            vars(twin)[name] = self(part) if callable(part) else self._owner(part)
-        return twin
-
     def _function(self, old: FunctionType) -> FunctionType:
         code, names = old.__code__, old.__globals__
-        if not _is_ours(old):  # ours only pass the model on
+        if not str(old.__module__).startswith("lsqlearn."):  # ours only pass the model on
             if id(names) not in self._namespaces:  # one for a module, as a global may be assigned
                 self._namespaces[id(names)] = names.copy()
             real, names = names, self._namespaces[id(names)]
@@ -163,7 +148,7 @@ class Copier:
 
     def _cell(self, cell: CellType) -> CellType:
         with suppress(ValueError):  # it may be empty
-            if (twin := self(self._owner(cell.cell_contents))) is not cell.cell_contents:
+            if (twin := self(cell.cell_contents)) is not cell.cell_contents:
                 return CellType(twin)
         return cell
 
@@ -181,15 +166,22 @@ class Copier:
         return partial(_either, real, partial(rule, graph)) if rule else real
 
 
+def as_copied(model: Any, params: Any) -> Any:
+    """The model, or its copy if these are tracers that need one."""
+    if type(params) is np.ndarray:
+        return model
+    for param in (params,) if type(params) is Tracer else params:
+        if type(param) is Tracer:
+            return param.graph.copier(model) if param.graph.level else model
+    return model
+
+
+@cache
 def _is_looked_into(module: ModuleType) -> bool:
     """The modules that have stand-ins are, and so are the user's own."""
     package, path = module.__name__.partition(".")[0], vars(module).get("__file__") or ""
     is_library = package in sys.stdlib_module_names or "-packages" in path or package == "lsqlearn"
     return package in ("math", "numpy", "scipy") or not is_library
-
-
-def _is_ours(value: Any) -> bool:
-    return str(value.__module__).startswith("lsqlearn.")
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

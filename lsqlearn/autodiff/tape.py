@@ -5,7 +5,6 @@ from contextlib import suppress
 from dis import opmap
 from linecache import getline
 from traceback import walk_tb
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,15 @@ import lsqlearn.autodiff.special  # noqa: F401 (it adds to what can be traced)
 from lsqlearn.autodiff.machine import run
 from lsqlearn.autodiff.program import Program, assemble
 from lsqlearn.autodiff.stand_ins import Copier
-from lsqlearn.autodiff.tracer import BLANKS, LIBRARIES, Graph, Node, Tracer, Untraceable
+from lsqlearn.autodiff.tracer import (
+    BLANKS,
+    LIBRARIES,
+    NEEDS_NUMBERS,
+    Graph,
+    Node,
+    Tracer,
+    Untraceable,
+)
 from lsqlearn.autodiff.vocabulary import chain
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
@@ -170,16 +177,17 @@ def record(
         except Exception as error:
             # NumPy raises a ValueError if one entry of an array is assigned a tracer.
             wanted = BLANKS if type(error) is ValueError else graph.wanted
-            places = list(walk_tb(error.__traceback__))
-            is_in_solver = any(_module(frame).startswith(_SOLVERS) for frame, _ in places)
-            if in_one_pass and wanted and not is_in_solver and any(map(_has_loop, places)):
+            place, is_in_loop, is_in_solver = _whereabouts(error)
+            if in_one_pass and wanted and is_in_loop and not is_in_solver:
                 with suppress(Exception):
                     result = called(in_one_pass, Graph(False, start), n, as_vector, LIBRARIES)
                     result.graph.is_local = True
                     return result
                 in_one_pass = None
             if is_in_solver or wanted <= level:
-                obstacle = Untraceable(_describe(error, places))
+                what = error if isinstance(error, Untraceable) else NEEDS_NUMBERS
+                line = getline(*place).strip()
+                obstacle = Untraceable(f"{what}, in `{line[:100]}`" if line else what)
                 obstacle.is_in_solver = is_in_solver
                 raise obstacle from error
             level = wanted
@@ -189,33 +197,25 @@ def called(
     function: Any, graph: Graph, n: int, as_vector: bool, level: int, stand_ins: Any = None
 ) -> Tracer:
     """The result, which is NaN for any θ that would have taken another branch."""
-    graph.level = level
+    graph.level, graph.copier = level, level and Copier(graph, stand_ins)
     if as_vector:
         theta: Any = graph.record(op.PARAMETER, 0, 0, (n,))
     else:
         theta = [graph.record(op.PARAMETER, j, 0, ()) for j in range(n)]
     try:
-        result = graph.lift((Copier(graph, stand_ins)(function) if level else function)(theta))
+        result = graph.lift((graph.copier(function) if level else function)(theta))
         return result + chain(graph.strayed, np.nan) if graph.branches else result
     finally:
-        graph.is_closed = True
+        graph.is_closed, graph.copier = True, None
 
 
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
-
-
-def _is_users(frame: FrameType) -> bool:
-    return _module(frame).partition(".")[0] not in _LIBRARIES
-
-
-def _has_loop(place: tuple[FrameType, int]) -> bool:
-    return _is_users(place[0]) and opmap["FOR_ITER"] in place[0].f_code.co_code[::2]
-
-
-def _describe(error: Exception, places: list[tuple[FrameType, int]]) -> str:
-    """What went wrong, with the last line that ran outside this package and the libraries."""
-    what = str(error) if isinstance(error, Untraceable) else "a call that needs plain numbers"
-    own = [(frame.f_code.co_filename, number) for frame, number in places if _is_users(frame)]
-    line = getline(*own[-1]).strip() if own else ""
-    return f"{what}, in `{line[:100]}`" if line else what
+def _whereabouts(error: Exception) -> tuple[tuple[str, int], bool, bool]:
+    """The user's last line that ran, whether their code has a loop, and if a solver was called."""
+    place, has_loop, is_in_solver = ("", 0), False, False
+    for frame, number in walk_tb(error.__traceback__):
+        module = str(frame.f_globals.get("__name__"))
+        if module.partition(".")[0] not in _LIBRARIES:
+            place = frame.f_code.co_filename, number
+            has_loop |= opmap["FOR_ITER"] in frame.f_code.co_code[::2]
+        is_in_solver |= module.startswith(_SOLVERS)
+    return place, has_loop, is_in_solver

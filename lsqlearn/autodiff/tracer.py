@@ -29,6 +29,7 @@ MOST_NODES = 4000
 MOST_ENTRIES_UNPACKED, MOST_ASSIGNMENTS, MOST_BRANCHES = 200, 16, 32
 # The stand-ins: those for libraries' functions, and also those for new arrays to assign to.
 LIBRARIES, BLANKS = 1, 2
+BRANCH, NEEDS_NUMBERS = "a branch on a parameter", "a call that needs plain numbers"
 ONLY_NEAR = "a branch or a loop, whose record held only near p0"
 
 _FLOAT64, _blank = np.dtype(np.float64), object.__new__
@@ -53,7 +54,7 @@ class Graph:
 
     ``for_sparse``, every entry is taken from a fixed place, so that the pattern can be read off.
     None excepts a large dense matrix, since that settles that there is no pattern.
-    ``level`` says which `stand_ins` are in place, and ``wanted`` which would have helped.
+    ``level`` says which `stand_ins` the ``copier`` puts in, and ``wanted`` which would have helped.
 
     Without a ``start`` no branch can be taken. ``strayed`` counts those that θ would not take. A
     graph ``is_local`` if it may be true only near the start.
@@ -62,6 +63,7 @@ class Graph:
     level = wanted = assignments = branches = 0
     is_closed = is_local = False
     strayed: Any = 0.0
+    copier: Any = None
 
     def __init__(self, for_sparse: bool | None = False, start: Floats | None = None) -> None:
         self.for_sparse, self.start = for_sparse, start
@@ -76,7 +78,7 @@ class Graph:
             if operation == op.CONSTANT:
                 found = np.array(self.constants[a], ndmin=1)
             elif operation != op.PARAMETER:
-                found = evaluate(operation, self.numbers(a), self.numbers(b), size)
+                found = evaluate(operation, self.numbers(a), self.numbers(b), size=size)
             else:
                 found = np.full(size, np.nan) if self.start is None else self.start[a:][:size] + 0
             self._numbers[index] = found
@@ -85,11 +87,19 @@ class Graph:
     def branch(self, condition: "Tracer") -> bool:
         self.branches += 1
         if self.start is None or condition.size != 1 or self.branches > MOST_BRANCHES:
-            raise Untraceable("a branch on a parameter")
+            raise Untraceable(BRANCH)
+        self.refuse_equality(condition)
         is_taken, self.is_local = bool(self.numbers(condition.index)), True
         is_false = self.record(op.EQUAL, condition.index, self.lift(0.0).index, ())
         self.strayed = (is_false if is_taken else 1.0 - is_false) + self.strayed
         return is_taken
+
+    def refuse_equality(self, condition: "Tracer") -> "Tracer":
+        """A branch on == or != is a special case with no slope, or a cache that would be filled."""
+        operation, _, b, _ = self.nodes[condition.index]
+        if operation == op.EQUAL or (operation == op.SUBTRACT and self.nodes[b][0] == op.EQUAL):
+            raise Untraceable(BRANCH)
+        return condition
 
     def record(self, operation: int, a: int, b: int, shape: tuple[int, ...]) -> "Tracer":
         tracer = _blank(Tracer)  # much of a small fit goes here, and __init__ takes twice as long
@@ -255,7 +265,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         for named in map(frame.f_globals.get, frame.f_code.co_names):
             if named is math or (type(named) is BuiltinFunctionType and named.__self__ is math):
                 self.graph.wanted = LIBRARIES
-        raise Untraceable("a call that needs plain numbers")
+        raise Untraceable(NEEDS_NUMBERS)
 
     def __repr__(self) -> str:
         return str(_thawed(self)) if self.graph.is_closed else f"<tracer of shape {self.shape}>"

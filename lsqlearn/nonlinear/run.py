@@ -112,10 +112,11 @@ def on_bound(theta: Floats, bounds: Floats) -> Flags:
 
 
 def _logged(loop: Any, objective: Any, settings: Settings, start: Floats, bounds: Floats) -> Run:
-    n, function = len(start), None if loop is iterate else objective.function
+    function: Any = None if loop is iterate else objective.function
+    n = len(start)
     theta, log = start.copy(), new_log(settings, n)
     is_sparse = isinstance(function, Sparse)
-    work = function.new_work() if is_sparse else new_work(len(objective.y), n)
+    work: Any = function.new_work() if is_sparse else new_work(len(objective.y), n)
     status, k, size, noise, error = loop(objective, settings, theta, bounds, work, log)
     R = work.here if is_sparse else borrow(work, 0, n, n + 1)
     log = log[: k + 1] if 4 * k > len(log) else log[: k + 1].copy()  # to free the rest

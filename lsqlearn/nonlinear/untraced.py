@@ -34,8 +34,11 @@ FEWEST_DEAR, ENOUGH = 20, 1e-5
 # Cheap Jacobians are asked for no smaller offset. They are believed if they missed a step by less
 # than the second share, and if their columns are at least so independent.
 FINEST_OFFSET, SMOOTH, LEAST_INDEPENDENCE = 1e-9, 1e-2, 1e-4
-# An answer that magnifies their errors by more than this is finished with finer ones.
-SENSITIVE = 10.0
+# An answer that magnifies their errors by more than this is finished with finer ones. So is one
+# whose columns are less independent than the second figure.
+SENSITIVE, DEPENDENT = 10.0, 1e-6
+# Past this many steps, they may be what is holding the fit up.
+MOST_CHEAP_STEPS = 200
 
 
 class Calls(Differences):
@@ -160,7 +163,9 @@ def run_untraced(objective: Objective, settings: Settings, start: Floats, loop: 
         return run_on(Untraced(objective, n), settings, start)
 
     cheap = Untraced(objective, n, max(settings.tolerance, FINEST_OFFSET))
-    run, error = run_on(cheap, settings, start), cheap.secants.error
+    brief = settings._replace(max_iterations=MOST_CHEAP_STEPS)
+    run = run_on(cheap, brief if settings.max_iterations > MOST_CHEAP_STEPS else settings, start)
+    error = cheap.secants.error
     independent, looseness = _conditioning(run.R, run.theta, run.size, objective.rows)
     is_smooth = run.status <= Status.EXACT and error < SMOOTH
     wants_digits = is_smooth and settings.tolerance < FINEST_OFFSET
@@ -169,8 +174,10 @@ def run_untraced(objective: Objective, settings: Settings, start: Floats, loop: 
         function.turning = cheap.secants.forward.turning
         return run._replace(jacobian_error=error)
 
-    function.may_be_smooth, function.is_fine, function.turning = False, wants_digits, None
-    if not cheap.secants.is_careful and run.status != Status.NOT_FINITE:
+    function.may_be_smooth, function.turning = False, None
+    function.is_fine = wants_digits or independent < DEPENDENT
+    is_over = cheap.secants.is_careful and run.status != Status.LIMIT
+    if not is_over and run.status != Status.NOT_FINITE:
         settings = settings._replace(max_iterations=settings.max_iterations - run.iterations)
         run = run.then(run_on(Untraced(objective, n), settings, run.theta))
     function.is_fine = False

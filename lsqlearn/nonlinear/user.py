@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
+from lsqlearn.autodiff.stand_ins import as_copied
 from lsqlearn.autodiff.tape import trace
 from lsqlearn.autodiff.tracer import Untraceable
 from lsqlearn.core.inputs.checks import magnitudes, place
@@ -35,14 +36,14 @@ class CurveModel:
     takes_vector = False
 
     def at(self, x: Any, params: Any) -> Any:
-        return self.function(fresh(x), *params)
+        return as_copied(self.function, params)(fresh(x), *params)
 
     def call(self, params: Any) -> Any:
         return self.at(self.inputs.x, params)
 
     def in_one_pass(self, params: Any) -> Any:
         """For a model that loops over x: the loop is given all of x as its only entry."""
-        (values,) = self.function(_Once(fresh(self.inputs.x)), *params)
+        (values,) = as_copied(self.function, params)(_Once(fresh(self.inputs.x)), *params)
         if np.shape(values) != self.inputs.x.shape:
             raise Untraceable("a loop that is not over x")
         return values

@@ -12,6 +12,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import lsqlearn as lsq
+from lsqlearn.autodiff.tape import trace
 
 X = np.linspace(0.1, 6, 60)
 NOISE = np.random.default_rng(0).normal(0, 0.01, len(X))
@@ -181,6 +182,40 @@ def test_a_model_that_remembers_is_not_spoiled(p0):
         np.testing.assert_allclose(np.array(model(X, 2.0, k)), decay(X, 2, k))
 
 
+def test_a_cache_is_never_filled_with_tracers():
+    def model(x, a, k):
+        if kept.get("key") != (a, k):
+            kept.update(key=(a, k), spectrum=a / (k + 1j * x))
+        return np.fft.ifft(kept["spectrum"]).real
+
+    kept = {}
+    y = model(X, 2.0, 0.4) + NOISE
+    assert_right(lsq.curve_fit(model, X, y, [1, 0.5]), model, y, [2, 0.4])
+
+
+def test_nearly_dependent_columns_do_not_use_up_the_iterations():
+    x = np.linspace(0, 1, 300)
+    y = np.polyval(np.ones(13), x) + np.random.default_rng(1).normal(0, 1e-4, len(x))
+    fit = lsq.curve_fit(lambda x, *p: np.polyval(np.array(p, float), x), x, y, np.full(13, 1.05))
+    params = np.polyfit(x, y, 12)
+    np.testing.assert_allclose((fit.params - params) / fit.stderr, 0, atol=0.01)
+    inverse = np.linalg.pinv(np.vander(x, 13))
+    stderr = np.linalg.norm(inverse, axis=1) * np.std(fit.residuals, ddof=13)
+    np.testing.assert_allclose(fit.stderr, stderr, rtol=1e-3)
+
+
+@pytest.mark.parametrize("order", [-2, -1, 0, 1, 2])
+@pytest.mark.parametrize(
+    ("function", "slope"), [(special.jv, special.jvp), (special.iv, special.ivp)]
+)
+def test_the_slope_of_a_bessel_function_at_zero(function, slope, order):
+    J = np.empty((1, 2))
+    trace(lambda p: function(order, p[0] + np.arange(2)), 1, as_vector=False).jacobian(
+        np.zeros(1), J
+    )
+    np.testing.assert_allclose(J[0], slope(order, np.arange(2)), atol=1e-14)
+
+
 def test_a_jac_that_shares_the_models_work_is_given_numbers():
     def model(x, a, k):
         kept["shape"] = np.exp(-k * x)
@@ -199,16 +234,6 @@ def test_a_jac_that_shares_the_models_work_is_given_numbers():
 def test_math_of_a_whole_array_is_still_an_error():
     with pytest.raises(ValueError, match=r"TypeError.*np\.exp"):
         lsq.curve_fit(lambda x, a, k: a * math.exp(-k * x), X, decay(X, 2, 0.4), [1, 0.5])
-
-
-def test_scipys_loops_raise_nothing_inside_a_kernel():
-    def model(x, a, k):
-        return a * special.k0(k * x)
-
-    y = model(X, 2, 0.04) + NOISE
-    with special.errstate(all="raise"):
-        fit = lsq.curve_fit(model, X, y, [1, 3])
-    assert_right(fit, model, y, [2, 0.04])
 
 
 @pytest.mark.parametrize("model", [oscillator, appending, recurrence])

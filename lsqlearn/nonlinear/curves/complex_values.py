@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.complex_pairs import Pair
+from lsqlearn.autodiff.stand_ins import as_copied
 from lsqlearn.autodiff.tracer import Tracer, join
 from lsqlearn.core.inputs.alignment import same_index
 from lsqlearn.core.inputs.checks import Numbers, choice, either, flat, read
@@ -102,6 +103,6 @@ class _Part:
 
 
 def _both_parts(function: Callable[..., Any], x: Any, params: Any) -> tuple[Any, Any]:
-    values = function(fresh(x), *params)
+    values = as_copied(function, params)(fresh(x), *params)
     values = values if type(values) in (Pair, Tracer) else np.asanyarray(values)
     return values.real, values.imag

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.autodiff.machine import GATHER, PARAMETER
+from lsqlearn.autodiff.stand_ins import as_copied
 from lsqlearn.autodiff.tracer import Tracer
 from lsqlearn.core.inputs.alignment import same_index
 from lsqlearn.core.inputs.bounds import by_name, limits_of
@@ -173,10 +174,11 @@ class JointModel(CurveModel):
         m, values = len(self.labels.codes), []
         is_a_column = type(x) is np.ndarray and x.shape == (m,)
         entries = [params[j] for j in range(len(params))]
+        function = as_copied(self.function, params)
         for k, (rows, places) in enumerate(zip(self.rows, self.places.tolist(), strict=True)):
             if len(rows):
                 own_x = x[rows] if is_a_column else some_rows(x, self.inputs, rows, m)
-                h = self.function(own_x, *[entries[j] for j in places])
+                h = function(own_x, *[entries[j] for j in places])
                 values.append(h if getattr(h, "shape", ()) == rows.shape else self._spread(h, k))
         joined, rows = np.concatenate(values), np.concatenate(self.rows)
         if type(joined) is Tracer:

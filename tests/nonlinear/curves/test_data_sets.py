@@ -36,6 +36,10 @@ def joint(y=Y, p0=None, model=decay, x=X, by=BY, **options):
     return lsq.curve_fit(model, x, y, p0, by=by, shared=["rate"], **options)
 
 
+def on_floats(x, height, rate, floor):
+    return decay(x, height, float(rate), floor)
+
+
 def branching(x, height, rate, floor):
     return decay(x, height, rate if rate > 0 else 0.0, floor)
 
@@ -47,6 +51,7 @@ def branching(x, height, rate, floor):
         (decay, {"rate": 2}),
         (decay, {"height": 4, "floor[b]": 0}),
         (branching, [1] * 3),
+        (on_floats, [1] * 3),
     ],
 )
 @pytest.mark.parametrize("sigma", [None, 0.1 + X, 0.5 ** np.abs(X - X[:, None])])
@@ -54,7 +59,7 @@ def test_it_is_the_fit_of_all_the_rows(model, p0, sigma):
     fit = joint(Y, p0, model, sigma=sigma)
     params, cov = optimize.curve_fit(by_hand, X, Y, TRUTH, sigma, xtol=1e-14, ftol=1e-14)
     assert fit.names[2:5] == ("height[c]", "rate", "floor[a]") and fit.dof == 53
-    assert (fit.derivatives == "traced") == (model is decay)
+    assert (fit.derivatives == "traced") == (model is not on_floats)
     assert_allclose(fit.params, params, rtol=1e-6)
     assert_allclose(fit.stderr, np.diag(cov) ** 0.5, rtol=1e-5)
 
