@@ -50,6 +50,9 @@ CALLS = {
     "conjugate_gradients preconditioned": lambda: lsq.conjugate_gradients(
         csr_array(X), Y, preconditioner="incomplete-cholesky"
     ),
+    "least_squares sparse": lambda: lsq.least_squares(
+        lambda p: np.append(np.sinh(p) - CURVE, np.diff(p)), np.ones(16), sparse=True
+    ),
     "ridge collinear": lambda: lsq.ridge(X[:, [0, 1, 0]], Y, 1.0),
     "ridge wide": lambda: lsq.ridge(X.reshape(4, 12), Y[:4], 1.0),
     "lasso sweeps": lambda: lsq.lasso(X, Y, 1.0, finish=False),

@@ -125,30 +125,36 @@ class Cholesky:
         return Triangle(factor_pattern(L, sizes), order)
 
     def _by_qdldl(self, K: Any, ldl: Any) -> Any:
-        """QDLDL cannot be stopped. On a thread of its own, it can be left to finish alone."""
-        result: Future[Any] = Future()
-
-        def work() -> None:
-            try:
-                if ldl is not None:
-                    ldl.update(K, upper=True)
-                result.set_result(ldl or qdldl.Solver(K, upper=True))
-            except Exception as error:
-                result.set_exception(error)
-
-        if self._work < LONG_WORK:
-            work()
-        else:
-            (thread := Thread(target=work, daemon=True)).start()
-            while thread.is_alive():
-                thread.join(0.1)  # on Windows, a wait with no limit is deaf
-        return result.result()
+        return _factored(K, ldl) if self._work < LONG_WORK else _on_a_thread(_factored, K, ldl)
 
     def _solve_by(self, solve: Callable[[Floats], Floats]) -> None:
         self._solve, self._W, self._V = solve, self._U, self._U
         if len(U := self._U):
             self._W, signs = np.array([solve(row) for row in U]), np.repeat([1, -1], len(U) // 2)
             self._V = np.linalg.pinv(np.diag(signs) + U @ self._W.T, rtol=0.0) @ self._W
+
+
+def _factored(K: Any, ldl: Any) -> Any:
+    if ldl is None:
+        return qdldl.Solver(K, upper=True)
+    ldl.update(K, upper=True)
+    return ldl
+
+
+def _on_a_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    """QDLDL cannot be stopped, but Ctrl-C can leave it to finish alone."""
+    result: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            result.set_result(function(*arguments))
+        except Exception as error:
+            result.set_exception(error)
+
+    (thread := Thread(target=work, daemon=True)).start()
+    while thread.is_alive():
+        thread.join(0.1)  # on Windows, a wait with no limit is deaf
+    return result.result()
 
 
 @kernel(allocates=False, reorder_sums=True)

@@ -29,7 +29,7 @@ FEW_STEPS, MANY_STEPS = 100, 3000
 def ladder_for(normal: NormalMatrix) -> tuple[list[tuple[str, int]], float]:
     """The preconditioners to try in turn, with the iterations allowed, and a factor's work."""
     (work, likely), entries = foreseen_work(normal), len(normal.pattern.values)
-    factor = [("complete", FEW_STEPS)] * (work <= MOST_WORK)
+    factor = [("complete", FEW_STEPS)] if work <= MOST_WORK else []
     if work > QUICK_WORK and normal.products <= FEW_PRODUCTS * entries:
         return [("diagonal", 2 * FEW_STEPS), ("incomplete", MANY_STEPS), *factor], work
     if work > QUICK_WORK:
