@@ -118,7 +118,8 @@ class Copier:
             return value
         if kind is FunctionType:
             return self._function(value)
-        if type(kind.__call__) is FunctionType and not module.startswith(("numba.", "lsqlearn.")):
+        is_users = not kind.__module__.startswith(("numba.", "lsqlearn."))
+        if is_users and type(kind.__call__) is FunctionType:
             return _Callable(value, partial(self(kind.__call__), value))
         return value
 
