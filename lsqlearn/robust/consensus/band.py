@@ -7,7 +7,6 @@ row is more likely an inlier than not. That may be beyond ε, or well short of i
 """
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +17,8 @@ from lsqlearn.robust.consensus.rows import Rows
 MOST_REFITS = 40
 # In standard deviations of the noise, a band shrinks to no less than one and leaps to the other.
 NARROW, WIDE = 3.0, 4.0
-# The widest band, in multiples of epsilon; and the factor by which it follows a long tail.
+# The widest band, in multiples of epsilon. Beyond epsilon, a step narrows it by this at most.
 WIDEST, STRIDE = 3.0, 1.25
-# A tail falls by this factor from one width to the next, with so many standard errors to spare.
-# The two tails hold less than this share as many rows as the band.
-TAIL_FALL, TAIL_SIGMAS, TAIL_SHARE = 1.5, 1.5, 0.75
-# Neither tail holds this many times as many rows as the other.
-LOPSIDED = 4
 
 
 class Consensus(NamedTuple):
@@ -49,8 +43,6 @@ def settle(rows: Rows, found: Consensus, epsilon: float, least: float = 0.0) -> 
         found, r = Consensus(theta, members, width), rows.residuals(theta)
         sizes = np.sort(np.abs(r))
         better = _wider(sizes, width + rows.rounding, rows.n, widest)
-        if better is None and _has_long_tails(r, width):
-            better = min(STRIDE * width, widest)
         if better is None:
             better = _narrower(sizes, width + rows.rounding, rows.n, epsilon)
         width = max(better, least, rows.rounding)
@@ -98,19 +90,6 @@ def _narrower(sizes: Floats, width: float, n: int, epsilon: float) -> float:
         count = max(count - stragglers, n + 1)
     floor = min(_deviations(sizes[:count], n, NARROW), epsilon)
     return max(float(sizes[count - 1]), floor, width / STRIDE if width > epsilon else 0.0)
-
-
-def _has_long_tails(r: Floats, width: float) -> bool:
-    """Whether both flanks thin out clearly, as the inliers' own tails do and outliers do not."""
-    ends = np.sort(r).searchsorted([k * width for k in (-3, -2, -1, 1, 2, 3)]).tolist()
-    far_below, below, inside, above, far_above = (b - a for a, b in pairwise(ends))
-    near, far = below + above, far_below + far_above
-    fall, tails = near - TAIL_FALL * far, near + far
-    is_even = min(below, above) > max(below, above) / LOPSIDED
-    is_two_sided = below > far_below and above > far_above and is_even
-    return bool(
-        is_two_sided and TAIL_SIGMAS * math.sqrt(tails) < fall and tails < TAIL_SHARE * inside
-    )
 
 
 def _deviations(sizes: Floats, n: int, multiple: float) -> float:

@@ -87,7 +87,7 @@ def credible_rows(rows: Rows, found: Consensus) -> Flags:
     # Judge each member as the others see it, or members would all seem nearer than the rest.
     remoteness = leverages / np.where(members, np.maximum(1 - leverages, 1e-12), 1.0)
     order, far = remoteness.argsort(), np.zeros(rows.m, bool)
-    if (point := _thinning_point(members[order], np.count_nonzero(members))) == rows.m:
+    if (point := _thinning_point(members[order], int(members.sum()))) == rows.m:
         return ~far
     far[order[point:]] = True
     hits = far & members

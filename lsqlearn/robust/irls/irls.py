@@ -136,8 +136,8 @@ def _at_once(problem: IrlsProblem) -> Fit | None:
     """The fit, if it starts from least squares and one kernel can finish it."""
     data, loss, start = problem.data, problem.loss, problem.start
     m, n = len(data.y), len(data.model.names)
-    is_small = n < m and m * n <= FEW_ENTRIES and loss.code is not None
-    if not (is_small and type(start) is str and start != "robust" and floor_of(data.y) is None):
+    is_plain = n < m and m * n <= FEW_ENTRIES and type(start) is str and start != "robust"
+    if loss.code is None or not is_plain or floor_of(data.y) is not None:
         return None
     path = np.empty((min(problem.max_iterations, PLAIN_STEPS) + 1, n + 2))
     rows, inliers, root = np.empty((BASIS + n, m)), np.empty(m, bool), np.empty((n, n))
