@@ -103,11 +103,12 @@ class Differences:
         self, theta: Floats, centre: Floats, j: int, offsets: list[float]
     ) -> list[Floats] | None:
         """f(θ + offset·eⱼ) − f(θ) for each offset. None if one is out of bounds or not finite."""
-        if not all(self.lower[j] <= theta[j] + offset <= self.upper[j] for offset in offsets):
+        here = float(theta[j])
+        if not self.lower[j] <= here + min(offsets) <= here + max(offsets) <= self.upper[j]:
             return None
         changes, moved = [], theta.copy()
         for offset in offsets:
-            moved[j] = theta[j] + offset
+            moved[j] = here + offset
             changes.append(self.function(moved) - centre)
             if not all_finite(changes[-1]):
                 return None

@@ -102,9 +102,9 @@ def percentiles(fit: Estimate, samples: Floats, level: float) -> Floats:
 
 
 def _failures(samples: Floats) -> list[int]:
-    return (
-        [] if all_finite(samples.ravel()) else np.isnan(samples).any(axis=1).nonzero()[0].tolist()
-    )
+    if all_finite(samples.ravel()):
+        return []
+    return np.flatnonzero(np.isnan(samples).any(axis=1)).tolist()
 
 
 def _source(

@@ -69,7 +69,8 @@ def compare(smaller: Estimate, larger: Estimate) -> Comparison:
     further = dof(smaller) - dof(larger)
     if further < 0:
         raise ValueError("The first fit has more free parameters than the second. Swap them.")
-    aic, bic = (information(larger, name) - information(smaller, name) for name in ("AIC", "BIC"))
+    aic = information(larger, "AIC") - information(smaller, "AIC")
+    bic = aic + further * (math.log(np.count_nonzero(rows_used(larger))) - 2)
     if obstacle := _why_not_nested(smaller, larger, further):
         return Comparison(aic, bic, further, _obstacle=obstacle)
     if absolute:
@@ -145,8 +146,25 @@ def _spans(larger: Estimate, smaller: Estimate) -> bool:
     """Whether the larger linear fit can make every move of the smaller, going by one mixture."""
     root = uncertainty_of(smaller, "comparison").root
     move = moves(smaller, root.dot(np.sin(np.arange(1.0, 1 + root.shape[1]) ** 2)))
+    allowed = 1e-5 * norm(move)
+    if norm(move - moves(larger, _following(larger, move))) <= allowed:
+        return True
     outer = tangents(larger, "comparison")
-    return norm(move - outer @ (move @ outer)) <= 1e-5 * norm(move)
+    return norm(move - outer @ (move @ outer)) <= allowed
+
+
+def _following(fit: Estimate, move: Floats) -> Floats:
+    """(XᵀWX)⁻¹Xᵀ√W·move, the step that follows it best if the fit's errors are the classical."""
+    model: Any = fit.model
+    root, pulls = uncertainty_of(fit, "comparison").root, np.zeros(len(fit.residuals))
+    pulls[rows_used(fit)] = move
+    if fit.weights is not None:
+        pulls *= np.sqrt(fit.weights)
+    gradient = np.empty(len(root))
+    with np.errstate(all="ignore"):
+        gradient[-1] = np.add.reduce(pulls)  # the intercept's, unless a slope overwrites it
+        gradient[: model.X.shape[1]] = pulls @ model.X
+        return root @ (gradient @ root)
 
 
 def _wald(smaller: Estimate, larger: Estimate, further: int) -> float:

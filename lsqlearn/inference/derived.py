@@ -56,7 +56,7 @@ def derived(
     uncertainty = uncertainty_of(fit, "derived errors")
     call, used = _by_name(function, fit.names)
     with np.errstate(all="ignore"):
-        if np.iscomplexobj(result := call(fit.params)):
+        if not isinstance(result := call(fit.params), float) and np.iscomplexobj(result):
             raise ValueError("The function's result is complex. Return its parts, or its abs.")
         value = floats(result, "The function's result")
         if not all_finite(value.ravel()):
@@ -126,14 +126,15 @@ def _by_name(
     wanted = {a.name for a in arguments} & known | (positions.keys() if takes_all else set())
     used = {positions[name] for name in wanted & positions.keys()}
 
-    def value_of(name: str, params: Floats) -> Any:
-        if name in positions:
-            return params[positions[name]]
-        return _Values(families[name], params, used)
-
     def call(params: Floats) -> Any:
+        values = {
+            name: params[positions[name]]
+            if name in positions
+            else _Values(families[name], params, used)
+            for name in wanted
+        }
         try:
-            return function(**{name: value_of(name, params) for name in wanted})
+            return function(**values)
         except TypeError as error:
             for name in sorted(wanted - positions.keys()):
                 labels = list(families[name])

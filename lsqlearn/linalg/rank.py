@@ -117,11 +117,6 @@ def collinearity_error(null: Floats, names: Sequence[str], intercept: bool) -> V
     )
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(names[:MOST_NAMES]) + more
-
-
 def _joined(names: list[str]) -> str:
     if len(names) > MOST_NAMES + 1:
         names = [*names[: MOST_NAMES - 1], f"{len(names) - MOST_NAMES} more", names[-1]]

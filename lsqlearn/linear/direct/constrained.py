@@ -11,17 +11,25 @@ import numpy as np
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
+from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
 from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.linalg.design import Design
-from lsqlearn.linalg.lapack import thin_svd
-from lsqlearn.linalg.rank import collinearity_error, column_rounding, listed
+from lsqlearn.linalg.householder import householder_fold
+from lsqlearn.linalg.lapack import NARROW, thin_svd
+from lsqlearn.linalg.rank import collinearity_error, column_rounding
 from lsqlearn.linalg.scaling import refuse_overflow, standard_design
 from lsqlearn.linear.direct.active_set import within_bounds
-from lsqlearn.linear.direct.equations import Equations, eliminated, within_bounds_and_equations
+from lsqlearn.linear.direct.equations import (
+    Equations,
+    Solutions,
+    eliminated,
+    within_bounds_and_equations,
+)
+from lsqlearn.linear.direct.qr import by_qr
 from lsqlearn.linear.direct.solve import standard_factors
 
 MOST_DENSE_ENTRIES = 2**28  # 2 GB
@@ -42,7 +50,11 @@ def constrained_fit(data: LinearData, limits: Floats, equations: Equations | Non
     standard_limits = limits * units
     if equations is not None:
         equations, b = Equations(equations.C / units, equations.d), b.copy()
-        free = _on_equations(design, A, b, equations, data.names, np.isinf(limits).all())
+        start, N, others = solutions = _solutions(equations)
+        if free is not None and 0 < len(others) <= NARROW:  # the rank is not in doubt
+            free = _by_reflections(A, b, start, N)
+        else:
+            free = _by_svd(design, A, b, solutions, data.names, np.isinf(limits).all())
     theta, root = free or (np.zeros(len(units)), None)
     lower, upper = standard_limits.tolist()
     if root is None or not all(map(_is_within, theta.tolist(), lower, upper)):
@@ -110,14 +122,28 @@ def _uncertainty(design: Design, root: Floats, length: float) -> Uncertainty:
     return Uncertainty(root, estimated_noise(length, dof), dof)
 
 
-def _on_equations(
-    design: Design, A: Floats, b: Floats, equations: Equations, names: Any, must_be_unique: Any
-) -> Minimum | None:
-    """None if it is not unique."""
-    start, N, others = eliminated(equations)
+def _solutions(equations: Equations) -> Solutions:
+    start, _, others = solutions = eliminated(equations)
     redundant = len(others) + len(equations.d) > len(start)
     if redundant and not equations.hold_at(start, norm(start)):
         raise ValueError("The equations in equals contradict each other, or the fixed values.")
+    return solutions
+
+
+def _by_reflections(A: Floats, b: Floats, start: Floats, N: Floats) -> Minimum:
+    """The best θ = start + Nz."""
+    columns, triangle = np.empty((N.shape[1] + 1, len(b))), np.zeros((N.shape[1], N.shape[1] + 1))
+    columns[:-1], columns[-1] = (A @ N).T, b - A @ start
+    householder_fold(triangle, columns)
+    factors = by_qr(triangle)
+    return start + N @ factors.theta, N @ factors.root
+
+
+def _by_svd(
+    design: Design, A: Floats, b: Floats, solutions: Solutions, names: Any, must_be_unique: Any
+) -> Minimum | None:
+    """The same, or None if it is not unique."""
+    start, N, others = solutions
     if len(others) == 0:
         return start, N
     reduced = A @ N

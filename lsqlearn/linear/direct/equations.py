@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.inputs.checks import finite, flat, in_order
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.core.vectors import norm, row_lengths
-from lsqlearn.linalg.rank import listed
 from lsqlearn.linear.direct.active_set import within_bounds
 
 # Equations hold if they are off by less than the first share of their terms. A sum that is less

@@ -109,3 +109,13 @@ def test_a_wide_sandwich_matches_statsmodels():
     X, y = table("plain", 400, 120)
     expected = sm.OLS(y, with_ones(X)).fit(cov_type="HC3").bse
     assert_allclose(lsq.ols(X, y, cov="sandwich").stderr, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("m, width", [(300, 150), (4000, 300), (1100, 1001)])
+def test_wide_normal_equations_are_the_same_by_every_route(m, width):
+    rng = np.random.default_rng(0)
+    X, y, w = rng.normal(3, 1, (m, width)), rng.normal(size=m), rng.uniform(0.5, 1, m)
+    design = standard_design(X, w, True)
+    rows = np.sqrt(design.weights)[:, None] * np.column_stack([design.matrix(), y])
+    expected = np.triu(rows.T @ rows)[:-1]
+    np.testing.assert_allclose(np.triu(normal_equations(design, y)), expected, atol=1e-9)
