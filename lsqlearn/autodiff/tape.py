@@ -177,18 +177,18 @@ def record(
         except Exception as error:
             # NumPy raises a ValueError if one entry of an array is assigned a tracer.
             wanted = BLANKS if type(error) is ValueError else graph.wanted
-            place, is_in_loop, is_in_solver = _whereabouts(error)
-            if in_one_pass and wanted and is_in_loop and not is_in_solver:
+            place, is_in_loop, solver = _whereabouts(error)
+            if in_one_pass and wanted and is_in_loop and not solver:
                 with suppress(Exception):
                     result = called(in_one_pass, Graph(False, start), n, as_vector, LIBRARIES)
                     result.graph.is_local = True
                     return result
                 in_one_pass = None
-            if is_in_solver or wanted <= level:
+            if solver or wanted <= level:
                 what = error if isinstance(error, Untraceable) else NEEDS_NUMBERS
                 line = getline(*place).strip()
                 obstacle = Untraceable(f"{what}, in `{line[:100]}`" if line else what)
-                obstacle.is_in_solver = is_in_solver
+                obstacle.solver = solver
                 raise obstacle from error
             level = wanted
 
@@ -209,13 +209,14 @@ def called(
         graph.is_closed, graph.copier = True, None
 
 
-def _whereabouts(error: Exception) -> tuple[tuple[str, int], bool, bool]:
-    """The user's last line that ran, whether their code has a loop, and if a solver was called."""
-    place, has_loop, is_in_solver = ("", 0), False, False
+def _whereabouts(error: Exception) -> tuple[tuple[str, int], bool, str]:
+    """The user's last line that ran, whether their code has a loop, and any solver's module."""
+    place, has_loop, solver = ("", 0), False, ""
     for frame, number in walk_tb(error.__traceback__):
         module = str(frame.f_globals.get("__name__"))
         if module.partition(".")[0] not in _LIBRARIES:
             place = frame.f_code.co_filename, number
             has_loop |= opmap["FOR_ITER"] in frame.f_code.co_code[::2]
-        is_in_solver |= module.startswith(_SOLVERS)
-    return place, has_loop, is_in_solver
+        if not solver and module.startswith(_SOLVERS):
+            solver = module
+    return place, has_loop, solver

@@ -42,7 +42,7 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 class Untraceable(TypeError):
     """The function did something that a tape cannot hold."""
 
-    is_in_solver = False
+    solver = ""  # the module of the solver that stopped it, if one did
 
 
 class NotReal(Untraceable):

@@ -174,7 +174,7 @@ class Problem:
             objective = self._objective(tape, progress)
             answer = self._answer(objective, user)
         except Untraceable as obstacle:
-            user.obstacle, user.has_solver = str(obstacle), obstacle.is_in_solver
+            user.obstacle, user.solver = str(obstacle), obstacle.solver
             return None
         verdict, bounds = answer.verdict, self.parameters.bounds
         values = confirmed_values(tape, user, verdict, objective, self._emphasis(answer), bounds)

@@ -64,11 +64,11 @@ class Calls(Differences):
         user, n = self._user, len(self._start)
         if jac:
             return self._verified(UserJacobian(user, jac, self._parameters, self))
-        if user.has_solver:
+        if user.solver.startswith(("scipy.integrate._ode", "scipy.integrate._ivp")):
             with suppress(Exception):  # as in tracing, any exception means that it cannot be done
                 self.ensemble = Ensemble(user.call, n, as_vector, math.prod(user.shape or ()))
         # Where a Jacobian is dear, take none for digits that lie far below the standard errors.
-        if (user.has_solver or n >= FEWEST_DEAR) and "tolerance" not in self._options.given:
+        if (user.solver or n >= FEWEST_DEAR) and "tolerance" not in self._options.given:
             self.enough = ENOUGH if self.ensemble is None else ENOUGH / 10
         return self
 

@@ -128,7 +128,7 @@ class UserFunction:
     ) -> None:
         self.call, self.label, self.names, self.shape, self.used = call, label, names, shape, used
         self.last_failure = self.obstacle = ""  # the obstacle is what stopped tracing
-        self.has_solver = False
+        self.solver = ""  # the module of any solver that it calls
 
     def __call__(self, theta: Floats) -> Floats:
         """The values at a trial point. The errors of ``math`` are its way of returning NaN."""
