@@ -40,7 +40,7 @@ class _Translation(_Unoptimised):
 
     def _get_module_for_linking(self) -> Any:
         """The function with all that it calls, at any depth."""
-        own, numbas = [self], {}
+        own, numbas = [self], dict[Any, None]()
         for library in own:
             for callee in library._linking_libraries:
                 if not isinstance(callee, _Translation):
@@ -112,12 +112,15 @@ def _without_collecting() -> Iterator[None]:
 class Kernel(CPUDispatcher):
     """A function that Python can call too. Compiled code that calls it takes its body."""
 
+    _cache: Any
+    _compiler: Any
+
     def __init__(self, function: Any, variables: dict[str, Any], options: dict[str, Any]) -> None:
         super().__init__(function, variables, options)
         self._compiler._compile_core = self._link
 
     @cached_property
-    def _body(self) -> Body:
+    def _body(self) -> Any:
         return Body(self.py_func, self.targetoptions)
 
     @property

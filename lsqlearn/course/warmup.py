@@ -4,6 +4,7 @@ Numba keeps what it compiles on disk, so this is slow once and quick from then o
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -31,6 +32,7 @@ def small_fits() -> dict[str, Callable[[], object]]:
     t = np.linspace(0, 3, 60)
     levels = _decay(t, 2.0, 1.3) + 0.01 * rng.normal(size=60)
     drive = city_drive(500)
+    kinds: list[Any] = [{}, {"method": "newton"}, {"method": "dogleg"}, {"loss": "huber"}]
     return {
         "the normal equations": lambda: lsq.ols(X, y, method="normal").stderr,
         "QR and the SVD": lambda: [lsq.ols(X, y, method=method) for method in ("qr", "svd")],
@@ -46,8 +48,7 @@ def small_fits() -> dict[str, Callable[[], object]]:
         "ridge": lambda: [lsq.ridge(X, y, 1.0), lsq.ridge_cv(X, y), lsq.ridge(X.T, y[:3], 1.0)],
         "lasso": lambda: [lsq.lasso(X, y, 1.0), lsq.lasso_cv(wide, y[:12])],
         "curves": lambda: [
-            lsq.curve_fit(_decay, t, levels, [1.0, 1.0], **options).stderr
-            for options in ({}, {"method": "newton"}, {"method": "dogleg"}, {"loss": "huber"})
+            lsq.curve_fit(_decay, t, levels, [1.0, 1.0], **options).stderr for options in kinds
         ],
         "curves of other kinds": lambda: [
             lsq.curve_fit(_untraceable, t, levels, [1.0, 1.0], sigma=1 + t, loss="tukey"),
@@ -66,7 +67,10 @@ def small_fits() -> dict[str, Callable[[], object]]:
             for model in (_decay, _untraceable)
             for start in (None, [-1.0, 1.0])
         ],
-        "many curves at once": lambda: lsq.curve_fit_many(_decay, t, [levels, levels], [1.0, 1.0]),
+        "many curves at once": lambda: [
+            lsq.curve_fit_many(_decay, t, [levels, levels], [1.0, 1.0], loss=loss)
+            for loss in (None, "cauchy")
+        ],
         "robust losses": lambda: [
             lsq.irls(X, spoilt, loss=loss).stderr for loss in ("huber", "tukey")
         ],

@@ -31,6 +31,8 @@ ABOUT_AS_WELL = 6.0
 NEARBY = 5.0
 # And the curve at p0 must be correlated with it: closely, to spare it even the search.
 ALIKE, MUCH_ALIKE = 0.1, 0.5
+# Residuals of more parameters than this, which all matter but move together, have a free gauge.
+SEARCHABLE = 20
 
 _FAILURES = {
     Status.RUNAWAY: "the parameters ran away",
@@ -50,7 +52,8 @@ def doubt_about(objective: Objective, end: Verdict, start: Floats, bounds: Float
     if roles.linear.all():
         return ""
     if end.null is not None:
-        return "a parameter had no effect"
+        is_map = objective.y_size == 0 and len(start) > SEARCHABLE and not run.is_level.any()
+        return "" if is_map else "a parameter had no effect"
     if run.status == Status.FLAT and run.offset**2 * objective.rows > 1:
         return "the fit stalled"
     stopped = (roles.phases & on_bound(run.theta, bounds)).nonzero()[0].tolist()

@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, optimize
 
 import lsqlearn as lsq
+from lsqlearn.nonlinear.search.search import Search
 from tests.nonlinear.models import as_written, decay, decay_data, peak, untraceable
 
 both_ways = pytest.mark.parametrize("form", [as_written, untraceable])
@@ -251,3 +252,16 @@ def test_a_phase_that_a_bound_stops_just_short_goes_round_the_other_way():
         lambda x, a, w, p: a * np.sin(w * x + p), x, y, [2, 3, 0.5], bounds={"p": (0, 2 * np.pi)}
     )
     assert fit["p"] == pytest.approx(6.1, abs=0.05)
+
+
+def test_a_small_map_with_no_anchor_is_not_searched_for_another_start(monkeypatch):
+    monkeypatch.setattr(Search, "run", lambda *_: pytest.fail("a search was made"))
+    rng = np.random.default_rng(0)
+    places, (a, b) = rng.uniform(0, 9, (12, 2)), np.triu_indices(12, 1)
+    ranges = np.hypot(*(places[a] - places[b]).T) + rng.normal(0, 0.01, len(a))
+
+    def residuals(p):
+        return np.linalg.norm(p.reshape(-1, 2)[a] - p.reshape(-1, 2)[b], axis=1) - ranges
+
+    fit = lsq.least_squares(residuals, places.ravel() + rng.normal(0, 0.1, 24))
+    assert fit.dof == len(a) - 21 and "gauge" in fit.reason
