@@ -10,10 +10,10 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, parse_assembly
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -25,6 +25,14 @@ _CALLED_EVERYWHERE = tuple(
     f"_ZN8lsqlearn4core7vectors{len(name)}{name}"
     for name in ("norm", "copy_into", "transpose_into")
 )
+
+
+@cache
+def _can_mark() -> bool:
+    """llvmlite 0.44 puts a function's attribute on its result, which LLVM then refuses."""
+    module = parse_assembly("define i32 @f() { ret i32 0 }")
+    module.get_function("f").add_function_attribute("noinline")
+    return "define noinline" not in str(module)
 
 
 class _Unoptimised(JITCodeLibrary):
@@ -68,7 +76,7 @@ class _Program(_Unoptimised):
             is_python = function.name.startswith("_ZN") and not function.is_declaration
             if is_python and function.name != self.entry:
                 function.linkage = Linkage.internal
-            if is_python and function.name.startswith(_CALLED_EVERYWHERE):
+            if is_python and function.name.startswith(_CALLED_EVERYWHERE) and _can_mark():
                 function.add_function_attribute("noinline")
         super()._optimize_final_module()
 
