@@ -124,7 +124,8 @@ def fit_curves(
 
         count = s
         if with_parts:
-            count += _fit_parts(curve, rule, thetas[s:], rivals[s:], root_weights[k], path[:0])
+            convex = Curve(objective, bounds, floor, 0, rows, J, A, R, vectors)
+            count += _fit_parts(convex, rule, thetas[s:], rivals[s:], root_weights[k], path[:0])
         best = _best_of(curve, rule, thetas[:count], rivals, path[:0]) if count > 1 else 0
         theta, origin = thetas[best], best if best < s else 0
         end = descend(curve, rule, theta, path, floor[:0], 0.0)
@@ -181,6 +182,8 @@ def _fit_parts(
 
     One part is the rows of little leverage. The others are those above the curve and those below
     it, or else those off a floor, which may be a code for missing data. Returns how many there are.
+
+    With too few rows to halve, the fit to them all takes the place of the halves.
     """
     huber = Rule(HUBER, HUBER_TUNING, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
     descend(curve, huber, thetas[0], no_path, whole[:0], 0.0)
@@ -203,7 +206,10 @@ def _fit_parts(
         parts[0, i] = whole[i] * (leverages[i] <= most)
         parts[1, i] = whole[i] * (curve.floor[i] == 0 if on_floor else r[i] <= 0)
         parts[2, i] = whole[i] * (r[i] >= 0)
-    count = 1 + (2 * on_floor < used if on_floor else 2 * (used >= ROWS_TO_HALVE * len(J)))
+    count = 1 + (2 * on_floor < used if on_floor else 2)
+    if not on_floor and used < ROWS_TO_HALVE * len(J):
+        copy_into(parts[1], whole)
+        count = 2
     for j in range(count - 1, -1, -1):
         copy_into(thetas[j], thetas[0])
         copy_into(curve.objective.root_weights, parts[j])
