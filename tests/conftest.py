@@ -1,8 +1,11 @@
 import os
+import signal
 import sysconfig
 
 # nbgrader runs other programs by name, and the environment may not have been activated.
 os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+# A shell's background jobs ignore Ctrl-C, which some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionstart(session):

@@ -94,16 +94,20 @@ def test_a_model_that_cannot_be_traced(model, x, truth):
 
 
 def test_a_solver_that_would_never_finish_is_abandoned():
+    steps = []
+
     def cooling(t, start, rate):
         solved = integrate.solve_ivp(
             lambda t, u: -rate * u, (0, t[-1]), [start], t_eval=t, rtol=1e-6
         )
+        steps.append(solved.nfev)
         return solved.y[0]
 
     t = np.linspace(0, 3e4, 12)  # so a rate near 1 takes ten thousand steps, and some far more
     np.testing.assert_allclose(
         lsq.curve_fit(cooling, t, 80 * np.exp(-1e-4 * t)).params, [80, 1e-4], 1e-4
     )
+    assert max(steps) < 30_000
 
 
 def test_the_tape_shows_what_each_parameter_is():

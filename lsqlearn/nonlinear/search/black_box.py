@@ -19,8 +19,9 @@ from lsqlearn.nonlinear.objective import Function, Objective
 
 # One evaluation is abandoned after this many Python calls, or so many times those of a good one.
 MOST_CALLS, TIMES_THE_USUAL = 30_000, 20
-# A function that makes the same number of calls so many times in a row is no longer watched.
-STEADY = 12
+# A function is no longer watched once it has made the same few calls so many times in a row. A
+# solver is steady too, near one point, but makes more.
+STEADY, FEW_CALLS = 12, 40
 # A column of B is measured over this long a step, so that h₀ does not swamp it.
 LONG_STEP = 2.0**40
 
@@ -60,7 +61,7 @@ class BlackBox:
                 sys.setprofile(None)
         if watches and all_finite(values) and (key := theta.tobytes()) != self._watched:
             calls = self.work - before
-            self._steady = self._steady + 1 if calls == self._calls else 0
+            self._steady = self._steady + 1 if calls == self._calls <= FEW_CALLS else 0
             self._calls, self._watched = calls, key
         return values
 
