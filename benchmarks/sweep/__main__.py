@@ -101,18 +101,23 @@ def main() -> int:
         parser.error(f"no family is called {unknown.pop()}")
     warnings.simplefilter("ignore")  # the peers' own
     start_table("Call", "Input", "Ours, ms", "Peer", "Speed-up", "A faster peer that returns less")
-    rows = [
-        run(job, process_time if args.cpu else perf_counter)
+    by_family = {
+        family: [
+            run(job, process_time if args.cpu else perf_counter)
+            for job in import_module(f"benchmarks.sweep.{family}").jobs()
+            if all(word in f"{job.call} {job.data}" for word in args.only)
+            and (job[:2] in GOALS or not args.goals)
+        ]
         for family in args.families or FAMILIES
-        for job in import_module(f"benchmarks.sweep.{family}").jobs()
-        if all(word in f"{job.call} {job.data}" for word in args.only)
-        and (job[:2] in GOALS or not args.goals)
-    ]
-    if not rows:
+    }
+    if not (rows := [row for each in by_family.values() for row in each]):
         parser.error("no row has those words")
-    like, outright = (geometric_mean(each) for each in list(zip(*rows, strict=True))[1:])
-    print(f"\n{len(rows)} rows. The geometric mean speed-up is {like:.2f} over the fastest peer")
-    print(f"that returns as much, and {outright:.2f} over the fastest of any kind.")
+    start_table("Family", "Rows", "Geometric mean", "Over the fastest peer of any kind")
+    for family, some in {**by_family, "all": rows}.items():
+        if some:
+            means = [geometric_mean(each) for each in list(zip(*some, strict=True))[1:]]
+            print_row(family, len(some), *map(figures, means))
+    print()
     missed = [row for row in rows if row.like_for_like < row.goal]
     for row in sorted(missed, key=lambda row: row.like_for_like):
         print(f"  Below {row.goal}: {row.job.call}, {row.job.data}, at {row.like_for_like:.2f}")

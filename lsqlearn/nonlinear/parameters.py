@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import lt
 from types import FunctionType
 from typing import Any
 
@@ -143,6 +144,10 @@ def bounded(names: tuple[str, ...], values: Floats, bounds: Any, fixed: Any) -> 
         parameters = Parameters(names, values, unbounded(len(names)))
         return parameters if fixed is None else parameters.fixing(fixed)
     limits = limits_of(bounds, names)
+    if fixed is None and values.ndim == 1 and len(names) < 20:  # lists are then quicker than arrays
+        (lower, upper), start = limits.tolist(), values.tolist()
+        if all(map(lt, lower, start)) and all(map(lt, start, upper)):
+            return Parameters(names, values, limits)
     if np.count_nonzero((limits[0] <= values) & (values <= limits[1])) < values.size:
         _refuse_bounds(limits, np.atleast_2d(values), names)
     return Parameters(names, values, limits).fixing(fixed)
