@@ -177,8 +177,9 @@ def run_untraced(objective: Objective, settings: Settings, start: Floats, loop: 
     function.may_be_smooth, function.turning = False, None
     function.is_fine = wants_digits or independent < DEPENDENT
     is_over = cheap.secants.is_careful and run.status != Status.LIMIT
-    if run.iterations == MOST_CHEAP_STEPS < settings.max_iterations:
-        # From halfway, a long run would lose the scaling that it has learnt, and may then crawl.
+    if run.iterations == MOST_CHEAP_STEPS < settings.max_iterations and not function.is_fine:
+        # The Jacobians were not to blame, so the way is long. From halfway, the run would lose the
+        # scaling that it has learnt, and may then crawl.
         run = run_on(Untraced(objective, n), settings, start)
     elif not is_over and run.status != Status.NOT_FINITE:
         settings = settings._replace(max_iterations=settings.max_iterations - run.iterations)
