@@ -1,8 +1,8 @@
 """Running kernels side by side. They release the GIL, so plain threads are enough."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event, Thread
 from typing import Any, TypeVar
 
 from numba import config
@@ -49,3 +49,19 @@ def map_on_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> lis
         for future in futures:
             future.result()
     return results
+
+
+def interruptibly(work: Callable[[], Result]) -> Result:
+    """``work()``, for a library's call that cannot be stopped. Ctrl-C leaves it to finish alone."""
+    result: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    (thread := Thread(target=run, daemon=True)).start()
+    while thread.is_alive():
+        thread.join(0.1)  # on Windows, a wait with no limit is deaf
+    return result.result()

@@ -4,12 +4,13 @@ Ctrl-C waits for LAPACK, so it is given its work in pieces, or on a thread of it
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lsqlearn.core.progress import Progress
+from lsqlearn.core.threads import interruptibly
 from lsqlearn.core.types import Floats
 
 # Past this many parameters, LAPACK's blocked routines beat plain loops.
@@ -20,11 +21,11 @@ LARGE = 500_000
 
 
 def thin_svd(A: Floats) -> Any:
-    return _interruptibly(np.linalg.svd, A, full_matrices=False)
+    return _decomposed(np.linalg.svd, A, full_matrices=False)
 
 
 def thin_qr(A: Floats, mode: str = "reduced") -> Any:
-    return _interruptibly(np.linalg.qr, A, mode=mode)
+    return _decomposed(np.linalg.qr, A, mode=mode)
 
 
 def graded_svd(A: Floats) -> tuple[Floats, Floats]:
@@ -56,13 +57,6 @@ def row_ranges(m: int, n: int, task: str) -> Iterator[slice]:
             yield slice(first, first + size)
 
 
-def _interruptibly(decompose: Callable[..., Any], A: Floats, **options: Any) -> Any:
-    """LAPACK cannot be stopped, but it can be left to finish on a thread of its own."""
-    if A.size < LARGE:
-        return decompose(A, **options)
-    pool = ThreadPoolExecutor(1)
-    future = pool.submit(decompose, A, **options)
-    pool.shutdown(wait=False)
-    while not future.done():
-        wait([future], timeout=0.05)
-    return future.result()
+def _decomposed(decompose: Callable[..., Any], A: Floats, **options: Any) -> Any:
+    work = partial(decompose, A, **options)
+    return work() if A.size < LARGE else interruptibly(work)

@@ -7,8 +7,6 @@ AᵀA = K + BᵀB − EᵀE, where only K is factored.
 
 import math
 from collections.abc import Callable
-from concurrent.futures import Future
-from threading import Thread
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +14,7 @@ import qdldl
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
+from lsqlearn.core.threads import interruptibly
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.linalg.sparse_rows import Index, Rows
 from lsqlearn.nonlinear.sparse.normal_matrix import Damped, NormalMatrix, as_columns
@@ -125,7 +124,9 @@ class Cholesky:
         return Triangle(factor_pattern(L, sizes), order)
 
     def _by_qdldl(self, K: Any, ldl: Any) -> Any:
-        return _factored(K, ldl) if self._work < LONG_WORK else _on_a_thread(_factored, K, ldl)
+        if self._work < LONG_WORK:
+            return _factored(K, ldl)
+        return interruptibly(lambda: _factored(K, ldl))
 
     def _solve_by(self, solve: Callable[[Floats], Floats]) -> None:
         self._solve, self._W, self._V = solve, self._U, self._U
@@ -139,22 +140,6 @@ def _factored(K: Any, ldl: Any) -> Any:
         return qdldl.Solver(K, upper=True)
     ldl.update(K, upper=True)
     return ldl
-
-
-def _on_a_thread(function: Callable[..., Any], *arguments: Any) -> Any:
-    """QDLDL cannot be stopped, but Ctrl-C can leave it to finish alone."""
-    result: Future[Any] = Future()
-
-    def work() -> None:
-        try:
-            result.set_result(function(*arguments))
-        except Exception as error:
-            result.set_exception(error)
-
-    (thread := Thread(target=work, daemon=True)).start()
-    while thread.is_alive():
-        thread.join(0.1)  # on Windows, a wait with no limit is deaf
-    return result.result()
 
 
 @kernel(allocates=False, reorder_sums=True)
