@@ -11,11 +11,13 @@ from threading import RLock
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from lsqlearn.core.types import Floats
 from lsqlearn.inference.plots import BLUE, INK, VERMILION
 
 GREEN, ORANGE, PURPLE, SKY = "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -73,6 +75,21 @@ def arrow(axes: Axes, start: ArrayLike, end: ArrayLike, colour: str = INK, **sty
     drawn.arrow_patch.set_clip_box(axes.bbox)
 
 
+def circle(points: int = 121) -> Floats:
+    """The unit circle, as a row of x over a row of y. The last point is the first again."""
+    turn = np.linspace(0, 2 * np.pi, points)
+    return np.array([np.cos(turn), np.sin(turn)])
+
+
+def band(axes: Axes, x: Any, low: Any, high: Any, alpha: float = 0.15, **style: Any) -> None:
+    """Shade the region around a fit, between two curves."""
+    axes.fill_between(x, low, high, color=BLUE, alpha=alpha, linewidth=0, **style)
+
+
 def legend_below(figure: Figure, columns: int = 5) -> None:
-    """One legend for all the panels, where it can cover nothing."""
-    figure.legend(loc="outside lower center", ncols=columns)
+    """One legend for all the panels, where it can cover nothing. Each label is listed once."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
+            entries.setdefault(label, handle)
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)

@@ -22,7 +22,7 @@ Job = Callable[[], object]
 THREE_SPEEDS = (10.0, 15.0, 20.0)
 
 
-def _label(axes: Axes, top_speed: float, low: float, high: float) -> None:
+def _label_trials(axes: Axes, top_speed: float, low: float, high: float) -> None:
     axes.set(xlim=(0, top_speed), ylim=(low, high))
     axes.set(xlabel="speed (mph)", ylabel="stopping distance (ft)")
 
@@ -31,7 +31,7 @@ def _label(axes: Axes, top_speed: float, low: float, high: float) -> None:
 def trials(figure: Figure, theta: Floats | None = None) -> None:
     """Stopping distance against speed in fifty trials."""
     cars, axes = datasets.stopping_distances(), figure.subplots()
-    _label(axes, 27, -20, 125)
+    _label_trials(axes, 27, -20, 125)
     axes.plot(cars.speed, cars.distance, "o", color=INK, label="trials", zorder=3)
     if theta is None:
         axes.axvline(21, color=GREY, linestyle=":")
@@ -181,7 +181,7 @@ def one_more_trial(figure: Figure) -> Draw:
     cars = datasets.stopping_distances()
     slope, intercept = ols(cars.speed, cars.distance).params
     data, balance = figure.subplots(1, 2)
-    _label(data, 63, -25, 265)
+    _label_trials(data, 63, -25, 265)
     data.plot(cars.speed, cars.distance, "o", color=INK, markersize=3)
     data.axline((0, intercept), slope=slope, color=GREY, linestyle="--", label="line without it")
     data.plot([], [], color=BLUE, label="line with it")

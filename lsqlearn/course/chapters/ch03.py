@@ -22,6 +22,7 @@ from lsqlearn.course.style import (
     PALE,
     VERMILION,
     arrow,
+    circle,
     legend_below,
 )
 from lsqlearn.linalg.householder import solve_triangle
@@ -86,13 +87,12 @@ def series(figure: Figure) -> None:
 @picture(height=3.7)
 def circle_to_ellipse(figure: Figure, matrix: ArrayLike) -> None:
     """A matrix turns the unit circle into an ellipse, whose half-axes are its singular values."""
-    X, turn = np.asarray(matrix, float), np.linspace(0, 2 * np.pi, 145)
+    X = np.asarray(matrix, float)
     _, s, directions = np.linalg.svd(X)
     directions *= np.copysign(1, directions[:, 1:])  # pointing up, whichever sign NumPy chose
-    circle = np.array([np.cos(turn), np.sin(turn)])
     before, after = figure.subplots(1, 2)
     for axes, A, names in ((before, np.eye(2), ("v₁", "v₂")), (after, X, ("s₁u₁", "s₂u₂"))):
-        ring = A @ circle
+        ring = A @ circle(145)
         reach = 1.2 * np.abs(ring).max()
         axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
         axes.locator_params(nbins=5, integer=True)
@@ -152,10 +152,8 @@ def two_columns(figure: Figure) -> Draw:
 
     def draw(state: Nudged) -> str:
         for along, across in (state.X.T, state.X.T[::-1]):
-            lines = np.multiply.outer(np.arange(-6, 6.1, 0.5), across)[:, None] + [
-                -9 * along,
-                9 * along,
-            ]
+            middles = np.outer(np.arange(-6, 6.1, 0.5), across)
+            lines = middles[:, None] + [-9 * along, 9 * along]
             space.add_collection(LineCollection(list(lines), color=PALE, lw=0.7), autolim=False)
         reach = 1.2 * np.abs(state.all_theta - 1).max()
         parameters.set(xlim=(1 - reach, 1 + reach), ylim=(1 - reach, 1 + reach))

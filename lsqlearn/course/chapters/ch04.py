@@ -13,7 +13,18 @@ from lsqlearn import datasets
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.course.explorers import Draw, ListSlider, Slider, Steps, Toggle, explorer, picture
-from lsqlearn.course.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, VERMILION, legend_below
+from lsqlearn.course.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    VERMILION,
+    band,
+    circle,
+    legend_below,
+)
 from lsqlearn.linear.ols import ols
 
 # The imagined population is close to the weighted fit of the real one.
@@ -23,7 +34,7 @@ SURVEYS = 1000
 USUAL_REACH = 1.96  # the standard deviations within which a normal number lies 95% of the time
 
 
-def _label(axes: Axes, top_income: float = 5200, top_food: float = 3200) -> None:
+def _label_budgets(axes: Axes, top_income: float = 5200, top_food: float = 3200) -> None:
     axes.set(xlim=(0, top_income), ylim=(0, top_food))
     axes.set(xlabel="income (francs a year)", ylabel="food (francs a year)")
 
@@ -33,7 +44,7 @@ def budgets(figure: Figure, fit: Fit, weighted: Fit | None = None) -> None:
     """Food against income for 235 households, and the residuals of a line."""
     x, y = datasets.engel().income, datasets.engel().food
     data, misses = figure.subplots(1, 2)
-    _label(data)
+    _label_budgets(data)
     data.plot(x, y, "o", color=INK, markersize=2.5)
     data.axline((0, fit.params[1]), slope=fit.params[0], color=GREEN, ls="--", label="no weights")
     if weighted is None:
@@ -136,10 +147,10 @@ def repeat_survey(noise_power: float, weight_power: float, number: int) -> Surve
     caught = np.sum(errors @ curvature * errors, axis=1) <= reach * variances
     reported = np.sqrt(variances.mean() * np.linalg.inv(curvature)[0, 0])
 
-    fit, turn = ols(x, Y[number - 1], weights=w), np.linspace(0, 2 * np.pi, 100)
+    fit = ols(x, Y[number - 1], weights=w)
     assert fit.cov is not None
-    ring = np.linalg.cholesky(reach * fit.cov) @ [np.cos(turn), np.sin(turn)]
-    ellipse, true_error = fit.params[:, None] + ring, float(np.linalg.norm(A[0] * sigma))
+    ellipse = fit.params[:, None] + np.linalg.cholesky(reach * fit.cov) @ circle(100)
+    true_error = float(np.linalg.norm(A[0] * sigma))
     return Survey(Y[number - 1], fit.params, ellipse, estimates, caught, true_error, reported)
 
 
@@ -156,7 +167,7 @@ def surveys(figure: Figure) -> Draw:
     """One imagined survey and its confidence ellipse, among the estimates of a thousand."""
     x = datasets.engel().income
     data, plane = figure.subplots(1, 2, width_ratios=[1, 1.25])
-    _label(data, top_food=4000)
+    _label_budgets(data, top_food=4000)
     data.axline((0, TRUTH[1]), slope=TRUTH[0], color=VERMILION, linestyle="--", linewidth=1)
     data.set_title("One survey, and its line")
     plane.set(xlim=(0.43, 0.71), ylim=(-55, 187), xlabel="slope θ₁", ylabel="intercept θ₂")
@@ -217,15 +228,15 @@ def bands(figure: Figure) -> Draw:
     x, y = datasets.engel().income, datasets.engel().food
     poorest, richest = np.argsort(x)[:47], np.argsort(x)[-47:]
     axes = figure.subplots()
-    _label(axes, 3000, 2500)
+    _label_budgets(axes, 3000, 2500)
     axes.plot(x, y, "o", color=GREY, markersize=2, label="not used")
     axes.plot([], [], "o", color=INK, markersize=3, label="used")
-    axes.fill_between([], [], color=BLUE, alpha=0.3, linewidth=0, label="95% confidence band")
+    band(axes, [], [], [], 0.3, label="95% confidence band")
     axes.plot([], [], "--", color=ORANGE, label="95% prediction band")
     legend_below(figure)
 
     def draw(state: Bands) -> str:
-        axes.fill_between(state.incomes, *state.confidence, color=BLUE, alpha=0.3, linewidth=0)
+        band(axes, state.incomes, state.confidence[0], state.confidence[1], 0.3)
         axes.plot(state.incomes, state.prediction.T, "--", color=ORANGE)
         axes.plot(x[state.used], y[state.used], "o", color=INK, markersize=3)
         axes.plot(state.incomes, state.line, color=BLUE, linewidth=1.2)

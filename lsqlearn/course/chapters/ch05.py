@@ -11,15 +11,7 @@ from matplotlib.figure import Figure
 from lsqlearn import datasets
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.course.explorers import (
-    Choice,
-    Draw,
-    ListSlider,
-    Slider,
-    Steps,
-    explorer,
-    picture,
-)
+from lsqlearn.course.explorers import Choice, Draw, ListSlider, Slider, Steps, explorer, picture
 from lsqlearn.course.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, VERMILION, legend_below
 from lsqlearn.linear.descent.gradient_descent import gradient_descent
 from lsqlearn.linear.ols import ols

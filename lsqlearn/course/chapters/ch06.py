@@ -13,7 +13,7 @@ from scipy import sparse
 from lsqlearn import datasets
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.course.explorers import Choice, Draw, ListSlider, Slider, Steps, explorer, picture
-from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION, legend_below
+from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION, circle, legend_below
 from lsqlearn.linear.cg.conjugate_gradients import conjugate_gradients
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
 
@@ -108,9 +108,8 @@ def zigzag(figure: Figure) -> Draw:
         axes.plot(0, 0, "+", color=INK, markersize=10)
     plain.set_title("The error, e")
     stretched.set_title("The error in the predictions, Xe")
-    turn = np.linspace(0, 2 * np.pi, 121)
-    circle = np.array([np.cos(turn), np.sin(turn)])
-    rings = np.hstack([np.append(r * circle, [[np.nan]] * 2, 1) for r in np.arange(1, 7) / 4])
+    broken = np.column_stack([circle(), [np.nan, np.nan]])  # so that one line draws all the rings
+    rings = np.hstack([radius * broken for radius in np.arange(1, 7) / 4])
     stretched.plot(*rings, color=PALE, linewidth=0.8)
     plain.plot([], [], "o-", color=VERMILION, linewidth=1, label="steepest descent")
     plain.plot([], [], "s--", color=BLUE, linewidth=1.4, label="conjugate gradients")

@@ -10,7 +10,17 @@ from matplotlib.figure import Figure
 from lsqlearn import datasets
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.course.explorers import Choice, Draw, ListSlider, LogSlider, explorer, picture
-from lsqlearn.course.style import BLUE, COLOURS, GREEN, GREY, INK, PALE, VERMILION, legend_below
+from lsqlearn.course.style import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    INK,
+    PALE,
+    VERMILION,
+    band,
+    legend_below,
+)
 from lsqlearn.linear.ols import ols
 from lsqlearn.linear.paths.cross_validation import CrossValidation
 from lsqlearn.linear.ridge.ridge import ridge, ridge_path
@@ -72,7 +82,7 @@ def swings(figure: Figure, seen: Ints, curves: dict[float, Floats]) -> None:
         axes.plot(record.year, curve, color=BLUE, linewidth=1.5, label="the fit")
         axes.set(title=f"λ = {lam}", xlabel="year", ylim=(290, 395))
     panels[0].set(ylabel="carbon dioxide (ppm)")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    legend_below(figure)
 
 
 class Filtered(NamedTuple):
@@ -189,19 +199,25 @@ def bias_and_variance(figure: Figure) -> Draw:
     return draw
 
 
+def draw_validation(axes: Axes, chosen: CrossValidation, label: str = "") -> dict[str, float]:
+    """The RMS error within its standard error, and a line at each choice of λ, which it returns."""
+    lams, errors = chosen.lams, chosen.errors
+    band(axes, lams, np.sqrt(errors - chosen.stderr), np.sqrt(errors + chosen.stderr))
+    axes.plot(lams, np.sqrt(errors), color=BLUE, label=label)
+    choices = {"least error": chosen.lam_min, "one standard\nerror": chosen.lam_one_se}
+    for lam in choices.values():
+        axes.axvline(lam, color=INK, linewidth=0.8, zorder=2.1)
+    return choices
+
+
 @picture(height=3.2, width=6.0)
 def left_out_errors(figure: Figure, chosen: CrossValidation) -> None:
     """The residuals only grow with the penalty, but the error on a year left out has a minimum."""
     (X, y), axes = _longley(), figure.subplots()
-    lams, errors = chosen.lams, chosen.errors
-    seen = np.mean((ridge_path(X, y, lams).slopes @ X.T + y.mean() - y) ** 2, axis=1)
-    band = np.sqrt([errors - chosen.stderr, errors + chosen.stderr])
-    axes.fill_between(lams, *band, color=BLUE, alpha=0.15, linewidth=0)
-    axes.plot(lams, np.sqrt(errors), color=BLUE, label="leave-one-out error")
-    axes.plot(lams, np.sqrt(seen), "--", color=GREY, label="training error")
-    for lam, name in ((chosen.lam_min, "least error"), (chosen.lam_one_se, "one standard\nerror")):
-        axes.axvline(lam, color=INK, linewidth=0.8)
+    for name, lam in draw_validation(axes, chosen, "leave-one-out error").items():
         axes.text(1.15 * lam, 780, name, va="top")
+    seen = np.mean((ridge_path(X, y, chosen.lams).slopes @ X.T + y.mean() - y) ** 2, axis=1)
+    axes.plot(chosen.lams, np.sqrt(seen), "--", color=GREY, label="training error")
     axes.set(xscale="log", xlim=(1e-5, 10), ylim=(0, 800))
     axes.set(xlabel="λ", ylabel="RMS error (thousand jobs)")
     legend_below(figure)

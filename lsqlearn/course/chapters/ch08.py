@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from lsqlearn import datasets
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.types import Floats
-from lsqlearn.course.chapters.ch07 import standardised
+from lsqlearn.course.chapters.ch07 import draw_validation, standardised
 from lsqlearn.course.explorers import (
     Choice,
     Draw,
@@ -22,7 +22,17 @@ from lsqlearn.course.explorers import (
     explorer,
     picture,
 )
-from lsqlearn.course.style import BLUE, COLOURS, GREEN, GREY, INK, PALE, VERMILION, legend_below
+from lsqlearn.course.style import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    INK,
+    PALE,
+    VERMILION,
+    circle,
+    legend_below,
+)
 from lsqlearn.linear.lasso.coordinate_descent import soft_threshold
 from lsqlearn.linear.lasso.lasso import lasso, lasso_path
 from lsqlearn.linear.ols import ols
@@ -52,9 +62,9 @@ def _name_rows(axes: Axes) -> None:
 
 def _ellipse(X: Floats, centre: Floats, through: Floats) -> Floats:
     """The contour of F, whose minimum is at ``centre``, that passes through a point: (2, 200)."""
-    R, angles = np.linalg.qr(X, mode="r"), np.linspace(0, 2 * np.pi, 200)
-    circle = np.linalg.norm(R @ (through - centre)) * np.array([np.cos(angles), np.sin(angles)])
-    return centre[:, None] + np.linalg.solve(R, circle)
+    R = np.linalg.qr(X, mode="r")
+    radius = np.linalg.norm(R @ (through - centre))
+    return centre[:, None] + np.linalg.solve(R, radius * circle(200))
 
 
 @picture(height=3.2)
@@ -126,13 +136,12 @@ def balls(figure: Figure, second: str) -> Draw:
     legend_below(figure)
 
     def draw(state: Budget) -> str:
-        for axes, theta, corners in zip(panels, state[1:], (4, 120), strict=True):
-            angles = np.linspace(0, 2 * np.pi, corners + 1)
-            ball = state.radius * np.array([np.cos(angles), np.sin(angles)])
-            axes.fill(*ball, facecolor=(BLUE, 0.12), edgecolor=BLUE)
+        fits, diamond = (state.by_lasso, state.by_ridge), circle(5)
+        for axes, theta, ball in zip(panels, fits, (diamond, circle()), strict=True):
+            axes.fill(*state.radius * ball, facecolor=(BLUE, 0.12), edgecolor=BLUE)
             axes.plot(*_ellipse(X, best, theta), color=VERMILION, linewidth=1.2)
             axes.plot(*theta, "o", color=BLUE, markersize=6)
-        first, other = (", ".join(f"{v:z.2f}" for v in theta) for theta in state[1:])
+        first, other = (", ".join(f"{v:z.2f}" for v in theta) for theta in fits)
         return f"lasso θ = ({first})      ridge θ = ({other})"
 
     return draw
@@ -283,12 +292,8 @@ def path(figure: Figure) -> Draw:
 @picture(height=3.0, width=6.0)
 def held_out_errors(figure: Figure, chosen: CrossValidation) -> None:
     """The error on hidden patients is level over a wide range of penalties, and then climbs."""
-    axes, lams, errors = figure.subplots(), chosen.lams, chosen.errors
-    band = np.sqrt([errors - chosen.stderr, errors + chosen.stderr])
-    axes.fill_between(lams, *band, color=BLUE, alpha=0.15, linewidth=0)
-    axes.plot(lams, np.sqrt(errors), color=BLUE)
-    for lam, name in ((chosen.lam_min, "least error"), (chosen.lam_one_se, "one standard\nerror")):
-        axes.axvline(lam, color=INK, linewidth=0.8)
+    axes = figure.subplots()
+    for name, lam in draw_validation(axes, chosen).items():
         axes.text(lam / 1.08, 79, name, va="top", ha="right")
     axes.set(xscale="log", xlim=(10, HIGHEST_LAM), ylim=(50, 80))
     axes.set(xlabel="λ", ylabel="RMS error on hidden patients")

@@ -53,7 +53,7 @@ def best() -> Floats:
     return curve_fit(michaelis_menten, X, Y, [200, 0.1], tolerance=0).params
 
 
-def _label(axes: Axes, low: float = 0, high: float = 240) -> None:
+def _label_rates(axes: Axes, low: float = 0, high: float = 240) -> None:
     axes.set(xlim=(0, 1.2), ylim=(low, high))
     axes.set(xlabel="concentration x (ppm)", ylabel="rate y (counts/min²)")
 
@@ -62,7 +62,7 @@ def _label(axes: Axes, low: float = 0, high: float = 240) -> None:
 def rates(figure: Figure, treated: Floats | None = None, untreated: Floats | None = None) -> None:
     """The rate of the reaction rises with concentration and levels off, higher with the drug."""
     axes, without = figure.subplots(), datasets.puromycin().where(treated=0)
-    _label(axes)
+    _label_rates(axes)
     axes.plot(X, Y, "o", color=INK, label="with Puromycin", zorder=3)
     axes.plot(without.concentration, without.rate, "s", color=GREY, mfc="none", label="without")
     for theta, colour, dashes in ((treated, BLUE, "-"), (untreated, GREEN, "--")):
@@ -82,7 +82,7 @@ def reciprocals(figure: Figure, theta: Floats) -> None:
     flipped.plot(u, 1 / michaelis_menten(1 / u, *theta), "--", color=GREEN)
     flipped.set(xlim=(0, 52), ylim=(0, 0.023), xlabel="1 / x", ylabel="1 / y")
     flipped.set_title("The line through the reciprocals")
-    _label(plain)
+    _label_rates(plain)
     plain.plot(X, Y, "o", color=INK, zorder=3)
     plain.plot(FINE_X, michaelis_menten(FINE_X, *theta), "--", color=GREEN)
     plain.set_title("The same fit, turned back")
@@ -143,7 +143,7 @@ def walk(method: str, V: float, K: float, eta: float, k: int) -> Walk:
 def stepping(figure: Figure) -> Draw:
     """The current curve, beside the cost's contours and the quadratic that stands in for them."""
     data, plane = figure.subplots(1, 2, width_ratios=[1, 1.3])
-    _label(data, high=280)
+    _label_rates(data, high=280)
     data.plot(X, Y, "o", color=INK)
     K, V = np.meshgrid(np.linspace(0, MAP_K[1], 160), np.linspace(*MAP_V, 100))
     levels = [1000, 2000, 4000, 8000, 16000, 32000, 64000]
@@ -169,12 +169,11 @@ def stepping(figure: Figure) -> Draw:
         plane.plot(*state.path.T[::-1], "o-", color=BLUE, linewidth=1.2)
         arrow(plane, here[::-1], state.ahead[::-1], VERMILION)
         shape = "a bowl" if np.linalg.eigvalsh(H)[0] > 0 else "a saddle"
+        farewell = "      that is off the map, so we stop here" if state.leaves else ""
         return (
             f"iterate {len(state.path) - 1}:  V = {here[0]:.1f},  K = {here[1]:.4f},  "
             f"F = {cost(*here):,.1f}      the quadratic is {shape}\n"
-            f"next:  V = {state.ahead[0]:.1f},  K = {state.ahead[1]:.4f}"
-            + "      that is off the map, so we stop here"
-            * state.leaves
+            f"next:  V = {state.ahead[0]:.1f},  K = {state.ahead[1]:.4f}{farewell}"
         )
 
     return draw
@@ -218,7 +217,7 @@ def race(s: float, eta: float) -> Race:
 def residual_size(figure: Figure) -> Draw:
     """As the residuals grow, Gauss-Newton slows and then fails, and Newton hardly notices."""
     data, errors = figure.subplots(1, 2)
-    _label(data)
+    _label_rates(data)
     fitted = michaelis_menten(X, *best())
     data.plot(FINE_X, michaelis_menten(FINE_X, *best()), color=GREY)
     errors.set(xlim=(-0.3, MOST_STEPS + 0.3), ylim=(1e-11, 10), yscale="log", xlabel="iteration")

@@ -100,12 +100,8 @@ def three_cases(figure: Figure, start: str) -> Draw:
 @picture(height=3.3)
 def missed_boundary(figure: Figure, J: Floats, r: Floats, delta: float) -> None:
     """A leg that starts from −g never comes near the trust region. The true one crosses it."""
-    axes, g, cauchy, newton = (
-        figure.subplots(),
-        J.T @ r,
-        cauchy_point(J, r),
-        gauss_newton_step(J, r),
-    )
+    axes, g = figure.subplots(), J.T @ r
+    cauchy, newton = cauchy_point(J, r), gauss_newton_step(J, r)
     across, up = (-2.3, 0.9), (-1.15, 0.6)
     u, v = np.meshgrid(np.linspace(*across, 300), np.linspace(*up, 100))
     model = np.sum((r + np.stack([u, v], axis=-1) @ J.T) ** 2, axis=-1) / 2
@@ -163,14 +159,9 @@ def mistyped(figure: Figure, y: Floats, before: Floats, after: Floats) -> None:
     """One wrong sample, the last, lifts the whole tail of the fitted curve."""
     axes = figure.subplots()
     ch10.draw_samples(axes)
-    axes.plot(FINE_T, ch10.one_dose(FINE_T, *before), color=BLUE, label="fit to the true data")
-    axes.plot(
-        FINE_T,
-        ch10.one_dose(FINE_T, *after),
-        "--",
-        color=VERMILION,
-        label="fit with the wrong sample",
-    )
+    true, lifted = ch10.one_dose(FINE_T, *before), ch10.one_dose(FINE_T, *after)
+    axes.plot(FINE_T, true, color=BLUE, label="fit to the true data")
+    axes.plot(FINE_T, lifted, "--", color=VERMILION, label="fit with the wrong sample")
     axes.plot(ch10.T[-1], y[-1], "D", color=VERMILION, markersize=6)
     arrow(axes, (ch10.T[-1], ch10.Y[-1] + 0.3), (ch10.T[-1], y[-1] - 0.4), GREY, linewidth=1)
     axes.legend(loc="lower center")

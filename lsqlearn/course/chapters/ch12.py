@@ -10,15 +10,7 @@ from matplotlib.figure import Figure
 from lsqlearn import datasets
 from lsqlearn.core.losses import Loss
 from lsqlearn.core.types import Floats
-from lsqlearn.course.explorers import (
-    Choice,
-    Draw,
-    Slider,
-    Steps,
-    Toggle,
-    explorer,
-    picture,
-)
+from lsqlearn.course.explorers import Choice, Draw, Slider, Steps, Toggle, explorer, picture
 from lsqlearn.course.style import (
     BLUE,
     GREEN,
@@ -28,6 +20,7 @@ from lsqlearn.course.style import (
     PALE,
     PURPLE,
     VERMILION,
+    band,
     legend_below,
 )
 from lsqlearn.linear.ols import ols
@@ -192,15 +185,8 @@ def under_the_parabola(figure: Figure, loss: str) -> Draw:
     axes.set(
         xlim=GUESS_AXIS[[0, -1]], ylim=(bottom, cost.max() + margin), xlabel="θ", ylabel="cost"
     )
-    axes.plot(
-        SEVEN_NUMBERS,
-        np.full(7, bottom),
-        "^",
-        color=INK,
-        markersize=7,
-        clip_on=False,
-        label="the data",
-    )
+    floor = np.full(7, bottom)
+    axes.plot(SEVEN_NUMBERS, floor, "^", color=INK, markersize=7, clip_on=False, label="the data")
     axes.plot(GUESS_AXIS, cost, color=BLUE, label="robust cost")
     axes.plot([], [], "--", color=GREEN, label="parabola Q")
     axes.plot([], [], "o", color=VERMILION, markersize=7, label="θ now")
@@ -257,15 +243,13 @@ def reweighting(figure: Figure) -> Draw:
     data, weights = figure.subplots(1, 2)
     data.set(xlim=(1949, 1974), ylim=(-45, 245), xlabel="year", ylabel="calls (millions)")
     data.plot([], [], color=BLUE, label="the line at this step")
-    data.fill_between([], [], color=BLUE, alpha=0.12, linewidth=0, label="within c of it")
+    band(data, [], [], [], 0.12, label="within c of it")
     weights.set(xlim=(1949, 1974), ylim=(-0.04, 1.05), xlabel="year", ylabel="weight for next step")
     legend_below(figure)
 
     def draw(state: Weighing) -> str:
         line = np.polyval(state.theta, years - FIRST_YEAR)
-        data.fill_between(
-            years, line - state.c, line + state.c, color=BLUE, alpha=0.12, linewidth=0
-        )
+        band(data, years, line - state.c, line + state.c, 0.12)
         data.plot(years, line, color=BLUE)
         data.plot(years, state.y, "o", color=INK, markersize=3)
         weights.vlines(years, 0, state.w, BLUE)

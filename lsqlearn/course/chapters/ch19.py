@@ -13,6 +13,7 @@ from lsqlearn.course.explorers import Choice, Draw, IntSlider, ListSlider, explo
 from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION, legend_below
 from lsqlearn.linear.ols import ols
 
+YEAR, CO2 = datasets.co2().year, datasets.co2().co2
 SIZES = np.arange(4, 41)
 CONTEXT = "#BBBBBB"
 PPM = "CO₂ (ppm)"
@@ -49,24 +50,18 @@ TRENDS = {"polynomial": polynomials, "spline": splines}
 
 
 @cache
-def _record() -> tuple[Floats, Floats]:
-    table = datasets.co2()
-    return table.year, table.co2
-
-
-@cache
 def _trend(basis: str, n: int) -> Floats:
-    return TRENDS[basis]((_record()[0] - 1980) / 22, n)
+    return TRENDS[basis]((YEAR - 1980) / 22, n)
 
 
 @cache
 def _cycle(harmonics: int) -> Floats:
-    return fourier(_record()[0], harmonics)
+    return fourier(YEAR, harmonics)
 
 
 def _trend_and_cycle(basis: str, n: int, harmonics: int, rows: Ints | Flags) -> Floats:
     trend, cycle = _trend(basis, n), _cycle(harmonics)
-    theta = ols(np.hstack([trend[rows], cycle[rows]]), _record()[1][rows], intercept=False).params
+    theta = ols(np.hstack([trend[rows], cycle[rows]]), CO2[rows], intercept=False).params
     return np.array([trend @ theta[:n], cycle @ theta[n:]])
 
 
@@ -74,11 +69,9 @@ def _fitted(basis: str, n: int, harmonics: int, rows: Ints | Flags) -> Floats:
     return _trend_and_cycle(basis, n, harmonics, rows).sum(axis=0)
 
 
-def _both_sets(axes: Axes, train: Ints, labelled: bool = True) -> None:
-    year, y = _record()
-    test_label, train_label = ("test set", "training set") if labelled else (None, None)
-    axes.plot(year, y, ".", color=CONTEXT, markersize=2, label=test_label)
-    axes.plot(year[train], y[train], "o", color=INK, markersize=3, label=train_label, zorder=3)
+def _both_sets(axes: Axes, train: Ints) -> None:
+    axes.plot(YEAR, CO2, ".", color=CONTEXT, markersize=2, label="test set")
+    axes.plot(YEAR[train], CO2[train], "o", color=INK, markersize=3, label="training set", zorder=3)
 
 
 @picture(height=3.0)
@@ -95,9 +88,9 @@ def three_degrees(figure: Figure, train: Ints) -> None:
     """A line is too stiff, a cubic follows the trend, and degree 30 swings between the readings."""
     panels = figure.subplots(1, 3, sharey=True)
     for axes, degree in zip(panels, (1, 3, 30), strict=True):
-        _both_sets(axes, train, labelled=degree == 1)
+        _both_sets(axes, train)
         curve = _fitted("polynomial", degree + 1, 0, train)
-        axes.plot(_record()[0], curve, color=BLUE, linewidth=1.4, zorder=4)
+        axes.plot(YEAR, curve, color=BLUE, linewidth=1.4, zorder=4)
         axes.set(title=f"Degree {degree}", xlabel="year", ylim=(300, 385))
         axes.set_xticks([1960, 1980, 2000])
     panels[0].set_ylabel(PPM)
@@ -124,7 +117,7 @@ def three_bases(figure: Figure) -> None:
 @picture(height=2.7)
 def residuals_by_season(figure: Figure, train: Ints, misses: Floats) -> None:
     """Residuals that look like noise against the date form a wave against the time of year."""
-    year, above = _record()[0][train], -misses[train]
+    year, above = YEAR[train], -misses[train]
     by_date, by_season = figure.subplots(1, 2, sharey=True)
     for axes, where in ((by_date, year), (by_season, 12 * (year % 1))):
         axes.axhline(0, color=PALE, linewidth=1)
@@ -136,7 +129,7 @@ def residuals_by_season(figure: Figure, train: Ints, misses: Floats) -> None:
 
 def training_rows(readings: int) -> Ints:
     """The chapter's own choice, and more of the same shuffle."""
-    return np.random.default_rng(2).permutation(len(_record()[1]))[:readings]
+    return np.random.default_rng(2).permutation(len(CO2))[:readings]
 
 
 @cache
@@ -144,7 +137,7 @@ def _every_size(basis: str, harmonics: int, readings: int) -> tuple[Floats, Floa
     """For each of SIZES: the trend and cycle, the training error and the test error."""
     train = training_rows(readings)
     curves = np.array([_trend_and_cycle(basis, n, harmonics, train) for n in SIZES.tolist()])
-    squares = (curves.sum(axis=1) - _record()[1]) ** 2
+    squares = (curves.sum(axis=1) - CO2) ** 2
     seen, unseen = squares[:, train], np.delete(squares, train, axis=1)
     return curves, np.sqrt(seen.mean(axis=1)), np.sqrt(unseen.mean(axis=1))
 
@@ -178,8 +171,7 @@ def flexible_fit(basis: str, n: int, harmonics: int, readings: int) -> Flexible:
 )
 def flexibility(figure: Figure) -> Draw:
     """A fit to a few weeks of the record, beside its training and test errors at every size."""
-    year, y = _record()
-    parabola = _fitted("polynomial", 3, 0, np.arange(len(y)))
+    parabola = _fitted("polynomial", 3, 0, np.arange(len(CO2)))
     fit, errors = figure.subplots(1, 2, width_ratios=[1.7, 1])
     fit.plot([], [], ".", color=CONTEXT, label="test set")
     fit.plot([], [], "o", color=INK, label="training set")
@@ -193,10 +185,10 @@ def flexibility(figure: Figure) -> Draw:
     legend_below(figure)
 
     def draw(state: Flexible) -> str:
-        left = y - state.cycle - parabola
-        fit.plot(year, left, ".", color=CONTEXT, markersize=2)
-        fit.plot(year[state.train], left[state.train], "o", color=INK, markersize=2.5)
-        fit.plot(year, state.trend - parabola, color=BLUE)
+        left = CO2 - state.cycle - parabola
+        fit.plot(YEAR, left, ".", color=CONTEXT, markersize=2)
+        fit.plot(YEAR[state.train], left[state.train], "o", color=INK, markersize=2.5)
+        fit.plot(YEAR, state.trend - parabola, color=BLUE)
         errors.axvline(state.n, color=GREY, linewidth=0.8)
         errors.plot(SIZES, state.training_errors, "--", color=GREEN)
         errors.plot(SIZES, state.test_errors, color=VERMILION)
@@ -215,7 +207,7 @@ def recovered(figure: Figure, train: Ints, prediction: Floats) -> None:
     """Twelve years of the chosen fit, which follows the weeks that it never saw."""
     axes = figure.subplots()
     _both_sets(axes, train)
-    axes.plot(_record()[0], prediction, color=BLUE, linewidth=1.1, label="the chosen fit")
+    axes.plot(YEAR, prediction, color=BLUE, linewidth=1.1, label="the chosen fit")
     axes.set(xlim=(1980, 1992), ylim=(333, 362), xlabel="year", ylabel=PPM)
     axes.legend(loc="upper left", markerscale=2)
 
@@ -223,12 +215,12 @@ def recovered(figure: Figure, train: Ints, prediction: Floats) -> None:
 @picture(height=3.0)
 def forecasts(figure: Figure) -> None:
     """Three fits that agree until 1992, where their data end, and then part."""
-    (year, y), axes = _record(), figure.subplots()
+    axes = figure.subplots()
     axes.axvspan(1992, 2002, color=PALE, alpha=0.4, linewidth=0)
-    axes.plot(year, y, ".", color=INK, markersize=2, label="readings")
+    axes.plot(YEAR, CO2, ".", color=INK, markersize=2, label="readings")
     for degree, colour, dashes in ((2, BLUE, "-"), (5, GREEN, ":"), (10, VERMILION, "--")):
-        curve = _fitted("polynomial", degree + 1, 2, year < 1992)
-        axes.plot(year, curve, dashes, color=colour, linewidth=1.3, label=f"degree {degree}")
+        curve = _fitted("polynomial", degree + 1, 2, YEAR < 1992)
+        axes.plot(YEAR, curve, dashes, color=colour, linewidth=1.3, label=f"degree {degree}")
     axes.text(1992.2, 384, "not fitted", va="top")
     axes.set(xlim=(1982, 2002), ylim=(330, 385), xlabel="year", ylabel=PPM)
     axes.set_xticks(range(1982, 2003, 5))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from lsqlearn import datasets
 from lsqlearn.core.types import Floats
 from lsqlearn.course.explorers import Draw, ListSlider, Steps, explorer, picture
-from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION, arrow, legend_below
+from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION, arrow, band, legend_below
 
 SIGMA = 123.0
 DRIFTS = (0, 5, 15, 38, 100, 300, 1000)
@@ -49,9 +49,8 @@ def tangency(figure: Figure) -> None:
         lowest = (best - free) @ slope / 2
         axes.contour(grid[..., 0], grid[..., 1], cost, [0.05, 0.25, 0.5, 0.9, 2], colors=PALE)
         axes.contour(grid[..., 0], grid[..., 1], cost, [lowest], colors=BLUE, linewidths=1.4)
-        named = axes is bounds
-        axes.plot(*free, "+", color=INK, markersize=9, label="free minimum" if named else None)
-        axes.plot(*best, "o", color=BLUE, markersize=6, label="the answer" if named else None)
+        axes.plot(*free, "+", color=INK, markersize=9, label="free minimum")
+        axes.plot(*best, "o", color=BLUE, markersize=6, label="the answer")
         tip = best + 0.8 * slope / np.hypot(*slope)
         arrow(axes, best, tip)
         axes.text(tip[0] - 0.08, tip[1] - 0.1, "∇F", ha="right", va="center")
@@ -106,8 +105,7 @@ def one_year_at_a_time(figure: Figure) -> Draw:
     def draw(state: Filtered) -> str:
         count, reach = len(state.level), 1.96 * state.stderr
         years = table.year[:count]
-        band = state.level - reach, state.level + reach
-        levels.fill_between(years, *band, color=BLUE, alpha=0.15, linewidth=0)
+        band(levels, years, state.level - reach, state.level + reach)
         levels.plot(years, table.volume[:count], "o", color=INK, markersize=3)
         levels.plot(years, state.level, color=BLUE, marker="o", markevery=[-1])
         levels.plot(years, state.smoothed, "--", color=VERMILION)

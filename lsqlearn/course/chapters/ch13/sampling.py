@@ -9,7 +9,17 @@ from matplotlib.figure import Figure
 from lsqlearn import datasets
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.course.explorers import Choice, Draw, IntSlider, Slider, Steps, explorer, picture
-from lsqlearn.course.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, VERMILION, legend_below
+from lsqlearn.course.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    VERMILION,
+    band,
+    legend_below,
+)
 from lsqlearn.robust.ransac.ransac import SLACK, ransac
 from lsqlearn.robust.ransac.scores import SCORES, SIGMAS_IN_EPSILON
 from lsqlearn.robust.sampling import trials_needed
@@ -19,7 +29,7 @@ ENDS = np.array([3.4, 4.7])
 LIGHT_AXIS = (3.3, 6.7)
 
 
-def _label(axes: Axes) -> None:
+def _label_sky(axes: Axes) -> None:
     axes.set(xlim=ENDS, ylim=LIGHT_AXIS, xlabel="log temperature", ylabel="log light")
 
 
@@ -28,7 +38,7 @@ def _draw_band(axes: Axes, theta: Floats, epsilon: float) -> None:
     table, line = datasets.cyg_ob1(), np.polyval(theta, ENDS)
     x, y = table.log_temperature, table.log_light
     inside = np.abs(np.polyval(theta, x) - y) <= epsilon * SLACK
-    axes.fill_between(ENDS, line - epsilon, line + epsilon, color=BLUE, alpha=0.12, linewidth=0)
+    band(axes, ENDS, line - epsilon, line + epsilon, 0.12)
     axes.plot(ENDS, line, color=BLUE)
     axes.plot(x[inside], y[inside], "o", color=INK)
     axes.plot(x[~inside], y[~inside], "o", color=VERMILION, fillstyle="none", markersize=5)
@@ -43,7 +53,7 @@ def _name_the_stars(axes: Axes) -> None:
 def stars(figure: Figure, least_squares: Floats, consensus: Floats | None = None) -> None:
     """Four giants tilt least squares against the trend of the other stars."""
     table, axes = datasets.cyg_ob1(), figure.subplots()
-    _label(axes)
+    _label_sky(axes)
     axes.plot(ENDS, np.polyval(least_squares, ENDS), "--", color=GREY, label="least squares")
     axes.text(3.53, 6.0, "giants", va="center")
     if consensus is None:
@@ -113,7 +123,7 @@ def trial_by_trial(figure: Figure) -> Draw:
     """Each trial draws a line through two stars and counts its inliers, and the best is kept."""
     table = datasets.cyg_ob1()
     sky, record = figure.subplots(1, 2, width_ratios=[1.2, 1])
-    _label(sky)
+    _label_sky(sky)
     sky.plot([], [], "D", color=ORANGE, markersize=7, label="the sample")
     sky.plot([], [], color=BLUE, label="this trial")
     sky.plot([], [], "--", color=GREEN, label="best so far")
@@ -224,7 +234,7 @@ def fit_the_stars(epsilon: float, score: str) -> Verdict:
 def threshold(figure: Figure, score: str) -> Draw:
     """A narrow band finds a chance streak of stars, and a wide one takes in the giants."""
     sky, sweep = figure.subplots(1, 2, width_ratios=[1.2, 1])
-    _label(sky)
+    _label_sky(sky)
     _name_the_stars(sky)
     slopes = [fit_the_stars(epsilon, score).theta[0] for epsilon in THRESHOLDS]
     sweep.axhline(0, color=PALE, linewidth=1)

@@ -11,20 +11,11 @@ from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION, legen
 
 FRAME, GAP = np.array([400.0, 300.0]), 30.0
 # One stroke, in pixels: the walls and the roof, then the door.
-HOUSE = np.array(
+HOUSE = np.transpose(
     [
-        [180, 60],
-        [90, 60],
-        [90, 170],
-        [200, 250],
-        [310, 170],
-        [310, 60],
-        [180, 60],
-        [180, 130],
-        [220, 130],
-        [220, 60],
-    ],
-    float,
+        [180.0, 90, 90, 200, 310, 310, 180, 180, 220, 220],
+        [60.0, 60, 170, 250, 170, 60, 60, 130, 130, 60],
+    ]
 )
 MOTION = np.array([[0.85, 0.22], [-0.25, 0.8], [75.0, -15.0]])
 

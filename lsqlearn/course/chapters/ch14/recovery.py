@@ -7,15 +7,13 @@ from matplotlib.figure import Figure
 
 from lsqlearn.core.types import Floats
 from lsqlearn.course.explorers import picture
-from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION
+from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION, circle, legend_below
 
 
 @picture(height=2.7, width=6.4)
 def smallest_solution(figure: Figure) -> None:
     """A growing disc first meets the solutions off the axes, and a growing diamond on one."""
-    angle, ends = np.linspace(0, 2 * np.pi, 121), np.array([-1.5, 2.6])
-    disc = np.sqrt(0.8) * np.array([np.cos(angle), np.sin(angle)])
-    diamond = np.array([[1, 0, -1, 0], [0, 1, 0, -1]])
+    ends, disc, diamond = np.array([-1.5, 2.6]), np.sqrt(0.8) * circle(), circle(5)
     balls = [("Least 2-norm", disc, (0.4, 0.8)), ("Least 1-norm", diamond, (0, 1))]
     for axes, (title, ball, (a, b)) in zip(figure.subplots(1, 2), balls, strict=True):
         axes.axhline(0, color=PALE, linewidth=1, zorder=0)
@@ -48,19 +46,16 @@ def _divisors(X: Floats) -> dict[str, Floats]:
 @picture(height=3.2, width=6.6)
 def isometry(figure: Figure) -> None:
     """When the column space lies close to one row's axis, [Q I] squashes a circle almost flat."""
-    angle = np.linspace(0, 2 * np.pi, 121)
-    circle = np.array([np.cos(angle), np.sin(angle)])
     for axes, x in zip(figure.subplots(1, 2), [(1, 1), (5, 1)], strict=True):
         q = np.array(x) / np.hypot(*x)
-        axes.plot(*circle, ":", color=GREY, linewidth=1.2, label="length 1")
-        image = np.column_stack([q, [1, 0]]) @ circle
+        axes.plot(*circle(), ":", color=GREY, linewidth=1.2, label="length 1")
+        image = np.column_stack([q, [1, 0]]) @ circle()
         axes.fill(*image, color=GREEN, alpha=0.25, label="Qz + s, where z² + s₁² = 1")
         axes.axline((0, 0), (q[0], q[1]), color=BLUE, label="changes of model, Qz")
         axes.axhline(0, color=VERMILION, linestyle="--", label="errors in row 1, s")
         axes.set(xlim=(-1.6, 1.6), ylim=(-1.15, 1.15), aspect="equal")
         axes.set(xlabel="change in y₁", ylabel="change in y₂", title=f"x = {x}:  δ₁ = {q[0]:.2f}")
-    handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=2)
+    legend_below(figure, 2)
 
 
 def most_concentrated(design: Floats, k: int) -> Floats:
@@ -98,7 +93,7 @@ def good_against_bad(figure: Figure, X: Floats, y: Floats, truth: Floats) -> Non
         lowest = np.argmin(rise + fall)
         axes.plot(slopes[lowest], (rise + fall)[lowest], "o", color=BLUE, markersize=7)
         axes.set(title=name, xlabel="slope", ylabel="cost, less that at the truth")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    legend_below(figure)
 
 
 @picture(height=2.6)

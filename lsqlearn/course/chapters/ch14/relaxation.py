@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from lsqlearn import datasets
 from lsqlearn.core.types import Floats
 from lsqlearn.course.explorers import Draw, Slider, explorer, picture
-from lsqlearn.course.style import BLUE, GREEN, GREY, INK, VERMILION
+from lsqlearn.course.style import BLUE, GREEN, GREY, INK, VERMILION, band
 
 EPSILON = 0.4
 ENDS = np.array([3.4, 4.7])
@@ -94,7 +94,7 @@ def penalties(figure: Figure) -> Draw:
         shape.plot(r, _penalty(np.abs(r) - EPSILON, state.power), color=VERMILION)
         landscape.plot(SLOPES, state.costs, color=INK, linewidth=1.2)
         landscape.plot(state.theta[0], lowest, "o", color=BLUE, markersize=7)
-        sky.fill_between(ENDS, line - EPSILON, line + EPSILON, color=BLUE, alpha=0.12, linewidth=0)
+        band(sky, ENDS, line - EPSILON, line + EPSILON, 0.12)
         sky.plot(ENDS, line, color=BLUE)
         return f"lowest cost {lowest:.2f}, at slope {state.theta[0]:z.2f}"
 

@@ -8,15 +8,7 @@ from matplotlib.figure import Figure
 
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.course.explorers import Draw, IntSlider, ListSlider, Steps, explorer, picture
-from lsqlearn.course.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    PALE,
-    VERMILION,
-    legend_below,
-)
+from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, VERMILION, legend_below
 from lsqlearn.datasets.hyperplanes import Problem
 from lsqlearn.robust.ssr3.ssr3 import ssr3
 
@@ -72,7 +64,7 @@ def responses(figure: Figure, echo: Problem, fits: dict[str, Floats]) -> None:
         axes.plot(theta, "o-", color=BLUE, linewidth=0.8, markersize=2.5, label="the fit")
         axes.set_title(name)
     panels[0].set_ylabel("θ")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    legend_below(figure)
 
 
 @picture(height=2.8)

@@ -8,14 +8,7 @@ from matplotlib.figure import Figure
 
 from lsqlearn.core.types import Floats
 from lsqlearn.course.explorers import Choice, Draw, Steps, explorer, picture
-from lsqlearn.course.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    VERMILION,
-    arrow,
-)
+from lsqlearn.course.style import BLUE, GREEN, GREY, INK, VERMILION, arrow
 from lsqlearn.robust.ssr3.simplex import Simplex
 
 

@@ -10,16 +10,7 @@ from matplotlib.figure import Figure
 from lsqlearn import datasets
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.course.explorers import Choice, Draw, ListSlider, Slider, Steps, explorer, picture
-from lsqlearn.course.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    PALE,
-    SKY,
-    VERMILION,
-    legend_below,
-)
+from lsqlearn.course.style import BLUE, GREEN, GREY, INK, PALE, SKY, VERMILION, legend_below
 from lsqlearn.datasets.hyperplanes import Problem
 from lsqlearn.robust.ssr3.ssr3 import ssr3
 

@@ -7,40 +7,22 @@ from matplotlib.figure import Figure
 
 from lsqlearn.core.types import Floats
 from lsqlearn.course.chapters.ch16.hyperplanes import scatter
-from lsqlearn.course.explorers import (
-    Choice,
-    Draw,
-    ListSlider,
-    Steps,
-    explorer,
-    picture,
-)
-from lsqlearn.course.style import BLUE, GREY, VERMILION, legend_below
+from lsqlearn.course.explorers import Choice, Draw, ListSlider, Steps, explorer, picture
+from lsqlearn.course.style import BLUE, GREY, VERMILION, band, legend_below
 from lsqlearn.datasets.hyperplanes import Problem, hyperplane
 from lsqlearn.linear.ols import ols
 from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.starts import COOLING, anneal
 
-
-class Cooling(NamedTuple):
-    """``path`` has the start, then the line after each refit. ``width`` is the latest refit's."""
-
-    path: Floats
-    width: float
-    consensus: int
-
-
 # How far from x = 0 the rows of a start may lie.
 STARTS = {"all the rows": np.inf, "the rows near x = 0": 0.2}
 NARROWEST = 0.15
+WIDTHS = (12.0, 7.0, 3.0, 1.0, NARROWEST)
+HEIGHTS = np.linspace(-2, 9, 1101)
 
 
 def _line_problem(kind: str) -> Problem:
     return hyperplane(kind, 0.6, rows=150, parameters=2, seed=1)
-
-
-WIDTHS = (12.0, 7.0, 3.0, 1.0, NARROWEST)
-HEIGHTS = np.linspace(-2, 9, 1101)
 
 
 def costs_by_height(width: float) -> Floats:
@@ -62,6 +44,14 @@ def valleys(figure: Figure) -> None:
         axes.set(title=f"c = {width:g}", yticks=[], xticks=[0, 4, 8])
     panels[0].set_ylabel("cost")
     figure.supxlabel("height of the line above the true one", size=9)
+
+
+class Cooling(NamedTuple):
+    """``path`` has the start, then the line after each refit. ``width`` is the latest refit's."""
+
+    path: Floats
+    width: float
+    consensus: int
 
 
 def cool(kind: str, start: str, widest: float, refits: int) -> Cooling:
@@ -90,7 +80,7 @@ def cool(kind: str, start: str, widest: float, refits: int) -> Cooling:
 def annealing(figure: Figure, kind: str) -> Draw:
     """A line is refitted to the rows in a shrinking band, and settles on a sheet of them."""
     problem, axes = _line_problem(kind), figure.subplots()
-    scatter(axes, problem.X[:, 0], problem.y, problem.inliers, labelled=True)
+    scatter(axes, problem.X[:, 0], problem.y, problem.inliers)
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim(), xlabel="x", ylabel="y")
     axes.plot([], [], color=BLUE, label="the line, in its band")
     axes.plot([], [], color=GREY, linewidth=0.6, label="earlier lines")
@@ -101,7 +91,7 @@ def annealing(figure: Figure, kind: str) -> Draw:
         lines = np.outer(ends, state.path[:, 0]) + state.path[:, 1]
         line, width = lines[:, -1], state.width
         axes.plot(ends, lines, color=GREY, linewidth=0.6)
-        axes.fill_between(ends, line - width, line + width, color=BLUE, alpha=0.15, linewidth=0)
+        band(axes, ends, line - width, line + width)
         axes.plot(ends, line, color=BLUE, linewidth=1.2)
         return (
             f"width c = {width:.2f}      {state.consensus} rows are within ε of the line      "

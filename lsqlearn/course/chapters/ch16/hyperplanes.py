@@ -8,14 +8,7 @@ from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.course.explorers import (
-    Choice,
-    Draw,
-    IntSlider,
-    ListSlider,
-    explorer,
-    picture,
-)
+from lsqlearn.course.explorers import Choice, Draw, IntSlider, ListSlider, explorer, picture
 from lsqlearn.course.style import BLUE, GREEN, INK, PALE, VERMILION, legend_below
 from lsqlearn.datasets.hyperplanes import KINDS, hyperplane
 from lsqlearn.robust.contestants import CONTESTANTS, compete
@@ -26,9 +19,9 @@ INLIER = {"marker": "o", "linestyle": "", "color": INK, "markersize": 2.5}
 OUTLIER = {"marker": "x", "linestyle": "", "color": VERMILION, "markersize": 3, "alpha": 0.6}
 
 
-def scatter(axes: Axes, x: Floats, y: Floats, inliers: Flags, labelled: bool = False) -> None:
+def scatter(axes: Axes, x: Floats, y: Floats, inliers: Flags) -> None:
     for rows, style, name in (~inliers, OUTLIER, "outliers"), (inliers, INLIER, "inliers"):
-        axes.plot(x[rows], y[rows], label=name if labelled else None)[0].set(**style)
+        axes.plot(x[rows], y[rows], label=name)[0].set(**style)
 
 
 @picture(height=3.8)
@@ -37,7 +30,7 @@ def six_kinds(figure: Figure) -> None:
     panels = figure.subplots(2, 3)
     for axes, kind in zip(panels.flat, KINDS, strict=True):
         problem = hyperplane(kind, 0.4, rows=150, parameters=2, seed=1)
-        scatter(axes, problem.X[:, 0], problem.y, problem.inliers, kind == "vertical")
+        scatter(axes, problem.X[:, 0], problem.y, problem.inliers)
         axes.set_title(kind)
     for axes in panels[-1]:
         axes.set_xlabel("x")
@@ -98,7 +91,7 @@ def duel(figure: Figure, kind: str) -> Draw:
     whole.set(xlim=(-wide, wide), ylim=(-high, high), title="All the rows", ylabel="y")
     near.set(xlim=(-2, 2), ylim=(-1, 1), title="Close up", ylabel="height above the true plane")
     near.axhspan(-0.1, 0.1, color=PALE, label="within ε")
-    scatter(whole, np.zeros(0), np.zeros(0), np.zeros(0, bool), labelled=True)
+    scatter(whole, np.zeros(0), np.zeros(0), np.zeros(0, bool))
     looks = [("SSR3", BLUE, "s", "-"), ("its rival", GREEN, "^", "--")]
     for name, colour, marker, dashes in looks:
         near.plot([], [], color=colour, marker=marker, linestyle=dashes, label=name)

@@ -8,14 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.course.explorers import (
-    Choice,
-    Draw,
-    IntSlider,
-    Report,
-    explorer,
-    picture,
-)
+from lsqlearn.course.explorers import Choice, Draw, IntSlider, Report, explorer, picture
 from lsqlearn.course.style import INK
 from lsqlearn.datasets.faces import Occlusion, occlusion, rendered_faces
 from lsqlearn.linear.ols import ols
@@ -26,6 +19,14 @@ def _show_image(axes: Axes, image: Floats, title: str = "") -> None:
     axes.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
     axes.set_title(title, loc="center")
     axes.set_axis_off()
+
+
+def _two_rows(figure: Figure, count: int) -> list[Axes]:
+    """Blank panels for this many images."""
+    panels = list(figure.subplots(2, (count + 1) // 2, squeeze=False).flat)
+    for axes in panels:
+        axes.set_axis_off()
+    return panels
 
 
 @cache
@@ -47,19 +48,14 @@ def gallery(figure: Figure, face: Occlusion, params: dict[str, Floats]) -> None:
     """The original face, the covered one, and the face as each method rebuilds it."""
     images = {"original": face.original, "covered": face.covered}
     images |= {name: face.rebuilt(theta) for name, theta in params.items()}
-    panels = figure.subplots(2, (len(images) + 1) // 2).ravel()
-    for axes in panels:
-        axes.set_axis_off()
-    for axes, (name, image) in zip(panels, images.items(), strict=False):
+    for axes, (name, image) in zip(_two_rows(figure, len(images)), images.items(), strict=False):
         _show_image(axes, image, name)
 
 
 @picture(height=4.1)
 def error_maps(figure: Figure, face: Occlusion, params: dict[str, Floats]) -> None:
     """Where each rebuilt face is too light or too dark. The blocks are outlined."""
-    panels = figure.subplots(2, (len(params) + 1) // 2, squeeze=False).ravel()
-    for axes in panels:
-        axes.set_axis_off()
+    panels = _two_rows(figure, len(params))
     for axes, (name, theta) in zip(panels, params.items(), strict=False):
         errors = face.rebuilt(theta) - face.original
         image = axes.imshow(errors, cmap="RdBu_r", vmin=-0.15, vmax=0.15, interpolation="nearest")

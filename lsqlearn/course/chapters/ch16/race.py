@@ -11,10 +11,8 @@ from lsqlearn.core.fit import Fit
 from lsqlearn.core.types import Floats
 from lsqlearn.course.chapters.ch15.echo import recording
 from lsqlearn.course.chapters.ch16.occlusion import GREY_LEVELS
-from lsqlearn.course.explorers import (
-    picture,
-)
-from lsqlearn.course.style import BLUE, GREEN, GREY, PURPLE, VERMILION
+from lsqlearn.course.explorers import picture
+from lsqlearn.course.style import BLUE, GREEN, GREY, PURPLE, VERMILION, legend_below
 from lsqlearn.datasets.faces import Occlusion
 from lsqlearn.robust.contestants import compete
 
@@ -64,4 +62,4 @@ def equal_time(figure: Figure, face: Occlusion) -> None:
             axes.loglog(*results[name].T, marker, color=colour, markersize=size, label=name)
         axes.set(title=title, xlabel="seconds", ylabel="RMS error")
         axes.tick_params(which="minor", labelbottom=False, labelleft=False)
-    figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    legend_below(figure)

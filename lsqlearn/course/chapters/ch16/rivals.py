@@ -4,9 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lsqlearn.core.types import Floats
-from lsqlearn.course.explorers import (
-    picture,
-)
+from lsqlearn.course.explorers import picture
 from lsqlearn.course.style import BLUE, GREY, VERMILION
 
 

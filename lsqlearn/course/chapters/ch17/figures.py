@@ -71,7 +71,7 @@ def first_look(figure: Figure, x: DataFrame, y: Series, guess: ArrayLike | None 
             axes.plot(x[name], guess, "_", color=INK, markersize=12, label="the start predicts")
         axes.set_xlabel(_plain(name))
     panels[0].set_ylabel(_plain(y.name))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    legend_below(figure, columns=4)
 
 
 def normal_scores(m: int) -> Floats:
