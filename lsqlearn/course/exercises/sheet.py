@@ -212,6 +212,12 @@ class Sheet:
     def markdown(self, text: str) -> None:
         self.contents.append(Cell("markdown", inspect.cleandoc(text)))
 
+    def folded(self, summary: str, text: str) -> None:
+        """Markdown that stays hidden, such as an explanation, until ``summary`` is clicked."""
+        self.markdown(
+            f"<details><summary>{summary}</summary>\n\n{inspect.cleandoc(text)}\n\n</details>"
+        )
+
     def code(self, text: str) -> None:
         """A cell to run. Put any use of an answer under ``if solved(answer):``."""
         self.contents.append(Cell("code", inspect.cleandoc("\n" + text)))

@@ -4,15 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from lsqlearn.core.types import Floats
-from lsqlearn.course.exercises.authoring import (
-    LSTSQ,
-    Close,
-    Sheet,
-    body,
-    edit,
-    points,
-    positive,
-)
+from lsqlearn.course.exercises.authoring import LSTSQ, Close, Sheet, body, edit, points, positive
 
 sheet = Sheet(
     "01-residuals-and-cost",
@@ -29,9 +21,13 @@ sheet = Sheet(
 )
 
 
-def points_and_power(rng: Generator, size: int) -> tuple[Floats, Floats, Floats]:
+def positive_points(rng: Generator, size: int) -> tuple[Floats, Floats]:
     x, y = points(rng, size)
-    return x + 1, y, np.array([positive(rng, size), rng.choice([2.0, 3.0])])
+    return x + 1, y
+
+
+def points_and_power(rng: Generator, size: int) -> tuple[Floats, Floats, Floats]:
+    return *positive_points(rng, size), np.array([positive(rng, size), rng.choice([2.0, 3.0])])
 
 
 @sheet.exercise(
@@ -93,11 +89,6 @@ sheet.code("""
         _, F, rms = score_power_law(cars.speed, cars.distance, guess)
         print(f"F = {F:.1f}, RMS = {rms:.1f} ft")
 """)
-
-
-def positive_points(rng: Generator, size: int) -> tuple[Floats, Floats]:
-    x, y = points(rng, size)
-    return x + 1, y
 
 
 @sheet.exercise(
@@ -255,17 +246,16 @@ sheet.code("""
         plt.ylabel("intercept")
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the map.</summary>
-
+sheet.folded(
+    "Open this once you have seen the map.",
+    r"""
     The contours are polygons. Each $\lvert r_i \rvert$ is two flat sheets that meet in a crease,
     along the lines that pass exactly through trial $i$, so the sum is a bowl with flat facets. It
     is still convex. Its lowest point can always be found where two creases cross, which is a line
     through two of the trials. [Chapter 14](../notebooks/14-from-l0-to-l1.ipynb) returns to this
     cost.
-
-    </details>
-""")
+    """,
+)
 
 
 def points_and_errors(rng: Generator, size: int) -> tuple[Floats, Floats, Floats, Floats]:
@@ -348,15 +338,14 @@ sheet.code("""
         plt.legend()
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the picture.</summary>
-
+sheet.folded(
+    "Open this once you have seen the picture.",
+    r"""
     Under squares the slope climbs in a straight line, and would climb for ever. Your formula from
     the second exercise says how fast: an error $e$ in the last row adds
     $e \, x_m \big/ \sum x_i^2$ to the slope, which is 0.19 for every 100 feet.
 
     Under absolute values the slope moves a little as the trial crosses from below the line to above
     it. After that the trial is on the same side however far it goes, and nothing more happens.
-
-    </details>
-""")
+    """,
+)

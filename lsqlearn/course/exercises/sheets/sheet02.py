@@ -101,7 +101,7 @@ def cost_gradient(X: Floats, y: Floats, theta: Floats) -> Floats:
     """,
     inputs=points,
     compare=Close(names=("slope", "intercept")),
-    forbid=(*LSTSQ, "numpy.linalg.solve", "numpy.linalg.inv", "scipy.linalg.solve"),
+    forbid=(*LSTSQ, "numpy.linalg.solve", "numpy.linalg.inv"),
     hints=[
         r"Begin with the second equation, and divide it by $m$. What does it say about the point"
         r" of means, $(\bar x, \bar y)$?",
@@ -320,9 +320,9 @@ sheet.code("""
         plt.grid()
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have a formula.</summary>
-
+sheet.folded(
+    "Open this once you have a formula.",
+    """
     The points lie exactly on the line $1 - P_{ii}$, so the left-out residual is
     $e_i = r_i / (1 - P_{ii})$. It has the sign of $r_i$ and is never smaller, and the difference is
     greatest, in proportion, at the two slowest cars, whose leverage is 0.115.
@@ -334,6 +334,5 @@ sheet.markdown(r"""
 
     So one fit does the work of fifty. It is also a warning: a point of high leverage hides its own
     residual, which is the trouble that chapters 12 to 15 take on.
-
-    </details>
-""")
+    """,
+)

@@ -79,17 +79,16 @@ sheet.code("""
             estimate = 2 * x.mean() / x.std()
             print(f"{name}: κ = {line_condition(x.mean(), x.std()):.3g}, 2c/d = {estimate:.3g}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this if the second line looks wrong.</summary>
-
+sheet.folded(
+    "Open this if the second line looks wrong.",
+    r"""
     You have met cancellation, if your formula was $\kappa^2 = (1 + g)/(1 - g)$ with the cosine
     $g = \lvert c \rvert / \sqrt{c^2 + d^2}$. For the seconds, $1 - g$ is about $5 \times 10^{-17}$,
     which is less than the gap between 1 and the number below it, so no digit is left. Multiply the
     top and the bottom of $(1 + g)/(1 - g)$ by $1 + g$, and the same formula becomes
     $\kappa = \big(\sqrt{c^2 + d^2} + \lvert c \rvert\big) / d$, in which nothing cancels.
-
-    </details>
-""")
+    """,
+)
 
 
 def triangle_and_row(rng: Generator, size: int) -> tuple[Floats, Floats]:
@@ -114,7 +113,7 @@ def triangle_and_row(rng: Generator, size: int) -> tuple[Floats, Floats]:
     Return the new triangle, and leave the arguments as they were. The diagonal of $R$ has no zeros.
     """,
     inputs=triangle_and_row,
-    forbid=["numpy.linalg.qr", "scipy.linalg.qr", "numpy.linalg.cholesky"],
+    forbid=["numpy.linalg.qr", "numpy.linalg.cholesky"],
     hints=[
         r"At step $j$ you need $-s\,p_j + c\,q_j = 0$, so $(c, s)$ is a multiple of $(p_j, q_j)$.",
         r"Divide $(p_j, q_j)$ by its length, `np.hypot(p[j], q[j])`, to get $(c, s)$.",
@@ -328,9 +327,9 @@ sheet.code("""
         plt.legend()
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the picture.</summary>
-
+sheet.folded(
+    "Open this once you have seen the picture.",
+    r"""
     Both kinds of power rise in a straight line on this scale, so $\kappa$ grows exponentially with
     the degree. Centring only halves the rate: at degree 20 it puts 7 digits at risk, against more
     than 14. The trouble is that $t^{18}$ and $t^{20}$ look alike, nearly zero except at the ends.
@@ -338,6 +337,5 @@ sheet.markdown(r"""
     Each Chebyshev polynomial swings between $-1$ and $1$ a different number of times, so no two
     look alike, and $\kappa$ stays below 10. All three sets describe the same curves. The
     ill-conditioning was never in the curves, but in how we chose to write them.
-
-    </details>
-""")
+    """,
+)

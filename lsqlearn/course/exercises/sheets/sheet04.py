@@ -362,9 +362,9 @@ sheet.code("""
             error, reported, share = coverage_with_memory(np.linspace(0, 1, 100), shocks, rho)
             print(f"ρ = {rho:4}: error {error:.2f}, reported {reported:.2f}, coverage {share:.0%}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the numbers.</summary>
-
+sheet.folded(
+    "Open this once you have seen the numbers.",
+    r"""
     At $\rho = 0.9$, fewer than four in ten of the "95%" intervals hold the truth. The noise wanders
     slowly, and a slow wander looks like a slope, so the fit takes it for signal. That makes the
     error large while the residuals stay small. A negative $\rho$ does the opposite: the noise
@@ -373,6 +373,5 @@ sheet.markdown(r"""
     Sandwich errors do not help, because they still take $D$ to be diagonal. The cure is the
     chapter's own idea: change the rows until their noise is independent and equal. Subtracting
     $\rho$ times each row from the next leaves just the shocks.
-
-    </details>
-""")
+    """,
+)

@@ -389,9 +389,9 @@ sheet.code("""
             one, mean = averaging_gain(Z, score, tail)
             print(f"{len(tail):6} iterates: a typical one {one:.1e}, their average {mean:.1e}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have measured it.</summary>
-
+sheet.folded(
+    "Open this once you have measured it.",
+    r"""
     The average is never worse. Write each error as the mean error plus a deviation,
     $e = \bar e + d$, and average $\tfrac12 \lVert Xe \rVert^2$. The deviations have mean zero, so
     the cross term drops out, which leaves $\tfrac12 \lVert X\bar e \rVert^2$ plus the mean of
@@ -403,6 +403,5 @@ sheet.markdown(r"""
 
     It removes scatter, but not an error that all the iterates share. In the shortest run the
     flattest mode has not yet arrived, and no averaging can hurry it.
-
-    </details>
-""")
+    """,
+)

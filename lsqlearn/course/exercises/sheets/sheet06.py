@@ -184,7 +184,7 @@ def levels_with_a_gap(rng: Generator, size: int) -> tuple[Floats, Floats, float]
     n = [4, 5, 9, 30][size - 1]
     measured = np.ones(n)
     measured[rng.choice(n, n // 3, replace=False)] = 0
-    return numbers(rng, size, n), measured, float(positive(rng, size, 1)[0])
+    return numbers(rng, size, n), measured, float(positive(rng, size))
 
 
 @sheet.exercise(
@@ -352,9 +352,9 @@ sheet.code("""
         plt.legend()
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the picture.</summary>
-
+sheet.folded(
+    "Open this once you have seen the picture.",
+    r"""
     The even spread is by far the slowest. The other two gain ten digits within 40 steps, in which
     the bound promises nothing worth having.
 
@@ -366,6 +366,5 @@ sheet.markdown(r"""
 
     So a preconditioner need not make $\kappa$ small. It is enough to herd *most* of the singular
     values together.
-
-    </details>
-""")
+    """,
+)

@@ -27,7 +27,7 @@ sheet = Sheet(
 
 
 def penalised_design(rng: Generator, size: int) -> tuple[Floats, Floats, float]:
-    return *design(rng, size), float(positive(rng, size, 1)[0])
+    return *design(rng, size), float(positive(rng, size))
 
 
 def with_guess(rng: Generator, size: int) -> tuple[Floats, Floats, float, Floats]:
@@ -176,7 +176,7 @@ sheet.code("""
 
 def known_truth(rng: Generator, size: int) -> tuple[Floats, Floats, float, float]:
     X, _, lam, truth = with_guess(rng, size)
-    return X, truth, float(positive(rng, size, 1)[0]), lam
+    return X, truth, float(positive(rng, size)), lam
 
 
 @sheet.exercise(
@@ -258,7 +258,7 @@ def with_folds(rng: Generator, size: int) -> tuple[Floats, Floats, float, Ints]:
     """Folds of unequal size, and no tie in a column, so that no training part is constant."""
     m, n, folds = [(5, 1, 2), (7, 2, 3), (11, 3, 3), (30, 5, 4)][size - 1]
     X = np.column_stack([rng.choice(3 * m, m, replace=False) for _ in range(n)]).astype(float)
-    lam = float(positive(rng, size, 1)[0])
+    lam = float(positive(rng, size))
     return X, numbers(rng, size, m), lam, rng.permutation(m) % folds
 
 
@@ -406,9 +406,9 @@ sheet.code("""
             total = slope_of_copies(gnp_first, longley.y, 1.0, copies)
             print(f"{copies:3} of gnp: total slope {total:.0f}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have an explanation.</summary>
-
+sheet.folded(
+    "Open this once you have an explanation.",
+    r"""
     The total grows with every copy. The fit depends only on the total $t$, and the cheapest way to
     pay for it is in equal shares, since $(t/2 + d)^2 + (t/2 - d)^2$ is least at $d = 0$. The $k$
     shares then cost $\tfrac{\lambda}{2}\,k\,(t/k)^2 = \tfrac{\lambda}{2k}\,t^2$. So $k$ copies of
@@ -417,6 +417,5 @@ sheet.markdown(r"""
     Standardising does not prevent this, and near copies do it too. Longley's table has four
     versions of "time passes", so that trend is shrunk much less than `armed_forces`, which has only
     itself. The columns that you choose to include are part of the penalty.
-
-    </details>
-""")
+    """,
+)

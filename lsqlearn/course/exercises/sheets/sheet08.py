@@ -466,9 +466,9 @@ sheet.code("""
             slopes = slopes_with_decoy(pair, blurred, fraction)
             print(f"{fraction:<7}", *(f"{slope:8.4f}" for slope in slopes))
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the numbers.</summary>
-
+sheet.folded(
+    "Open this once you have seen the numbers.",
+    r"""
     The decoy enters first and never leaves. Its slope fades in proportion to $\lambda$, but there
     is no $\lambda > 0$ at which the lasso keeps just the two true inputs.
 
@@ -485,6 +485,5 @@ sheet.markdown(r"""
 
     The lasso can find the true inputs only if that factor is at most 1 in size for every other
     column. This is known as the *irrepresentable condition*, and more rows do not help if it fails.
-
-    </details>
-""")
+    """,
+)

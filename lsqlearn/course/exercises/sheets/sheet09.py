@@ -1,6 +1,5 @@
 """Exercises on Newton's method and Gauss-Newton."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,12 @@ from lsqlearn.course.exercises.authoring import (
     points,
     positive,
 )
-
-Function = Callable[[Floats], Floats]
+from lsqlearn.course.exercises.sheets.nonlinear_inputs import (
+    Function,
+    problem_with_gain,
+    saturating_problem,
+    scalar_problem,
+)
 
 sheet = Sheet(
     "09-gauss-newton",
@@ -152,65 +155,6 @@ def decay_hessian(x: Floats, y: Floats, theta: Floats) -> Floats:
     mixed = r @ (-x * e)
     S = np.array([[0.0, mixed], [mixed, r @ (a * x**2 * e)]])
     return J.T @ J + S
-
-
-def saturating_problem(rng: Generator, size: int) -> tuple[Function, Function, Floats]:
-    """Residuals, their Jacobian and a start from which a full Gauss-Newton step raises the cost.
-
-    The model cannot overflow, however wild a learner's step. Sheets 10 and 11 use it too.
-    """
-    x = np.arange(1.0, [4, 5, 9, 20][size - 1])
-
-    def residuals(theta: Floats) -> Floats:
-        return theta[0] * np.arctan(theta[1] * x) - y
-
-    def jacobian(theta: Floats) -> Floats:
-        return np.column_stack([np.arctan(theta[1] * x), theta[0] * x / (1 + (theta[1] * x) ** 2)])
-
-    while True:
-        y = np.round(rng.uniform(3, 6) * np.arctan(0.4 * x) + rng.normal(0, 0.3, len(x)), 1)
-        start = rng.integers(1, 5, 2).astype(float)
-        r = residuals(start)
-        after = residuals(start - np.linalg.lstsq(jacobian(start), r)[0])
-        if after @ after > r @ r:
-            break
-    residuals.__doc__ = f"r(θ) = θ[0]·arctan(θ[1]·x) − y, with x = 1, 2, … and y = {y.tolist()}"
-    jacobian.__doc__ = "the Jacobian of r"
-    return residuals, jacobian, start
-
-
-def described(function: Function, description: str) -> Function:
-    """`check` shows a function among the inputs by its docstring."""
-    function.__doc__ = description
-    return function
-
-
-def scalar_problem(
-    formula: str, residual: Function, slope: Function, start: float
-) -> tuple[Function, Function, Floats]:
-    """One residual of one parameter, as residuals, a Jacobian and a start."""
-    jacobian = described(lambda theta: slope(theta)[:, None], "the Jacobian of r")
-    return described(residual, f"r(θ) = {formula}"), jacobian, np.array([start])
-
-
-def problem_with_gain(
-    gain: float, step: float, ceiling: float = np.inf
-) -> tuple[Function, Function, Floats]:
-    """A first step of this length has this gain ratio. Sheets 10 and 11 test their rules on it."""
-    predicted = 8 - step
-    bend = np.sqrt(64 - gain * (64 - predicted**2)) - predicted
-    formula = f"8 − θ + {bend:.6g}·(θ/{step:g})²"
-    return scalar_problem(
-        formula if ceiling == np.inf else f"min({formula}, {ceiling:g})",
-        lambda theta: np.minimum(8 - theta + bend * (theta / step) ** 2, ceiling),
-        lambda theta: 2 * bend * theta / step**2 - 1,
-        0.0,
-    )
-
-
-def is_settled(residuals: Function, jacobian: Function, theta: Floats) -> bool:
-    """Whether θ is so near the minimum that rounding might decide a gain ratio."""
-    return bool(np.linalg.norm(jacobian(theta).T @ residuals(theta)) < 1e-4)
 
 
 @sheet.exercise(
@@ -448,14 +392,13 @@ sheet.code("""
             low, high = np.percentile(V, [5, 95])
             print(f"{name:12} 90% of the estimates lie between {low:.0f} and {high:.0f}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the results.</summary>
-
+sheet.folded(
+    "Open this once you have seen the results.",
+    """
     The reciprocals scatter about three times as widely as the direct fit, and Hanes's line only a
     little more widely. Its residual is $x_i$ times the one in (9.4), so its weights are about
     $x_i^2 / y_i^4$. The factor $x_i^2$ gives back to the fast runs the say that the reciprocals
     took from them, and those are the runs that show $V$. The direct fit is the best of the three,
     because its equal weights are the ones that match this noise.
-
-    </details>
-""")
+    """,
+)

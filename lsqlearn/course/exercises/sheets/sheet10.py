@@ -10,7 +10,7 @@ from numpy.random import Generator
 import lsqlearn as lsq
 from lsqlearn.core.types import Floats
 from lsqlearn.course.exercises.authoring import Close, Iterates, Sheet, body, design, edit, positive
-from lsqlearn.course.exercises.sheets.sheet09 import (
+from lsqlearn.course.exercises.sheets.nonlinear_inputs import (
     Function,
     is_settled,
     problem_with_gain,
@@ -38,7 +38,7 @@ sheet = Sheet(
 
 def damped_problem(rng: Generator, size: int) -> tuple[Floats, Floats, float, Floats]:
     J, r = design(rng, size)
-    return J, r, float(positive(rng, size, 1)[0]), positive(rng, size, J.shape[1])
+    return J, r, float(positive(rng, size)), positive(rng, size, J.shape[1])
 
 
 @sheet.exercise(
@@ -350,14 +350,13 @@ sheet.code("""
         panels[0].set_ylabel("first ke")
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the picture.</summary>
-
+sheet.folded(
+    "Open this once you have seen the picture.",
+    """
     LM arrives from more than nine starts in ten, and Gauss-Newton from about two in three. Near
     the answer, at $k_a = 1.8$ and $k_e = 0.054$, both succeed, since their steps there are almost
     the same. Where a rate is far too slow, Gauss-Newton spends its iterations on halving steps that
     point the wrong way. But LM fails too at the edges, now and then from a start that suits
     Gauss-Newton. Damping widens the range of guesses that work. You still need a sensible one.
-
-    </details>
-""")
+    """,
+)

@@ -9,7 +9,7 @@ from numpy.random import Generator
 import lsqlearn as lsq
 from lsqlearn.core.types import Floats
 from lsqlearn.course.exercises.authoring import Close, Iterates, Sheet, body, design, edit, positive
-from lsqlearn.course.exercises.sheets.sheet09 import (
+from lsqlearn.course.exercises.sheets.nonlinear_inputs import (
     Function,
     is_settled,
     problem_with_gain,
@@ -375,9 +375,9 @@ sheet.code("""
             axes.set(xlabel="first guess of f (cycles a year)", ylabel="final cost")
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the picture.</summary>
-
+sheet.folded(
+    "Open this once you have seen the picture.",
+    """
     Only the guesses near 1 reliably reach the low cost, and *more* data make that window narrower.
     If the frequency is wrong by $1/T$, then over $T$ years the wave slips by a whole cycle, and
     agrees with the data as often as it disagrees. So the true valley reaches about $1/T$ to each
@@ -386,6 +386,5 @@ sheet.markdown(r"""
 
     The narrow valley that makes the frequency hard to find is also what makes it precise, once
     found. To be sure of finding it, space your starts by less than $1/T$.
-
-    </details>
-""")
+    """,
+)

@@ -39,7 +39,7 @@ sheet = Sheet(
 
 def residuals_and_bend(rng: Generator, size: int) -> tuple[Floats, float]:
     sizes = positive(rng, size, 2 * size)
-    return np.append(sizes * np.resize([-1, 1], 2 * size), 0.0), float(positive(rng, size, 1)[0])
+    return np.append(sizes * np.resize([-1, 1], 2 * size), 0.0), float(positive(rng, size))
 
 
 @sheet.exercise(
@@ -88,15 +88,14 @@ def fair_loss(r: Floats, c: float) -> tuple[Floats, Floats]:
     return w * r, w
 
 
-sheet.markdown(r"""
-    <details><summary>Open this once you have decided.</summary>
-
+sheet.folded(
+    "Open this once you have decided.",
+    r"""
     The score rises towards $c$ and never turns back, so the loss is not redescending. It is convex,
     like Huber's, and needs no robust start. The weight falls as $\lvert r \rvert$ grows, so the
     proof applies.
-
-    </details>
-""")
+    """,
+)
 
 
 @sheet.exercise(
@@ -155,7 +154,7 @@ def huber_efficiency(k: float) -> float:
 def rows_on_either_side(rng: Generator, size: int) -> tuple[Floats, Floats, float, Floats]:
     """Data that are built round a known Huber fit, so that ``side`` is the true one."""
     near, far, n = [(3, 1, 1), (4, 2, 2), (8, 3, 3), (25, 5, 4)][size - 1]
-    c = float(positive(rng, size, 1)[0])
+    c = float(positive(rng, size))
     side = np.append(np.zeros(near), np.resize([-1.0, 1.0], far))
     while True:
         X = numbers(rng, size, near + far, n)
@@ -396,9 +395,9 @@ sheet.code("""
         plt.legend()
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the picture.</summary>
-
+sheet.folded(
+    "Open this once you have seen the picture.",
+    """
     Far fewer than half, in both cases. From one end, 7 rows do little harm and 8 ruin the fit. The
     rows at an end have the longest levers, even when no $x$ is far out. They tilt the line, the
     tilt raises the scale, and a larger scale gives them more influence still.
@@ -409,6 +408,5 @@ sheet.markdown(r"""
 
     Try `loss="tukey"`, which takes the robust start. It still finds the line with 18 rows spoilt
     at one end.
-
-    </details>
-""")
+    """,
+)

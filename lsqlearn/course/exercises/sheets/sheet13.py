@@ -298,16 +298,15 @@ sheet.code("""
         print(f"a typical run makes {np.median(counts):.0f} trials")
         print(f"{np.mean(np.abs(slopes - 3.07) < 1):.0%} of the slopes are within 1 of 3.07")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the result.</summary>
-
+sheet.folded(
+    "Open this once you have seen the result.",
+    """
     No: a typical run stops after about six trials, and only about four in five end within 1 of that
     slope. The formula kept its promise, but it promised only a *clean sample*. Among stars as
     scattered as these, a clean sample often gives a poor line, and one refit does not always mend
     it. That is why the library makes at least 100 trials, and refits until the inliers settle.
-
-    </details>
-""")
+    """,
+)
 
 
 def line_and_long_samples(rng: Generator, size: int) -> tuple[Floats, Floats, float, Ints]:
@@ -404,15 +403,14 @@ sheet.code("""
         plt.legend()
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the picture.</summary>
-
+sheet.folded(
+    "Open this once you have seen the picture.",
+    """
     On the stars, a sample of about six gives a good line nearly three times as often as a pair.
     The noise is large and the outliers are few, so averaging is worth the risk.
 
     With nearly half of the rows as clutter, samples of two or three do best, since each further row
     almost halves the chance of a clean sample. RANSAC is built for that case. It
     takes the smallest sample, and leaves the averaging to the refit.
-
-    </details>
-""")
+    """,
+)

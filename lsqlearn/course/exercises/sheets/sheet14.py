@@ -237,15 +237,14 @@ def nearest_in_box(x: Floats, r: float, epsilon: float, b: Floats) -> tuple[floa
     return d, -d * b * np.sign(r) * np.sign(x)
 
 
-sheet.markdown(r"""
-    <details><summary>Open this once it has passed.</summary>
-
+sheet.folded(
+    "Open this once it has passed.",
+    """
     The divisor is the 1-norm of the row after column $j$ has been multiplied by $b_j$. So choosing
     the shape of the box and choosing the units of the inputs are the same choice. That is why
     self-scaling gave different answers for the temperatures and for $u$.
-
-    </details>
-""")
+    """,
+)
 
 
 def inputs_and_weights(rng: Generator, size: int) -> tuple[Floats, Floats, int]:
@@ -316,9 +315,9 @@ sheet.code("""
                 print(f"{name}, {method}: safe from any {np.sum(shares < 0.5)} outliers", end="; ")
                 print("shares", shares[:6].round(4))
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have the numbers.</summary>
-
+sheet.folded(
+    "Open this once you have the numbers.",
+    """
     The sixteen points, self-scaled, withstand five outliers, though only just. The theorem's three
     was safe, but cautious. On the stars, plain L1 is safe from any four, the giants included, if
     the rest lie exactly on a line. It failed in the chapter because the giants hold 45% of the
@@ -333,6 +332,5 @@ sheet.markdown(r"""
     changes sign. So the sum over any $k$ rows and the whole sum are both linear in the pin's
     place, and the ratio of two linear functions is largest at one end. The same holds for pins
     beyond the data, on the way round from the last point to the first.
-
-    </details>
-""")
+    """,
+)

@@ -39,7 +39,7 @@ sheet = Sheet(
 
 
 def distances_and_tau(rng: Generator, size: int) -> tuple[Floats, float]:
-    return np.append(0.0, positive(rng, size, size)), float(positive(rng, size, 1)[0])
+    return np.append(0.0, positive(rng, size, size)), float(positive(rng, size))
 
 
 @sheet.exercise(
@@ -322,9 +322,9 @@ sheet.code("""
             errors = two_errors(problem.X, problem.y, threshold, problem.params)
             print(f"{threshold:4} {errors[0]:7.3f} {errors[1]:7.3f}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have the numbers.</summary>
-
+sheet.folded(
+    "Open this once you have the numbers.",
+    r"""
     SSR3's error is about $\varepsilon - 0.1$: all the slack that you gave it. An outlier's weight
     is small but never zero, and a row inside the band costs nothing at all. So the plane rises
     until the lowest good rows reach the edge of the band.
@@ -332,6 +332,5 @@ sheet.markdown(r"""
     It has still found the right *rows*, and least squares on those is far more accurate, until the
     band is wide enough to take in some outliers. Use SSR3 to choose the rows, and least squares to
     fit them. `robust_fit` ends in that way.
-
-    </details>
-""")
+    """,
+)

@@ -395,9 +395,9 @@ sheet.code("""
             lead, unpaired, paired = lead_and_errors(1.0 * won["RANSAC"], 1.0 * won[name])
             print(f"RANSAC over {name:5} {lead:+.3f}, unpaired {unpaired:.3f}, paired {paired:.3f}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the figures.</summary>
-
+sheet.folded(
+    "Open this once you have seen the figures.",
+    """
     The variance of $a_i - b_i$ is the sum of the two variances, less twice their covariance. Easy
     problems are easy for everyone, so the covariance is positive, and pairing takes it out.
 
@@ -408,6 +408,5 @@ sheet.markdown(r"""
 
     Neither error allows for the choice of problems. They say whether the lead would survive more
     problems of this same mix, and the chapter showed that another mix can reverse it.
-
-    </details>
-""")
+    """,
+)

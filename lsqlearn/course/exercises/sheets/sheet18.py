@@ -408,9 +408,9 @@ sheet.code("""
                     share = cache_misses(index[rows].ravel(), 512) / index.size
                     print(f"{m} rows, {layout} order, {how:9}{share:7.1%} miss")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you can explain all eight lines.</summary>
-
+sheet.folded(
+    "Open this once you can explain all eight lines.",
+    """
     In C order one read in eight misses, shuffled or not, because each row uses the whole of its
     two lines. In Fortran order with shuffled rows nearly every read misses: a line holds eight
     rows' entries, and is gone before the next of those rows comes up. Taken in turn, the rows use
@@ -420,6 +420,5 @@ sheet.markdown(r"""
     sixteen entries of a row want the *same* slot, and push each other out of a nearly empty cache.
     These are **conflict misses**. Real caches give each line a choice of several slots, which
     softens the effect, but strides that are large powers of two can still be strangely slow.
-
-    </details>
-""")
+    """,
+)

@@ -356,9 +356,9 @@ sheet.code("""
         plt.grid()
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the curve.</summary>
-
+sheet.folded(
+    "Open this once you have seen the curve.",
+    """
     It falls and rises as in the chapter, peaks at 20 columns, and then *falls again*. This is
     called **double descent**. With a square $X$ there is just one fit through all the points, and
     it must be taken however wild it is. A random square matrix usually has a tiny singular value,
@@ -368,6 +368,5 @@ sheet.markdown(r"""
     Here the second descent does not get as low as the first, and the error then creeps up as the
     fit spreads itself over many weak inputs. So a few good columns are still best. But the peak
     shows that a count of parameters is not the whole measure of a model's flexibility.
-
-    </details>
-""")
+    """,
+)

@@ -312,14 +312,13 @@ sheet.code("""
             share = np.mean(costs < 1.001 * costs.min())
             print(f"{months:3} months: {share:5.1%} find the year, and 4/L is {4 / months:5.1%}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the figures.</summary>
-
+sheet.folded(
+    "Open this once you have seen the figures.",
+    r"""
     Each doubling of the record roughly halves the share. By (20.6) the valley is $2/L$ wide, in a
     range of $\tfrac12$, which gives $4/L$. The measured share is not exactly that. These starts
     have poor values of $a$ and $b$, so some slip out of the valley, and some from outside leap into
     it. This suggests a trick for a long record: fit a short piece first, where the basin is wide,
     and start the whole fit from there.
-
-    </details>
-""")
+    """,
+)

@@ -293,7 +293,6 @@ def rows_to_pick(rng: Generator, size: int) -> tuple[Floats, Floats, Ints]:
     them more than once. Return the slope of the least-squares line, with an intercept, for each.
     """,
     inputs=rows_to_pick,
-    allow=["lsqlearn.ols"],
     hints=[
         "For one row `rows` of `picks`, the resample is `x[rows]` and `y[rows]`.",
         "`np.polyfit(x, y, 1)[0]` is a slope. A row that was drawn twice must count twice.",
@@ -334,14 +333,13 @@ sheet.code("""
         plt.xlabel("slope")
         plt.show()
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the histogram.</summary>
-
+sheet.folded(
+    "Open this once you have seen the histogram.",
+    r"""
     The scatter is much nearer to the sandwich's. A row takes its own noise with it, so nothing
     assumes that all rows are alike. And the histogram is no bell. A given row is missed by all $m$
     draws with the chance $(1 - 1/m)^m \approx 1/e$, so 37% of the resamples lack the richest
     household, and they form a hump of their own. A bootstrap with humps is a sign of a row with
     great influence.
-
-    </details>
-""")
+    """,
+)

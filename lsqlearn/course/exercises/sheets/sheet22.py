@@ -95,15 +95,14 @@ sheet.code("""
             mean, se = best_average(np.array([10.0, 12]), V)
             print(f"correlation {rho:3}: {mean:5.2f}, standard error {se:.2f}")
 """)
-sheet.markdown("""
-    <details><summary>Why? Open this once you have thought about it.</summary>
-
+sheet.folded(
+    "Why? Open this once you have thought about it.",
+    """
     If the errors nearly always go the same way, and the second is twice the first, then a second
     reading that is higher suggests that *both* are too high. So it gets a negative weight. That is
     right if the covariance is right, and it is a reason to be very sure of a strong correlation.
-
-    </details>
-""")
+    """,
+)
 
 
 def record_with_gaps(rng: Generator, size: int) -> tuple[Floats, Floats, float]:
@@ -341,13 +340,12 @@ sheet.code("""
         print("your limit: ", np.round(limiting_slopes(S, truth, sigma_x), 2))
         print("20,000 rows:", fit.params[:2].round(2), "standard errors", fit.stderr[:2].round(2))
 """)
-sheet.markdown("""
-    <details><summary>Open this once you have seen the slopes.</summary>
-
+sheet.folded(
+    "Open this once you have seen the slopes.",
+    """
     The input that does nothing gets the *larger* slope, dozens of standard errors from zero. It is
     a second clue to the true value of the first input, and the fit uses it as one. So noise in x
     does not always shrink slopes towards zero, and a study that has "controlled for" something that
     it measured badly has only partly done so. This is called **residual confounding**.
-
-    </details>
-""")
+    """,
+)

@@ -367,9 +367,9 @@ sheet.code("""
             level += k * (reading - level)
         print(f"the level in 1970: {level:.1f}")
 """)
-sheet.markdown(r"""
-    <details><summary>Open this once you have seen the numbers.</summary>
-
+sheet.folded(
+    "Open this once you have seen the numbers.",
+    r"""
     A hundredfold better gauge gives about fifty times the precision. The gain is then almost 1, so
     the filter has lost the help that it had from the past. A hundredfold steadier river gives only
     about ten times: for small $\tau$ the gain is near $\tau / \sigma$, so the filter averages a
@@ -377,6 +377,5 @@ sheet.markdown(r"""
 
     With a fixed gain, the filter is **exponential smoothing**, in which each year counts $1 - k$
     times as much as the next. It ends at the chapter's answer, even from a start of zero.
-
-    </details>
-""")
+    """,
+)
