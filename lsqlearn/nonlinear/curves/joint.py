@@ -5,6 +5,7 @@ few parameters than of many. The shared ones are then held at a value that the s
 each set adjusts its own.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -83,11 +84,13 @@ class JointProblem(Problem):
         _add_up(self.model.labels.codes, y, fit.residuals, root_weights, sums)
         each = sums.tolist()
         noise = sorted([left / (rows or 1) for left, _, rows, _, _ in each])[(sets - 1) // 2]
+        # What the luckiest set may gain from having the shared parameters to itself, in χ².
+        chance = 6 + 2 * math.log(sets) + 2 * np.count_nonzero(self._is_shared)
         for k, (left, spread, rows, _, _) in enumerate(each):
             # The sets share one level of noise, so one that is far above the median's may be lost.
-            usual = noise * (rows + max(SIGNIFICANT, 6 * rows**0.5)) + 1e-18 * spread
+            usual = noise * (rows + (2 * rows * chance) ** 0.5) + 1e-18 * spread
             is_poor = left > WELL_EXPLAINED**2 * spread and not self._leaves_noise(k, fit, spread)
-            if (left > usual or is_poor) and self._is_better_alone(k, left):
+            if (left > usual or is_poor) and self._gain_alone(k, left, noise) > chance:
                 return None
         return fit
 
@@ -97,13 +100,14 @@ class JointProblem(Problem):
         orders, dof = row_orders(self.model.alone(k).columns()), len(r) - self.model.places.shape[1]
         return explains_the_data(np.where(r == r, r, 0.0), np.inf, spread**0.5, dof, orders)
 
-    def _is_better_alone(self, k: int, left: float) -> bool:
+    def _gain_alone(self, k: int, left: float, noise: float) -> float:
+        """The fall in set k's χ². Few rows say little of their noise, so the usual is added."""
         places = self.model.places[k]
         with suppress(ValueError):
             alone = self._alone(k, self.parameters.values[places], self.limits[:, places].copy())
             least, dof = 2 * alone.solve(strict=False).cost, len(self.model.rows[k]) - len(places)
-            return dof * (left - least) > SIGNIFICANT * least
-        return False
+            return (left - least) * (dof + 10) / (least + 10 * noise + 1e-300)
+        return 0.0
 
     def _descents(self, apart: list[Fit | None]) -> Iterator[Descent]:
         given, shared = self.parameters.values, self._is_shared

@@ -124,7 +124,9 @@ def _is_better(new: Fit, old: Fit, margin: float) -> bool:
     else:  # each robust cost has a scale of its own
         size, old_size = new.scale**2, old.scale**2
     rows = len(new.residuals) - len(new.params)
-    fall = max(rows, 1) * (old_size - size) / size if size else math.inf if old_size else 0.0
+    # Counts have a noise of their own. Judged by what it leaves, an exact fit would beat any other.
+    unit = 0.5 if new.likelihood and new.likelihood.counts else size / max(rows, 1)
+    fall = (old_size - size) / unit if unit else math.inf if old_size else 0.0
     if new.converged != old.converged:
         return fall > (-ABOUT_AS_WELL if new.converged else SIGNIFICANT)
     return fall > (margin if is_determined(old) else min(margin, TIE))

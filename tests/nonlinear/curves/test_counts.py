@@ -117,6 +117,14 @@ def test_a_p0_that_leads_nowhere_is_not_the_end():
         assert_allclose(lsq.curve_fit(peak, X, y, p0, noise="poisson").params, good.params, 1e-6)
 
 
+def test_a_minimum_does_not_give_way_to_a_runaway_that_gains_only_what_chance_would():
+    def two(x, a, k, b, rate):
+        return a * np.exp(-k * x) + b * np.exp(-rate * x)
+
+    x, y = np.linspace(0.1, 10, 8), [2, 2, 0, 0, 0, 0, 0, 0]
+    assert lsq.curve_fit(two, x, y, [0.94, 2.36, 0.86, 0.26], noise="poisson").chi2 < 2.1
+
+
 @pytest.mark.parametrize("model", [growth, peak])
 def test_no_counts_at_all_are_fitted_by_nothing(model):
     fit = lsq.curve_fit(model, X[:8], np.zeros(8), noise="poisson")

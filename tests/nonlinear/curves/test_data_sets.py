@@ -96,6 +96,16 @@ def test_peaks_in_different_places_need_no_start():
         assert_allclose([fit[f"centre[{k}]"] for k in range(12)], centres, atol=2)
 
 
+def test_a_set_of_few_rows_is_not_left_on_the_wrong_side_of_its_peak():
+    rng, run = np.random.default_rng(100), np.arange(8).repeat(6)
+    x, centres = rng.uniform(0, 10, 48), rng.uniform(2, 8, 8)
+    y = rng.normal(peak(x, 1, centres[run], 1, 0), 0.02)
+    options = {"by": run, "shared": ["height", "width"], "fixed": {"floor": 0}}
+    known = {f"centre[{k}]": centre for k, centre in enumerate(centres)}
+    best = lsq.curve_fit(peak, x, y, {"height": 1, "width": 1, **known}, **options)
+    assert lsq.curve_fit(peak, x, y, [1, 5, 1, 0], **options).cost < 1.1 * best.cost
+
+
 def test_waves_from_a_rough_p0_are_each_found_with_its_sign():
     def wave(x, height, frequency, phase):
         return height * np.sin(frequency * x + phase)
