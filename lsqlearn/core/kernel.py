@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast, overload
 from numba.core import config, event
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 
-from lsqlearn.core.linking import Body, Kernel
+from lsqlearn.core.linking import Body, Kernel, keep_apart
 from lsqlearn.core.progress import Progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -136,10 +136,15 @@ event.register("numba:compile", _CompileProgress())
 def kernel(function: Function, /) -> Function: ...
 @overload
 def kernel(
-    *, reorder_sums: bool = False, allocates: bool = True
+    *, reorder_sums: bool = False, allocates: bool = True, inline: bool = True
 ) -> Callable[[Function], Function]: ...
 def kernel(
-    function: Function | None = None, /, *, reorder_sums: bool = False, allocates: bool = True
+    function: Function | None = None,
+    /,
+    *,
+    reorder_sums: bool = False,
+    allocates: bool = True,
+    inline: bool = True,
 ) -> Function | Callable[[Function], Function]:
     """Compile a function of arrays and scalars on first use, and cache it on disk.
 
@@ -151,6 +156,8 @@ def kernel(
     allocates
         False promises that the kernel creates and returns no array. It then skips reference
         counting, which otherwise dominates short loops, and compiles sooner.
+    inline
+        False for a loop with many callers. A vectorised copy at each takes long to compile.
     """
 
     def compile_lazily(function: Function) -> Function:
@@ -158,6 +165,8 @@ def kernel(
             from lsqlearn.core.uncompiled import uncompiled
 
             return cast(Function, uncompiled(function))
+        if not inline:
+            keep_apart(function)
         dispatcher = Kernel(function, {}, _options(reorder_sums, allocates))
         with suppress(RuntimeError, OSError):  # with no source file, the kernel runs uncached
             dispatcher._cache = _ImportAwareCache(function)

@@ -20,11 +20,13 @@ from numba.core.compiler import Compiler
 from numba.core.environment import Environment
 from numba.core.registry import CPUDispatcher
 
-# A vectorised copy of these at each of their many calls takes long to compile, and runs no faster.
-_CALLED_EVERYWHERE = tuple(
-    f"_ZN8lsqlearn4core7vectors{len(name)}{name}"
-    for name in ("norm", "copy_into", "transpose_into")
-)
+# How the names of the functions that must not be inlined begin, in LLVM's language.
+_APART: set[str] = set()
+
+
+def keep_apart(function: Any) -> None:
+    parts = *function.__module__.split("."), function.__name__
+    _APART.add("_ZN" + "".join(f"{len(part)}{part}" for part in parts))
 
 
 @cache
@@ -76,7 +78,7 @@ class _Program(_Unoptimised):
             is_python = function.name.startswith("_ZN") and not function.is_declaration
             if is_python and function.name != self.entry:
                 function.linkage = Linkage.internal
-            if is_python and function.name.startswith(_CALLED_EVERYWHERE) and _can_mark():
+            if is_python and function.name.startswith(tuple(_APART)) and _can_mark():
                 function.add_function_attribute("noinline")
         super()._optimize_final_module()
 

@@ -43,14 +43,14 @@ def divide(target: Floats, divisor: float) -> None:
         target[i] /= divisor
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=False)
 def copy_into(target: Floats, a: Floats) -> None:
     """target[:] = a, which Numba takes seconds to compile when it is written that way."""
     for i in range(len(target)):
         target[i] = a[i]
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=False)
 def norm(a: Floats) -> float:
     """The Euclidean length, also where the squares would overflow or underflow."""
     squares = dot(a, a)
@@ -81,19 +81,3 @@ def row_lengths(A: Floats) -> Floats:
 def _fill_lengths(A: Floats, lengths: Floats) -> None:
     for i in range(len(A)):
         lengths[i] = norm(A[i])
-
-
-@kernel(allocates=False)
-def transpose_into(columns: Floats, rows: Floats) -> None:
-    """columns[j, i] = rows[i, j], in an order that keeps the inner loop long and in the cache."""
-    m, n = rows.shape
-    if n <= 8:
-        for j in range(n):
-            for i in range(m):
-                columns[j, i] = rows[i, j]
-        return
-    for first in range(0, n, 128):
-        for i in range(m):
-            for k in range(min(128, n - first)):
-                place = np.uint64(first + k)  # unsigned, to spare the test for a negative index
-                columns[place, i] = rows[i, place]

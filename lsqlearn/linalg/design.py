@@ -17,8 +17,9 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.threads import map_on_threads
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import copy_into, norm, transpose_into
+from lsqlearn.core.vectors import copy_into, norm
 
 Result = TypeVar("Result")
 

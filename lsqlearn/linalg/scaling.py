@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.core.kernel import compilable, kernel
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import add_multiple, all_finite, norm, transpose_into
+from lsqlearn.core.vectors import add_multiple, all_finite, norm
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import BLOCK
 

@@ -20,8 +20,9 @@ from lsqlearn.core.inputs.containers import (
     unit_of_difference,
     unit_on,
 )
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import all_finite, transpose_into
+from lsqlearn.core.vectors import all_finite
 
 _FLOAT64 = np.dtype(np.float64)
 # With more entries than this, NumPy is slow to turn columns into rows.

@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import copy_into, norm, transpose_into
+from lsqlearn.core.vectors import copy_into, norm
 from lsqlearn.linalg.design import unscale
 from lsqlearn.linalg.householder import solve_triangle
 from lsqlearn.linalg.rank import fill_rounding, frobenius

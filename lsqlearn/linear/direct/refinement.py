@@ -16,8 +16,9 @@ from numba import float64
 from numba.extending import intrinsic
 
 from lsqlearn.core.kernel import compiled_as, kernel
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.core.vectors import add_multiple, dot, norm, transpose_into
+from lsqlearn.core.vectors import add_multiple, dot, norm
 from lsqlearn.linalg.design import Design, empty_block
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import MOST_SPREAD, power_of_two

@@ -13,8 +13,9 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.matrices import fill_outer_sum
 from lsqlearn.core.reweighting import NEGLIGIBLE
 from lsqlearn.core.scale import INLIER_SCALES, smallest_sizes
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import copy_into, transpose_into
+from lsqlearn.core.vectors import copy_into
 from lsqlearn.linalg.design import unscale
 from lsqlearn.linalg.rank import fill_rounding, frobenius
 from lsqlearn.linalg.scaling import LEAST_SQUARED, MOST_SQUARED, rough_centre
