@@ -1,6 +1,6 @@
+import gc
 import os
 import signal
-from threading import Timer
 from time import monotonic
 
 import numpy as np
@@ -168,14 +168,18 @@ def test_an_interrupt_in_the_model_comes_through_the_compiled_loop_at_once(call,
     assert len(calls) <= call * (1 if p0 else 50) + (0 if p0 else 4)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="a signal to oneself ends the process there")
-def test_ctrl_c_is_not_lost_wherever_it_strikes():
+@pytest.mark.skipif(os.name == "nt", reason="it has no interval timer")
+def test_ctrl_c_is_not_lost_wherever_it_strikes(request):
+    """An alarm stands for Ctrl-C. A thread that sent it could strike inside its own `start`."""
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGALRM, before))
     model, y = Counted(decay), decay(X, 3, 0.7, 0.5) + NOISE
     lsq.curve_fit(model, X, y, [2, 1, 0.3])
+    gc.collect()  # Python drops an interrupt that strikes in a finaliser
     for delay in np.linspace(0.002, 0.004, 20):
         deadline = monotonic() + 5
         with pytest.raises(KeyboardInterrupt):
-            Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
+            signal.setitimer(signal.ITIMER_REAL, delay)
             while monotonic() < deadline:
                 lsq.curve_fit(model, X, y, [2, 1, 0.3])
 

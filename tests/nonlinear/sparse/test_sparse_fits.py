@@ -243,6 +243,7 @@ def test_ctrl_c_does_not_wait_for_qdldl_and_the_errors_can_be_asked_for_again(mo
     solve, released = cholesky.qdldl.Solver, Event()
 
     def slow(*arguments, **keywords):
+        released.wait(0.05)  # for the main thread to leave Thread.start, which Ctrl-C can spoil
         interrupt_main()
         released.wait(20)
         finished.append(True)
