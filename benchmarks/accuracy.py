@@ -15,7 +15,7 @@ from scipy import optimize
 from sklearn import linear_model
 
 import lsqlearn as lsq
-from benchmarks.reference import FOLDER, cases, digits, nist
+from benchmarks.reference import FOLDER, cases, digits, model_of, nist
 from benchmarks.tables import print_row, start_table
 
 Answer = tuple[Any, Any]  # the parameters, and their standard errors or None
@@ -25,10 +25,6 @@ class Run(NamedTuple):
     name: str
     params: float
     stderr: float
-
-
-def model_of(description: dict[str, Any]) -> Callable[..., Any]:
-    return eval(f"lambda x, {', '.join(description['names'])}: {description['model']}", {"np": np})
 
 
 def _our_curve_fit(model: Callable[..., Any], x: Any, y: Any, p0: Any, **options: Any) -> Answer:

@@ -12,8 +12,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from playwright.sync_api import Browser, Locator, Page, sync_playwright
+
+from lsqlearn.course.workspace import shipped_files
 
 BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -203,3 +206,20 @@ def lab_at(address: str, height: int = 900) -> Iterator[Lab]:
         lab.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
         lab.wait_for_kernel()
         yield lab
+
+
+@contextmanager
+def new_course(height: int = 900) -> Iterator[tuple[Lab, Path]]:
+    """JupyterLab on a temporary copy of the course, and the folder of that copy."""
+    with (
+        TemporaryDirectory() as scratch,
+        course_server(Path(scratch)) as address,
+        lab_at(address, height) as lab,
+    ):
+        yield lab, Path(scratch, "course")
+
+
+def notebooks_named(names: list[str]) -> list[str]:
+    """Paths within the course, for names such as 02 and exercises/02. With none, every one."""
+    starts = tuple(name if "/" in name else f"notebooks/{name:0>2}" for name in names)
+    return [p for p in shipped_files() if p.startswith(starts or "") and p.endswith(".ipynb")]

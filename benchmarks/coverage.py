@@ -7,7 +7,7 @@ rows at each x.
 """
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations, product
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 import lsqlearn as lsq
+from benchmarks.tables import print_row, start_table
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 
@@ -159,10 +160,9 @@ def designs(everything: bool = False) -> list[Design]:
     return sorted(chosen, key=every.index)
 
 
-def table(chosen: Sequence[Design], names: Sequence[str], repeats: int, seed: int) -> Iterator[str]:
-    """Lines of Markdown. Each cell has the coverage, and then the width."""
-    yield f"| {' | '.join([*FACTORS, *names])} |"
-    yield "|---" * (len(FACTORS) + len(names)) + "|"
+def print_tables(chosen: Sequence[Design], names: Sequence[str], repeats: int, seed: int) -> None:
+    """A row for each design, whose cells have the coverage and then the width, and a summary."""
+    start_table(*FACTORS, *names)
     outcomes = []
     with Progress("coverage", len(chosen)) as progress:
         for k, design in enumerate(chosen):
@@ -173,15 +173,12 @@ def table(chosen: Sequence[Design], names: Sequence[str], repeats: int, seed: in
                 + f", {each.failures} raised" * bool(each.failures)
                 for each in outcomes[-1]
             ]
-            yield f"| {' | '.join([*map(str, design), *cells])} |"
-    yield "\n| Fit | Least coverage | Median | Designs below 90% | Median width | Greatest |"
-    yield "|---" * 6 + "|"
+            print_row(*design, *cells)
+    start_table("Fit", "Least coverage", "Median", "Designs below 90%", "Median width", "Greatest")
     for name, (coverage, width, _) in zip(names, np.transpose(outcomes, (1, 2, 0)), strict=True):
-        yield (
-            f"| {name} | {coverage.min():.1%} | {np.median(coverage):.1%} "
-            f"| {np.sum(coverage < 0.9)} of {len(chosen)} "
-            f"| {np.median(width):.2f} | {width.max():.1f} |"
-        )
+        shares = f"{coverage.min():.1%}", f"{np.median(coverage):.1%}"
+        low = f"{np.sum(coverage < 0.9)} of {len(chosen)}"
+        print_row(name, *shares, low, f"{np.median(width):.2f}", f"{width.max():.1f}")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -195,8 +192,7 @@ def main(arguments: list[str] | None = None) -> None:
     chosen = [each for each in designs(options.all) if set(options.where) <= set(map(str, each))]
     if options.repeats < 1 or options.seed < 0 or not chosen:
         parser.error("--repeats must be positive, --seed not negative, and --where match a design")
-    for line in table(chosen, options.only, options.repeats, options.seed):
-        print(line, flush=True)
+    print_tables(chosen, options.only, options.repeats, options.seed)
 
 
 if __name__ == "__main__":

@@ -9,12 +9,11 @@ typeset with the file browser open. The exit status is 1 if any overflows.
 import re
 from argparse import ArgumentParser
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import nbformat
 
-from benchmarks.browser import course_server, lab_at
+from benchmarks.browser import new_course, notebooks_named
 
 ROOT = Path(__file__).parents[1]
 WINDOW = 1024
@@ -48,12 +47,8 @@ def equations_in(path: Path) -> list[Equation]:
 def measure(equations: list[Equation]) -> list[tuple[int, int]]:
     """The pixels that each equation needs, and those that it has."""
     cell = nbformat.v4.new_markdown_cell("\n\n---\n\n".join(one.markdown for one in equations))
-    with (
-        TemporaryDirectory() as scratch,
-        course_server(Path(scratch)) as address,
-        lab_at(address) as lab,
-    ):
-        nbformat.write(nbformat.v4.new_notebook(cells=[cell]), f"{scratch}/course/equations.ipynb")
+    with new_course() as (lab, folder):
+        nbformat.write(nbformat.v4.new_notebook(cells=[cell]), folder / "equations.ipynb")
         lab.page.set_viewport_size({"width": WINDOW, "height": 768})
         lab.command("filebrowser:activate")
         no_kernel = {"shouldStart": False, "canStart": False}
@@ -67,14 +62,7 @@ def measure(equations: list[Equation]) -> list[tuple[int, int]]:
 def main() -> None:
     parser = ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", help="a chapter such as 02, or exercises/02")
-    starts = [
-        name if "/" in name else f"notebooks/{name:0>2}" for name in parser.parse_args().names
-    ]
-    paths = [
-        path
-        for start in starts or ["notebooks/", "exercises/"]
-        for path in sorted(ROOT.glob(f"{start}*.ipynb"))
-    ]
+    paths = [ROOT / path for path in notebooks_named(parser.parse_args().names)]
     if not (equations := [one for path in paths for one in equations_in(path)]):
         parser.error("no notebook of such a name has a displayed equation")
     too_wide = 0

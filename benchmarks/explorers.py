@@ -6,15 +6,12 @@ python -m benchmarks.explorers [02 09 ...]
 from argparse import ArgumentParser
 from itertools import groupby
 from math import inf
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from playwright.sync_api import Locator
 
-from benchmarks.browser import Lab, course_server, inwards, lab_at, sliders_of
+from benchmarks.browser import Lab, inwards, new_course, notebooks_named, sliders_of
 from lsqlearn.course.explorers import all_explorers
-from lsqlearn.course.workspace import shipped_files
 
 TARGET = 100  # milliseconds
 BACK = {"ArrowLeft": "ArrowRight", "ArrowRight": "ArrowLeft"}
@@ -40,13 +37,9 @@ def main() -> int:
         parser.error("those chapters have no explorers")
     misses = 0
     print(f"{'explorer':36}{'moves':>6}{'median':>10}{'slowest':>10}", flush=True)
-    with (
-        TemporaryDirectory() as scratch,
-        course_server(Path(scratch)) as address,
-        lab_at(address) as lab,
-    ):
+    with new_course() as (lab, _):
         for number, names in groupby(explorers, key=lambda name: name[2:4]):
-            (chapter,) = (path for path in shipped_files() if f"notebooks/{number}-" in path)
+            (chapter,) = notebooks_named([number])
             lab.open(chapter)
             lab.run_all()
             if faults := lab.faults():

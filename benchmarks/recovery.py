@@ -1,10 +1,9 @@
 """How often robust_fit recovers the true plane from contaminated data, and how precisely."""
 
 import argparse
-import runpy
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from time import perf_counter
@@ -13,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lsqlearn as lsq
-from benchmarks.reference import FOLDER
+from benchmarks.reference import script
+from benchmarks.tables import print_row, start_table
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.datasets.hyperplanes import KINDS, Problem, hyperplane
@@ -41,15 +41,12 @@ class Outcome(NamedTuple):
 
 def reference_kinds() -> dict[str, list[Maker]]:
     """The problems of the reference folder, or none if it is absent."""
-    path = FOLDER / "contamination.py"
-    if not path.is_file():
-        return {}
-    module = runpy.run_path(str(path))
+    module = script("contamination.py")
 
     def make(kind: str, fraction: float, parameters: int, seed: int) -> Problem:
         return Problem(*module["make"](kind, fraction, parameters, seed), module["EPSILON"])
 
-    return {kind: [partial(make, kind)] for kind in module["KINDS"]}
+    return {kind: [partial(make, kind)] for kind in module.get("KINDS", ())}
 
 
 def added_kinds() -> dict[str, list[Maker]]:
@@ -92,13 +89,14 @@ def attempt(problem: Problem, seed: int, told_epsilon: bool, peer: bool) -> Outc
     )
 
 
-def table(
+def print_recovery(
     kinds: dict[str, list[Maker]], seeds: range, told_epsilon: bool = True, peer: bool = True
-) -> Iterator[str]:
-    """Lines of Markdown. Where a kind has several makers, they take turns."""
+) -> None:
+    """A row for each kind. Where a kind has several makers, they take turns."""
     fractions = FRACTIONS if told_epsilon else [f for f in FRACTIONS if f <= 0.5]
-    yield "| Kind | Problems | Recovered | RANSACRegressor | Error ratio | Median, worst seconds |"
-    yield "|---|---|---|---|---|---|"
+    start_table(
+        "Kind", "Problems", "Recovered", "RANSACRegressor", "Error ratio", "Median, worst seconds"
+    )
     everything: list[Outcome] = []
     cases = list(product(fractions, PARAMETERS, seeds))
     for kind, makers in kinds.items():
@@ -109,30 +107,28 @@ def table(
                 problem = makers[seed % len(makers)](fraction, parameters, seed)
                 outcomes.append(attempt(problem, seed, told_epsilon, peer))
         everything += outcomes
-        yield summary(kind, outcomes, peer)
-    yield summary("all", everything, peer)
+        print_summary(kind, outcomes, peer)
+    print_summary("all", everything, peer)
 
 
-def summary(kind: str, outcomes: list[Outcome], peer: bool) -> str:
+def print_summary(kind: str, outcomes: list[Outcome], peer: bool) -> None:
     recovered, error, best_error, seconds, peer_recovered = map(
         np.array, zip(*outcomes, strict=True)
     )
     ratio = np.median((error / best_error)[recovered]) if recovered.any() else np.nan
-    cells = [
+    print_row(
         kind,
-        f"{len(outcomes)}",
+        len(outcomes),
         f"{recovered.mean():.1%}",
         f"{peer_recovered.mean():.1%}" if peer else "not run",
         f"{ratio:.2f}",
         f"{np.median(seconds):.2f}, {seconds.max():.2f}",
-    ]
-    return f"| {' | '.join(cells)} |"
+    )
 
 
-def efficiency(seeds: range) -> Iterator[str]:
+def print_efficiency(seeds: range) -> None:
     """Without epsilon, on clean normal data: the variance of OLS over that of robust_fit."""
-    yield "| Rows | Parameters | Efficiency | Equal to OLS |"
-    yield "|---|---|---|---|"
+    start_table("Rows", "Parameters", "Efficiency", "Equal to OLS")
     for m, n in CLEAN_SIZES:
         ols_squares, squares, equal = 0.0, 0.0, 0
         with Progress(f"{m} rows", len(seeds)) as progress:
@@ -143,7 +139,7 @@ def efficiency(seeds: range) -> Iterator[str]:
                 fit = lsq.robust_fit(X, y)
                 ols_squares += np.sum(lsq.ols(X, y).params ** 2)
                 squares, equal = squares + np.sum(fit.params**2), equal + fit.inliers.all()
-        yield f"| {m:,} | {n} | {ols_squares / squares:.0%} | {equal / len(seeds):.0%} |"
+        print_row(f"{m:,}", n, f"{ols_squares / squares:.0%}", f"{equal / len(seeds):.0%}")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -159,10 +155,12 @@ def main(arguments: list[str] | None = None) -> None:
     first, peer, reference = options.first_seed, not options.no_peer, reference_kinds()
     seeds = range(first, first + options.repeats)
     sections = {
-        "reference": table(reference, seeds, peer=peer),
-        "added": table(added_kinds(), seeds, peer=peer),
-        "no-epsilon": table(reference | added_kinds(), seeds, told_epsilon=False, peer=False),
-        "efficiency": efficiency(range(first, first + 20 * options.repeats)),
+        "reference": lambda: print_recovery(reference, seeds, peer=peer),
+        "added": lambda: print_recovery(added_kinds(), seeds, peer=peer),
+        "no-epsilon": lambda: print_recovery(
+            reference | added_kinds(), seeds, told_epsilon=False, peer=False
+        ),
+        "efficiency": lambda: print_efficiency(range(first, first + 20 * options.repeats)),
     }
     for told in (True, False):  # so that no fit's time is compilation
         attempt(hyperplane(), 0, told, peer=False)
@@ -170,9 +168,8 @@ def main(arguments: list[str] | None = None) -> None:
         if name == "reference" and not reference:
             print("No reference data: set LSQLEARN_REFERENCE_DATA to its folder.", file=sys.stderr)
             continue
-        print(f"\n## {name}\n")
-        for line in sections[name]:
-            print(line, flush=True)
+        print(f"\n## {name}")
+        sections[name]()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import json
 import os
+import runpy
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,17 @@ def nist(kind: str) -> list[dict[str, Any]]:
 def cases() -> list[dict[str, Any]]:
     """Small inputs of kinds that users have reported, each with its right answer."""
     return [json.loads(path.read_bytes()) for path in sorted(FOLDER.glob("cases/*.json"))]
+
+
+def script(name: str) -> dict[str, Any]:
+    """What one of the folder's Python files defines, or nothing if the folder is absent."""
+    path = FOLDER / name
+    return runpy.run_path(str(path)) if path.is_file() else {}
+
+
+def model_of(description: dict[str, Any]) -> Callable[..., Any]:
+    """The function whose formula a NIST problem or a case gives as text."""
+    return eval(f"lambda x, {', '.join(description['names'])}: {description['model']}", {"np": np})
 
 
 def digits(found: ArrayLike, certified: ArrayLike, cap: float) -> float:

@@ -6,10 +6,8 @@ python -m benchmarks.screenshots 02 exercises/02 --out results/screenshots
 from argparse import ArgumentParser
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from benchmarks.browser import Lab, course_server, inwards, lab_at, sliders_of
-from lsqlearn.course.workspace import shipped_files
+from benchmarks.browser import Lab, inwards, new_course, notebooks_named, sliders_of
 
 HEIGHT = 1900
 
@@ -46,16 +44,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/screenshots"))
     parser.add_argument("--unrun", action="store_true", help="show the saved outputs instead")
     args = parser.parse_args()
-    starts = tuple(name if "/" in name else f"notebooks/{name:0>2}" for name in args.names)
-    paths = [path for path in shipped_files() if path.startswith(starts)]
-    if not paths:
+    if not (paths := notebooks_named(args.names)):
         parser.error("no notebook has such a name")
     args.out.mkdir(parents=True, exist_ok=True)
-    with (
-        TemporaryDirectory() as scratch,
-        course_server(Path(scratch)) as address,
-        lab_at(address, HEIGHT) as lab,
-    ):
+    with new_course(HEIGHT) as (lab, _):
         for path in paths:
             stem = args.out / f"{Path(path).parent}-{Path(path).name[:2]}"
             lab.open(path)

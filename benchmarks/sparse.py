@@ -9,7 +9,6 @@ within 0.1% of the least cost. Each time is the least of a few runs.
 """
 
 import argparse
-import runpy
 import subprocess
 import sys
 import time
@@ -21,7 +20,7 @@ import numpy as np
 from scipy import optimize
 
 import lsqlearn as lsq
-from benchmarks.reference import FOLDER
+from benchmarks.reference import FOLDER, script
 from benchmarks.tables import print_row, start_table
 from lsqlearn.autodiff.sparse_tape import SparseTape
 from lsqlearn.autodiff.tape import record
@@ -168,8 +167,7 @@ def main() -> None:
     parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine")
     given = parser.parse_args()
     clock, limit = time.process_time if given.cpu else time.perf_counter, 5 if given.quick else 60
-    if (FOLDER / "pose_graphs.py").is_file():
-        graphs = runpy.run_path(str(FOLDER / "pose_graphs.py"))
+    if graphs := script("pose_graphs.py"):
         pose_graphs(graphs, clock, limit)
         false_closures(graphs)
     chains(clock)

@@ -11,7 +11,6 @@ true value, which tells the peer every sign and order of magnitude. lsqlearn is 
 """
 
 import argparse
-import runpy
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -21,8 +20,7 @@ import numpy as np
 from scipy import optimize, special
 
 import lsqlearn as lsq
-from benchmarks.accuracy import model_of
-from benchmarks.reference import FOLDER, nist
+from benchmarks.reference import model_of, nist, script
 from benchmarks.tables import print_row, start_table
 
 Model = Callable[..., Any]
@@ -218,8 +216,7 @@ def certified(description: dict[str, Any]) -> Problem:
 def collections(seeds: Sequence[int]) -> dict[str, dict[str, list[Problem]]]:
     """The problems of each family, in each collection that is at hand."""
     found = {}
-    if (path := FOLDER / "curves.py").is_file():
-        curves = runpy.run_path(str(path))
+    if curves := script("curves.py"):
         found["Everyday curves"] = {
             kind: [Problem(*curves["make"](kind, seed)) for seed in seeds]
             for kind in curves["KINDS"]

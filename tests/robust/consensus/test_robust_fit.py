@@ -205,8 +205,9 @@ def test_collinear_columns_are_refused_but_a_wild_row_does_not_make_them_so():
     assert error_ratio(X, y, params, 1, None) == pytest.approx(1)
 
 
-def test_the_benchmark_tells_success_from_failure():
+def test_the_benchmark_tells_success_from_failure(capsys):
     easy = [lambda fraction, parameters, seed: hyperplane(fraction=0.2, rows=60, seed=seed)]
     hopeless = [lambda fraction, parameters, seed: hyperplane(fraction=0.9, rows=60, seed=seed)]
-    lines = list(recovery.table({"easy": easy, "hopeless": hopeless}, range(1), peer=False))
+    recovery.print_recovery({"easy": easy, "hopeless": hopeless}, range(1), peer=False)
+    lines = capsys.readouterr().out.strip().splitlines()
     assert [line.split(" | ")[2] for line in lines[2:]] == ["100.0%", "0.0%", "50.0%"]
