@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lsqlearn.course.exercises import records
-from lsqlearn.course.exercises.handed_in import is_clutter
+from lsqlearn.course.exercises.progress import records
+from lsqlearn.course.exercises.progress.handed_in import is_clutter
 from lsqlearn.course.files import write_atomically
 from lsqlearn.course.imports import update_imports
 from lsqlearn.course.workspace import BEFORE_UPGRADE, NEWER_VERSIONS, PARTS, Manifest, set_aside

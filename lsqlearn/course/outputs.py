@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lsqlearn.course.answers import SHOW, folded
+from lsqlearn.course.what_you_saw import SHOW, folded
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 EXPLORER = "<Explorer: "  # how the text of an explorer's output begins

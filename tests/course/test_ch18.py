@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks import ladder
 from lsqlearn.course.chapters import ch18
-from lsqlearn.course.exercises.audit import judge_text
 from lsqlearn.course.exercises.catalogue import find_sheet
-from lsqlearn.course.exercises.judge import NOT_COMPILED
+from lsqlearn.course.exercises.checking.audit import judge_text
+from lsqlearn.course.exercises.checking.judge import NOT_COMPILED
 
 PYTHON, COMPILED, LOOPS, VECTORISED, LIBRARY = range(5)
 SMALL, LARGE = ch18.MEGABYTES[0], ch18.MEGABYTES[-1]

@@ -16,9 +16,9 @@ from nbformat.sign import NotebookNotary
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from lsqlearn.cli import main
-from lsqlearn.course.commands.refresh import refresh
-from lsqlearn.course.exercises import records
+from lsqlearn.course.exercises.progress import records
 from lsqlearn.course.migration import migrate_folder
+from lsqlearn.course.notebooks import refresh
 from lsqlearn.course.workspace import BEFORE_UPGRADE, MANIFEST, update_folder
 
 RELEASED = json.loads(Path(__file__).with_name("released_folder.json").read_bytes())

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from math import isclose, log
 from typing import Any
 
-from lsqlearn.course.answers import SHOW
 from lsqlearn.course.explorers.controls import Control, LogSlider, Steps, Toggle
+from lsqlearn.course.what_you_saw import SHOW
 
 _COMMENT = re.compile(r"<!--(.*?)-->", re.S)
 # Numbers that are not values: of list items, equations, parts of the course, and subscripts.

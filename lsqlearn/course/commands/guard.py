@@ -10,7 +10,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from lsqlearn.course.commands.refresh import notebooks_named, read_notebook
+from lsqlearn.course.notebooks import notebooks_named, read_notebook
 
 # Neither the settings of a project around the notebook nor other plug-ins may change the verdict.
 PYTEST = ["-c", os.devnull, "--noconftest", "-p", "no:cacheprovider", "-p", "nbval.plugin"]

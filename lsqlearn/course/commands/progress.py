@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from lsqlearn.course.workspace import clone_around, course_around, default_folder
 
 if TYPE_CHECKING:
-    from lsqlearn.course.exercises.standing import Standing
+    from lsqlearn.course.exercises.progress.standing import Standing
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from lsqlearn.course.exercises.catalogue import choose_sheets
-    from lsqlearn.course.exercises.standing import standings
+    from lsqlearn.course.exercises.progress.standing import standings
 
     folder = args.folder or _default_folder()
     if not folder.is_dir():

@@ -9,8 +9,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lsqlearn.course.commands.refresh import refresh
 from lsqlearn.course.files import write_atomically
+from lsqlearn.course.notebooks import refresh
 
 if TYPE_CHECKING:
     from lsqlearn.course.exercises.sheet import Sheet
@@ -99,7 +99,7 @@ def _check_place(sheet: "Sheet", copy: Path, for_nbgrader: bool) -> None:
 
 def _audit(sheet: "Sheet") -> None:
     """The course's own sheets have tests. A teacher's get the same ones here."""
-    from lsqlearn.course.exercises.audit import faults
+    from lsqlearn.course.exercises.checking.audit import faults
 
     for exercise in sheet.exercises.values():
         if fault := next(faults(sheet, exercise, AUDIT_SEEDS), None):

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.course.exercises import source
-from lsqlearn.course.exercises.attempt import Outcome
-from lsqlearn.course.exercises.cases import arguments, draw_cases
 from lsqlearn.course.exercises.catalogue import choose_sheets, find_sheet
-from lsqlearn.course.exercises.judge import traces_of_mistakes
+from lsqlearn.course.exercises.checking.attempt import Outcome
+from lsqlearn.course.exercises.checking.cases import arguments, draw_cases
+from lsqlearn.course.exercises.checking.diagnosis import traces_of_mistakes
 from lsqlearn.course.exercises.notebook import called_by
 from lsqlearn.course.exercises.parcel import Packer, unpack
 from lsqlearn.course.exercises.problems import Problem

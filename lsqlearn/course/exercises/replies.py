@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from lsqlearn.course.exercises.judge import Verdict, paths
+from lsqlearn.course.exercises.checking.diagnosis import paths
+from lsqlearn.course.exercises.checking.judge import Verdict
+from lsqlearn.course.exercises.checking.watch import current_shell
 from lsqlearn.course.exercises.problems import Problem
 from lsqlearn.course.exercises.sheet import Exercise, Sheet
 from lsqlearn.course.exercises.values import form, shown
-from lsqlearn.course.exercises.watch import current_shell
 
 HEADINGS = {"passed": "✓ Passed.", "failed": "✗ Not yet.", "todo": "To do."}
 COLOURS = {"passed": "#009E73", "failed": "#D55E00", "todo": "#8C8C8C", "help": "#0072B2"}

@@ -42,20 +42,9 @@ SOLVERS = (
     *_within("scipy.sparse.linalg", "cg cgs bicg bicgstab gmres lgmres gcrotmk minres qmr tfqmr"),
     *_within("scipy.sparse.linalg", "lsqr lsmr"),
     *_within("scipy.interpolate", "make_lsq_spline make_smoothing_spline splrep"),
-    *[
-        "sklearn",
-        "skglm",
-        "celer",
-        "statsmodels",
-        "lmfit",
-        "iminuit",
-        "skimage",
-        "cvxpy",
-        "cvxopt",
-        "highspy",
-        "pulp",
-    ],
-    *["torch", "jax", "jaxopt", "optax", "tensorflow", "keras", "pingouin"],
+    *("sklearn", "skglm", "celer", "statsmodels", "lmfit", "iminuit", "skimage", "pingouin"),
+    *("cvxpy", "cvxopt", "highspy", "pulp"),
+    *("torch", "jax", "jaxopt", "optax", "tensorflow", "keras"),
 )
 """Closed to derivations and implementations, unless an exercise allows them."""
 
@@ -95,11 +84,8 @@ class Rule:
     @cache  # noqa: B019
     def vouches_for(self, module: str, function: str) -> bool:
         """Whether this function is allowed, and with it all that it calls."""
-        if (
-            module.startswith("scipy.")
-            and function in self.named
-            and _covers(SOLVERS, module, function)
-        ):
+        is_named = module.startswith("scipy.") and function in self.named
+        if is_named and _covers(SOLVERS, module, function):
             return True
         library = ("lsqlearn",) if self.library_is_open else ()
         return _covers((*_HARMLESS, *_TOOLS, *library, *self.allow), module, function)

@@ -9,15 +9,16 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from lsqlearn.course.exercises import records, replies
-from lsqlearn.course.exercises.attempt import attempt
+from lsqlearn.course.exercises import replies
 from lsqlearn.course.exercises.catalogue import find_sheet
-from lsqlearn.course.exercises.judge import Verdict, judge
-from lsqlearn.course.exercises.saved import read
+from lsqlearn.course.exercises.checking.attempt import attempt
+from lsqlearn.course.exercises.checking.judge import Verdict, judge
+from lsqlearn.course.exercises.checking.watch import current_shell
+from lsqlearn.course.exercises.progress import records
+from lsqlearn.course.exercises.progress.saved import read
+from lsqlearn.course.exercises.progress.standing import standings
 from lsqlearn.course.exercises.sheet import Exercise, Sheet
 from lsqlearn.course.exercises.stale import Leftovers
-from lsqlearn.course.exercises.standing import standings
-from lsqlearn.course.exercises.watch import current_shell
 
 GRADING = "LSQLEARN_GRADING"
 """Set in the grader's kernels. It makes its own checks, so those of the sheet need not run."""

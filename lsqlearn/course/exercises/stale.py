@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Any
 
-from lsqlearn.course.exercises.saved import bound_names, definition, statements
+from lsqlearn.course.exercises.progress.saved import bound_names, definition, statements
 
 _DEF = re.compile(r"(?m)^[ \t]*def\s+(\w+)")
 

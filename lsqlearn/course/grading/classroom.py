@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from lsqlearn.course.exercises.cases import draw_cases
-from lsqlearn.course.exercises.saved import Saved
+from lsqlearn.course.exercises.checking.cases import draw_cases
+from lsqlearn.course.exercises.progress.saved import Saved
 from lsqlearn.course.exercises.sheet import Sheet
 from lsqlearn.course.grading import written
 from lsqlearn.course.grading.kernel import Limits

@@ -13,13 +13,13 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from lsqlearn.course.exercises.attempt import Outcome
-from lsqlearn.course.exercises.cases import Key
-from lsqlearn.course.exercises.handed_in import files_in
-from lsqlearn.course.exercises.judge import TROUBLES, judge
+from lsqlearn.course.exercises.checking.attempt import Outcome
+from lsqlearn.course.exercises.checking.cases import Key
+from lsqlearn.course.exercises.checking.judge import judge
+from lsqlearn.course.exercises.checking.troubles import TROUBLES
 from lsqlearn.course.exercises.notebook import build
-from lsqlearn.course.exercises.replies import example
-from lsqlearn.course.exercises.saved import (
+from lsqlearn.course.exercises.progress.handed_in import files_in
+from lsqlearn.course.exercises.progress.saved import (
     Saved,
     as_source,
     bound_names,
@@ -29,6 +29,7 @@ from lsqlearn.course.exercises.saved import (
     only_definitions,
     statements,
 )
+from lsqlearn.course.exercises.replies import example
 from lsqlearn.course.exercises.sheet import Exercise, Sheet
 from lsqlearn.course.grading import probe
 from lsqlearn.course.grading.kernel import Kernel, KernelLost, Limits

@@ -12,12 +12,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from lsqlearn.course.exercises.attempt import Outcome, attempt
-from lsqlearn.course.exercises.cases import Key
 from lsqlearn.course.exercises.catalogue import find_sheet
+from lsqlearn.course.exercises.checking.attempt import Outcome, attempt
+from lsqlearn.course.exercises.checking.cases import Key
+from lsqlearn.course.exercises.checking.watch import current_shell
 from lsqlearn.course.exercises.values import from_json, to_json
-from lsqlearn.course.exercises.watch import current_shell
-from lsqlearn.course.grading.imports import ForgivingImports, with_cause
+from lsqlearn.course.grading.forgiving_imports import ForgivingImports, with_cause
 
 MOST_REPORT_BYTES = 32 * 2**20
 MOST_FILE_BYTES = 2**30

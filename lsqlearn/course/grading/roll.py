@@ -14,7 +14,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from lsqlearn.course.exercises.handed_in import Found, files_in, find_copies, is_clutter
+from lsqlearn.course.exercises.progress.handed_in import Found, files_in, find_copies, is_clutter
 from lsqlearn.course.exercises.sheet import Sheet
 from lsqlearn.course.grading.archives import (
     Allowance,

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from lsqlearn.course.exercises import attempt, begin, check, hint, rules, show_solution, solved
-from lsqlearn.course.exercises.audit import faults, judge_text, surroundings
+from lsqlearn.course.exercises import begin, check, hint, rules, show_solution, solved
 from lsqlearn.course.exercises.authoring import (
     Iterates,
     Property,
@@ -17,10 +16,13 @@ from lsqlearn.course.exercises.authoring import (
     edit,
     numbers,
 )
-from lsqlearn.course.exercises.cases import arguments, draw_cases
 from lsqlearn.course.exercises.catalogue import choose_sheets, find_sheet
+from lsqlearn.course.exercises.checking import attempt
+from lsqlearn.course.exercises.checking.audit import faults, judge_text, surroundings
+from lsqlearn.course.exercises.checking.cases import arguments, draw_cases
+from lsqlearn.course.exercises.checking.diagnosis import paths
+from lsqlearn.course.exercises.checking.judge import judge
 from lsqlearn.course.exercises.iterates_picture import iterates_picture
-from lsqlearn.course.exercises.judge import judge, paths
 
 SHEET = find_sheet("02")
 RIGHT = "X.T @ (X @ theta - y)"

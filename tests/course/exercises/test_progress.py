@@ -8,10 +8,10 @@ import nbformat
 import pytest
 
 from lsqlearn.cli import main
-from lsqlearn.course.commands.refresh import refresh
 from lsqlearn.course.exercises.catalogue import find_sheet
 from lsqlearn.course.exercises.notebook import build
-from lsqlearn.course.exercises.records import FOLDER
+from lsqlearn.course.exercises.progress.records import FOLDER
+from lsqlearn.course.notebooks import refresh
 
 SHEET = find_sheet("02")
 FILE = f"{SHEET.name}.ipynb"

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from lsqlearn.course.exercises import solved
-from lsqlearn.course.exercises.audit import faults
-from lsqlearn.course.exercises.cases import arguments, draw_cases
 from lsqlearn.course.exercises.catalogue import find_sheet, sheet_numbers
+from lsqlearn.course.exercises.checking.audit import faults
+from lsqlearn.course.exercises.checking.cases import arguments, draw_cases
 from lsqlearn.course.exercises.notebook import build
 from lsqlearn.course.exercises.values import parts
 from tests.course.exercises.mutation.census import take_census

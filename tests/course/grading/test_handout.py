@@ -13,8 +13,8 @@ import pytest
 
 from lsqlearn.cli import main
 from lsqlearn.course.exercises import begin, check, hint, show_solution
-from lsqlearn.course.exercises.audit import judge_text
 from lsqlearn.course.exercises.catalogue import find_sheet
+from lsqlearn.course.exercises.checking.audit import judge_text
 from lsqlearn.course.exercises.handout import students_file
 from tests.course.grading.made_up import laid_out
 

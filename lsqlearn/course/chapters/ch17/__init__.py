@@ -8,8 +8,8 @@ from lsqlearn.course.chapters.ch17.figures import (
     residual_plots,
     result,
 )
-from lsqlearn.course.chapters.ch17.reading import read_table
 from lsqlearn.course.chapters.ch17.reporting import rounded, save_report
+from lsqlearn.course.tables.reading import read_table
 from lsqlearn.inference.diagnosis import SYMPTOMS, healthy_ranges, linearised, symptoms
 
 __all__ = [

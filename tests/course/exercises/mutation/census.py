@@ -7,11 +7,11 @@ import ast
 import sys
 from dataclasses import dataclass, field
 
-from lsqlearn.course.exercises.attempt import attempt
-from lsqlearn.course.exercises.audit import surroundings
-from lsqlearn.course.exercises.cases import arguments, draw_cases
 from lsqlearn.course.exercises.catalogue import choose_sheets
-from lsqlearn.course.exercises.judge import judge
+from lsqlearn.course.exercises.checking.attempt import attempt
+from lsqlearn.course.exercises.checking.audit import surroundings
+from lsqlearn.course.exercises.checking.cases import arguments, draw_cases
+from lsqlearn.course.exercises.checking.judge import judge
 from lsqlearn.course.exercises.values import arranged_like
 from tests.course.exercises.mutation.mutants import mutants
 from tests.course.exercises.mutation.witnesses import Witnesses

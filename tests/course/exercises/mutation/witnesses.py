@@ -12,10 +12,10 @@ from itertools import compress
 
 import numpy as np
 
-from lsqlearn.course.exercises.cases import evaluate
+from lsqlearn.course.exercises.checking.cases import evaluate
+from lsqlearn.course.exercises.checking.watch import OutOfTime, Watch
 from lsqlearn.course.exercises.source import NJIT
 from lsqlearn.course.exercises.values import arranged_like, parts
-from lsqlearn.course.exercises.watch import OutOfTime, Watch
 
 DRAWS = 12
 SECONDS = 10

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lsqlearn.course.chapters.ch17.cells import refuse
+from lsqlearn.course.tables.cells import refuse
 
 OTHER_MARK = {".": ",", ",": "."}
 OR_MISSING = "If it stands for a missing value, add it to na_values."

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lsqlearn.course.exercises.notebook import build, called_by
-from lsqlearn.course.exercises.saved import Damaged, Saved, mentions_def, read
+from lsqlearn.course.exercises.progress.saved import Damaged, Saved, mentions_def, read
 from lsqlearn.course.exercises.sheet import Sheet
 from lsqlearn.course.workspace import BEFORE_UPGRADE, NEWER_VERSIONS
 

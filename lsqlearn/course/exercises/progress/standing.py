@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from lsqlearn.course.exercises import records
-from lsqlearn.course.exercises.handed_in import Found, find_copies
-from lsqlearn.course.exercises.saved import Saved, definition, is_stub, mentions_def
+from lsqlearn.course.exercises.progress import records
+from lsqlearn.course.exercises.progress.handed_in import Found, find_copies
+from lsqlearn.course.exercises.progress.saved import Saved, definition, is_stub, mentions_def
 from lsqlearn.course.exercises.sheet import Exercise, Sheet
 
 

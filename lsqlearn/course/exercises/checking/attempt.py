@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError
 
-from lsqlearn.course.exercises import watch
-from lsqlearn.course.exercises.cases import Key, arguments
+from lsqlearn.course.exercises.checking import watch
+from lsqlearn.course.exercises.checking.cases import Key, arguments
+from lsqlearn.course.exercises.checking.watch import AskedForInput, OutOfTime, Watch
 from lsqlearn.course.exercises.sheet import Exercise
 from lsqlearn.course.exercises.values import Value, plain
-from lsqlearn.course.exercises.watch import AskedForInput, OutOfTime, Watch
 from lsqlearn.course.numba_errors import quote_line, summarise
 
 SECONDS = 5.0

@@ -12,9 +12,9 @@ from typing import Any
 import pandas as pd
 
 from lsqlearn.core.inputs.checks import count
-from lsqlearn.course.chapters.ch17.cells import folded, listed, read_cells, refuse, text_of
-from lsqlearn.course.chapters.ch17.numbers import OR_MISSING, Marks, as_numbers, marks_of, readings
-from lsqlearn.course.chapters.ch17.times import as_days, has_date
+from lsqlearn.course.tables.cells import folded, listed, read_cells, refuse, text_of
+from lsqlearn.course.tables.numbers import OR_MISSING, Marks, as_numbers, marks_of, readings
+from lsqlearn.course.tables.times import as_days, has_date
 
 # The lowest and highest value of a number, the levels of a category, or the format of a date.
 Expected = tuple[float, float] | list[Any] | str

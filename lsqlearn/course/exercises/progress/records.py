@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lsqlearn.course.exercises.saved import as_source, definition, statements
+from lsqlearn.course.exercises.checking.watch import current_shell
+from lsqlearn.course.exercises.progress.saved import as_source, definition, statements
 from lsqlearn.course.exercises.sheet import Sheet
-from lsqlearn.course.exercises.watch import current_shell
 
 VERSION = 1
 FOLDER = ".lsqlearn-checks"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lsqlearn.course.chapters.ch17.cells import refuse, text_of
-from lsqlearn.course.chapters.ch17.numbers import OR_MISSING
+from lsqlearn.course.tables.cells import refuse, text_of
+from lsqlearn.course.tables.numbers import OR_MISSING
 
 DAY = pd.Timedelta(days=1)
 # Python's date for a time that has none.

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from lsqlearn.course.exercises.attempt import attempt
-from lsqlearn.course.exercises.cases import draw_cases
-from lsqlearn.course.exercises.judge import Verdict, judge
+from lsqlearn.course.exercises.checking.attempt import attempt
+from lsqlearn.course.exercises.checking.cases import draw_cases
+from lsqlearn.course.exercises.checking.judge import Verdict, judge
 from lsqlearn.course.exercises.sheet import Exercise, Sheet
 
 

@@ -2,8 +2,8 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from lsqlearn.course.answers import SUMMARY, folded
 from lsqlearn.course.outputs import fold_answers
+from lsqlearn.course.what_you_saw import SUMMARY, folded
 from lsqlearn.course.workspace import shipped_files
 
 CHAPTERS = {
