@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.alignment import same_axis, same_index
 from lsqlearn.core.inputs.checks import either, finite, flat, floats, read, same_length, spread
-from lsqlearn.core.inputs.columns import UNNAMED, Columns, frame_entries, read_columns, with_gaps
-from lsqlearn.core.inputs.containers import is_pandas, labels_of, names_of_numeric_frame
+from lsqlearn.core.inputs.columns import UNNAMED, Columns, read_columns, with_gaps
+from lsqlearn.core.inputs.containers import is_pandas, labels_of
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.noise import Whitening, read_sigma
 from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.vectors import all_finite
 
 _UNLABELLED = {np.ndarray, float, type(None)}
 # With more columns than this, X is worth leaving in their order.
@@ -68,10 +69,10 @@ class LinearModel:
         return values
 
     def predict(self, x: Any, params: Floats) -> Floats:
-        return self.apply(self._rows(x), params)
+        return self.apply(self.columns.matrix(x, self.X.shape[1]), params)
 
     def gradient(self, x: Any, params: Floats) -> Floats:
-        X = self.fitted_rows() if x is None else self._rows(x)
+        X = self.rows(x)
         return self.with_ones(X.toarray() if hasattr(X, "tocsr") else X)
 
     def with_ones(self, X: Floats) -> Floats:
@@ -87,8 +88,9 @@ class LinearModel:
             return None
         return self.fitted_rows()[:, 0], self.names[0]
 
-    def _rows(self, x: Any) -> Any:
-        return self.columns.matrix(x, self.X.shape[1])
+    def rows(self, x: Any) -> Any:
+        """New inputs as rows of X. None stands for those that were fitted."""
+        return self.fitted_rows() if x is None else self.columns.matrix(x, self.X.shape[1])
 
 
 @dataclass(eq=False)
@@ -255,8 +257,8 @@ def _rows_in_use(
 
 def _checksum(X: Floats) -> int | None:
     """A number that changes if any entry is edited or moved. None if an entry is not finite."""
-    total, all_finite = _hash(X.ravel("K").view(np.uint64))
-    return total if all_finite else None
+    total, is_finite = _hash(X.ravel("K").view(np.uint64))
+    return total if is_finite else None
 
 
 @kernel(allocates=False)
@@ -299,16 +301,14 @@ def _dense_matrix(
     given: Any, intercept: bool, gone: Flags | None, drop: bool, by_columns: bool
 ) -> tuple[Floats, Flags | None, Columns, int | None]:
     """What `read_columns` finds, and a checksum if that is not a copy."""
-    names = None if type(given) is np.ndarray else names_of_numeric_frame(given)
-    X = given if names is None else frame_entries(given)
-    plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 1 and X.ndim <= 2
-    if plain and X.flags.forc and (checksum := _checksum(X)) is not None:
-        matrix = X if by_columns and X.flags.fnc and X.shape[1] > WIDE else floats(X, "X")
-        columns = UNNAMED if names is None else Columns(tuple(map(str, names)))
-        watched = checksum if matrix is X and (X is given or X.base is not None) else None
-        return matrix if X.ndim == 2 else matrix.reshape(-1, 1), None, columns, watched
     X, hidden, columns = read_columns(given, intercept, gone, drop)
-    return X, hidden, columns, None if X.base is None and X is not given else _checksum(X)
+    if not (by_columns and X.flags.fnc and X.shape[1] > WIDE):
+        X = floats(X, "X")
+    is_own = X.base is None and X is not given
+    checksum = None if is_own else _checksum(X)
+    if checksum is None and not (is_own and all_finite(X.ravel("K"))):
+        columns.require_finite(X)
+    return X, hidden, columns, checksum
 
 
 def _sparse_matrix(value: Any) -> Any:

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy  # which loads scipy.special, a slow import, only when it is first used
 
 from lsqlearn.core.inputs.checks import number
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import row_lengths
 
 # A row whose leverage is this near to 1 settles a parameter alone, and has no residual.
 ALONE = 1e-9
+# The entries of a product that are held at one time, so that they stay in the cache.
+STRIP = 2**14
 
 
 @dataclass(eq=False)
@@ -68,13 +72,14 @@ class Uncertainty:
         return row_lengths(self.root)
 
     def _deviations_of(self, gradients: Floats) -> Floats:
-        return row_lengths(gradients @ self.root)
+        return product_lengths(gradients, self.root)
 
     def stderr_of(self, gradients: Floats) -> Floats:
         """Standard errors of the quantities whose gradients in θ are the rows given."""
         if math.isinf(self.noise):
-            return np.full(len(gradients), np.inf)
-        stderr = self.noise * self._deviations_of(gradients)
+            return np.full(gradients.shape[0], np.inf)
+        stderr = self._deviations_of(gradients)
+        stderr *= self.noise
         if self.null is not None:
             drift = np.abs(gradients @ self.null)
             rounding = 1e-6 * (np.abs(gradients) @ np.abs(self.null))
@@ -99,19 +104,53 @@ class Uncertainty:
 
     def quantile(self, level: float) -> float:
         """How many standard errors a two-sided interval reaches to each side, for any quantity."""
-        quantiles = self.quantiles(level)
-        return float(quantiles if self.param_dof is None else quantiles.max())
+        return t_quantile(self.dof if self.param_dof is None else self.param_dof.min(), level)
 
     def quantiles(self, level: float) -> Any:
         """The same for the parameters alone: one number for all, or one for each."""
-        from scipy.special import stdtrit  # slow to import, and most fits never need it
-
-        level = number(level, "level", above=0, below=1)
         if self.param_dof is None:
-            return stdtrit(float(self.dof), (1 + level) / 2) if self.dof > 0 else np.float64(np.inf)
-        return np.where(self.param_dof > 0, stdtrit(self.param_dof, (1 + level) / 2), np.inf)
+            return t_quantile(self.dof, level)
+        share = (1 + number(level, "level", above=0, below=1)) / 2
+        return np.where(self.param_dof > 0, scipy.special.stdtrit(self.param_dof, share), np.inf)
+
+
+def t_quantile(dof: float, level: float) -> float:
+    """The t that holds this share of Student's distribution between −t and t."""
+    share = (1 + number(level, "level", above=0, below=1)) / 2
+    return float(scipy.special.stdtrit(float(dof), share)) if dof > 0 else math.inf
 
 
 def estimated_noise(residual_norm: float, dof: float) -> float:
     """The usual estimate of the noise, from the length of the weighted residuals."""
     return residual_norm / dof**0.5 if dof > 0 else np.inf
+
+
+def product_lengths(G: Any, root: Floats) -> Floats:
+    """The lengths of the rows of G @ root. A G that is one column short stands for [G, 1]."""
+    (m, width), k = G.shape, root.shape[1]
+    lengths, height = np.empty(m), max(STRIP // (k or 1), 256)
+    offsets = root[width].copy() if width < len(root) else np.zeros(k)
+    for first in range(0, m, height):
+        columns = np.ascontiguousarray(root[:width].T @ G[first : first + height].T)
+        column_lengths(columns, offsets, lengths[first : first + height])
+    return lengths
+
+
+@kernel(allocates=False)
+def column_lengths(A: Floats, offsets: Floats, lengths: Floats) -> None:
+    """Fill in the length of each column of A, once the offsets are added to it."""
+    for i in range(len(lengths)):
+        lengths[i] = 0.0
+    for k in range(len(A)):
+        offset = offsets[k]
+        for i in range(len(lengths)):
+            lengths[i] += (A[k, i] + offset) * (A[k, i] + offset)
+    extreme = 0
+    for i in range(len(lengths)):
+        lengths[i] = math.sqrt(lengths[i])
+        extreme += (lengths[i] < 1e-140) | (lengths[i] > 1e140)
+    for i in range(len(lengths) if extreme else 0):
+        if lengths[i] < 1e-140 or lengths[i] > 1e140:  # the squares may have left a float's range
+            lengths[i] = 0.0
+            for k in range(len(A)):
+                lengths[i] = math.hypot(lengths[i], A[k, i] + offsets[k])

@@ -6,7 +6,15 @@ import numpy as np
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.alignment import same_index
-from lsqlearn.core.inputs.checks import choice, number, positive_per_row, spread
+from lsqlearn.core.inputs.checks import (
+    choice,
+    finite,
+    flat,
+    number,
+    require_positive,
+    same_length,
+    spread,
+)
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import row_lengths
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
@@ -94,10 +102,10 @@ def _relative_noise(fit: Estimate, x: Any, rows: int, weights: Any, sigma: Any) 
     if weights is not None and sigma is not None:
         raise ValueError("Give weights or sigma, not both: a weight is 1/sigma².")
     if sigma is not None:
-        return positive_per_row(spread(sigma, "sigma", fit.y_unit).values, "sigma", rows)
+        return _per_row(spread(sigma, "sigma", fit.y_unit).values, "sigma", rows)
     if weights is not None:
         weights = spread(weights, "weights", fit.y_unit, -2).values
-        return positive_per_row(weights, "weights", rows) ** -0.5
+        return _per_row(weights, "weights", rows) ** -0.5
     if fit.weights is None:
         return 1.0
     if x is None:
@@ -110,3 +118,11 @@ def _relative_noise(fit: Estimate, x: Any, rows: int, weights: Any, sigma: Any) 
         "The rows of this fit were not equally noisy, so say how noisy the new ones are: "
         "pass their weights or sigma to prediction_band."
     )
+
+
+def _per_row(value: Any, name: str, rows: int) -> Floats:
+    array = flat(finite(value, name), name)
+    if len(array) != 1:
+        same_length(name, len(array), "the data", rows)
+    require_positive(array, name)
+    return array

@@ -1,6 +1,7 @@
 """Rows are paired by position, so labels that say otherwise are refused."""
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,30 +13,32 @@ _UNLABELLED = {np.ndarray, float, int, type(None)}
 
 def same_index(**arguments: Any) -> None:
     """Refuse pandas and xarray objects, also inside tuples and dictionaries, that disagree."""
-    given = [value for value in arguments.values() if type(value) not in _UNLABELLED]
-    if not given or all(_is_series_like(value, given[0]) for value in given):
-        return  # the usual cases, taken quickly
-    labelled = [found for pair in arguments.items() for found in _labelled(*pair)]
+    labelled: list[tuple[str, Any]] = []
+    for name, value in arguments.items():
+        if type(value) not in _UNLABELLED:
+            labelled += [(name, value)] if is_pandas(value) else _labelled(name, value)
     if len(labelled) < 2:
         return
     # Agreement carries over, so comparing each with the first of every shape and kind is enough.
     firsts: dict[Any, tuple[str, Any]] = {}
-    pairs = []
-    for name, value in labelled:
-        pairs += [(first, (name, value)) for first in firsts.values()]
-        indexed = tuple(value.indexes) if is_xarray(value) else None
+    for (name, value), following in pairwise(labelled):
+        indexed = None if is_pandas(value) else tuple(value.indexes)
         firsts.setdefault((value.shape, indexed), (name, value))
-    for (first, a), (second, b) in pairs:
-        if is_xarray(a) and is_xarray(b):
-            _same_coordinates(first, a, second, b)
-        elif is_pandas(a) and is_pandas(b):
-            if not a.index.equals(b.index) and len(a) == len(b):
-                _refuse("pandas index", second, first)
-            if a.ndim == b.ndim == 2 and is_reordered(a.columns, b.columns):
-                _refuse("order of the columns", second, first)
-            continue
-        if is_reordered(axis_labels(a, 0), axis_labels(b, 0)):
-            _refuse("order of the labels", second, first)
+        for first in firsts.values():
+            _same_labels(*first, *following)
+
+
+def _same_labels(first: str, a: Any, second: str, b: Any) -> None:
+    if is_pandas(a) and is_pandas(b):
+        if not a.index.equals(b.index) and len(a) == len(b):
+            _refuse("pandas index", second, first)
+        if a.ndim == b.ndim == 2 and _is_reordered(a.columns, b.columns):
+            _refuse("order of the columns", second, first)
+        return
+    if is_xarray(a) and is_xarray(b):
+        _same_coordinates(first, a, second, b)
+    if _is_reordered(_axis_labels(a, 0), _axis_labels(b, 0)):
+        _refuse("order of the labels", second, first)
 
 
 def same_axis(name: str, value: Any, other: str, table: Any, axis: int) -> None:
@@ -48,29 +51,25 @@ def same_axis(name: str, value: Any, other: str, table: Any, axis: int) -> None:
                 f"{label} runs along {vector.dims[0]!r}, which must be the "
                 f"{('first', 'second')[axis]} dimension of {other}. Pass {other}.T."
             )
-        if vector.ndim == 1 and is_reordered(axis_labels(vector, 0), axis_labels(table, axis)):
+        if vector.ndim == 1 and _is_reordered(_axis_labels(vector, 0), _axis_labels(table, axis)):
             _refuse("order of the labels", label, other)
 
 
-def axis_labels(value: Any, axis: int) -> Any:
+def _axis_labels(value: Any, axis: int) -> Any:
     if is_pandas(value):
         return value.columns if axis else value.index
     return value.indexes.get(value.dims[axis]) if value.ndim else None
 
 
-def is_reordered(a: Any, b: Any) -> bool:
+def _is_reordered(a: Any, b: Any) -> bool:
     """Whether two indexes hold the same labels in different orders."""
     if a is None or b is None or a.equals(b) or len(a) != len(b):
         return False
     return bool(a.isin(b).all() and b.isin(a).all())
 
 
-def _is_series_like(value: Any, first: Any) -> bool:
-    return is_pandas(value) and value.ndim == 1 and value.index.equals(first.index)
-
-
 def _labelled(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if value is None or type(value) is np.ndarray:
+    if type(value) in _UNLABELLED:
         return
     if is_pandas(value) or is_xarray(value):
         yield name, value

@@ -1,6 +1,7 @@
 """Columns of labels: their levels, and the dummies that stand for them."""
 
 import re
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from lsqlearn.core.inputs.containers import is_pandas, levels_of, opened
 from lsqlearn.core.types import Flags, Floats, Ints
 
 MOST_DUMMY_ENTRIES = 2**28  # 2 GB
+# With no more labels than this, a dictionary is quicker than pandas.
+FEW = 400
 # A number as people and spreadsheets write it: 1,5  <0.1  $1 200  12%  3e-4
 _NUMBER = re.compile(r"[\s<>≤≥~+\-−($€£¥]*[.,]?\d[\d\s.,']*([eE][+-]?\d+)?[\s%)$€£¥]*")
 
@@ -24,20 +27,26 @@ def coded(column: Any) -> Labels:
     """A label that is missing, blank or masked counts as none."""
     if isinstance(column, Labels):
         return column
-    data, mask, _ = (column.to_numpy(object), None, None) if is_pandas(column) else opened(column)
-    entries = np.array(data, dtype=object)
-    flat = entries.ravel().tolist()
-    distinct: list[Any] = []
     try:
-        code_of = dict.fromkeys(flat, -1)
+        codes, distinct = _factorised(column)
     except TypeError:
         raise ValueError("A label must be text or a number, and not a list or the like.") from None
-    for label in code_of:
-        if not _is_missing(label):
-            code_of[label] = len(distinct)
-            distinct.append(label)
+    if all(present := [not _is_missing(label) for label in distinct]):
+        return Labels(codes, distinct)
+    renumbered = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)
+    return Labels(np.asarray(renumbered[codes]), list(compress(distinct, present)))
+
+
+def _factorised(column: Any) -> tuple[Ints, list[Any]]:
+    if is_pandas(column) and column.ndim == 1 and len(column) > FEW:
+        codes, found = column.array.factorize()
+        return codes, np.asarray(found, object).tolist()
+    data, mask, _ = (column.to_numpy(object), None, None) if is_pandas(column) else opened(column)
+    entries = np.asarray(data, dtype=object)
+    flat = entries.ravel().tolist()
+    code_of = {label: code for code, label in enumerate(dict.fromkeys(flat))}
     codes = np.fromiter(map(code_of.__getitem__, flat), np.int64, len(flat)).reshape(entries.shape)
-    return Labels(codes if mask is None else np.where(mask, -1, codes), distinct)
+    return codes if mask is None else np.where(mask, -1, codes), list(code_of)
 
 
 def labels_in(column: Any) -> Any:
@@ -48,27 +57,31 @@ def labels_in(column: Any) -> Any:
 
 def as_categories(column: Any) -> Labels | None:
     """Its labels if it is categorical, or text of which no entry is a number that was misread."""
-    if getattr(getattr(column, "dtype", None), "kind", None) == "f":
+    dtype = getattr(column, "dtype", None)
+    if getattr(dtype, "kind", None) in ("f", "i"):
         return None
     if levels_of(column) is not None:
         return coded(column)
-    data = np.asarray(column, object) if isinstance(column, list | tuple) else opened(column).data
-    if np.ndim(data) != 1 or data.dtype.kind not in "OUT":
-        return None
-    if not any(isinstance(entry, str) for entry in data):
+    if not (type(dtype).__name__ == "StringDtype" or _holds_text(column)):
         return None
     labels = coded(column)
     found = _found_in(labels.codes, labels.distinct)
-    if not all(isinstance(label, str) for label in found) or any(map(_NUMBER.fullmatch, found)):
+    if not found or any(not isinstance(label, str) or _NUMBER.fullmatch(label) for label in found):
         return None
     # Measurements with their units, such as "3.2 kg", and dates, seldom repeat.
     numeric = sum(bool(_NUMBER.match(label)) for label in found)
     return labels if 2 * numeric <= np.count_nonzero(labels.codes >= 0) else None
 
 
-def levels_in(column: Any, labels: Labels, used: Flags, where: str) -> list[Any]:
-    """The levels in the ``used`` rows of the column. Text is put in order."""
-    codes, declared = labels.codes[used], levels_of(column)
+def _holds_text(column: Any) -> bool:
+    data = np.asarray(column, object) if isinstance(column, list | tuple) else opened(column).data
+    may = np.ndim(data) == 1 and data.dtype.kind in "OUT"
+    return may and any(isinstance(entry, str) for entry in data)
+
+
+def levels_in(column: Any, labels: Labels, ignored: Flags | None, where: str) -> list[Any]:
+    """The levels in the rows of the column that are not ``ignored``. Text is put in order."""
+    codes, declared = labels.codes if ignored is None else labels.codes[~ignored], levels_of(column)
     seen = set(_found_in(codes, labels.distinct))
     levels = sorted(seen) if declared is None else [level for level in declared if level in seen]
     if len(levels) < 2:
@@ -92,22 +105,27 @@ def levels_in(column: Any, labels: Labels, used: Flags, where: str) -> list[Any]
     return levels
 
 
-def dummies(labels: Labels, levels: list[Any], where: str, ignored: Flags | None = None) -> Floats:
-    """A row for each level: 1 where the labels have it, and NaN where they are missing."""
+def dummies(labels: Labels, levels: list[Any], where: str, strict: bool) -> Floats:
+    """A row for each level, with 1 where the labels have it, and 0 where they have another.
+
+    If ``strict``, a missing label gives NaN and an unknown one is refused. If not, they give 0.
+    """
     position = {level: k for k, level in enumerate(levels)}
-    places = np.array([*(position.get(label, -1) for label in labels.distinct), -2])[labels.codes]
-    if (unseen := (places == -1) & (True if ignored is None else ~ignored)).any():
-        row = int(np.argmax(unseen))
-        raise ValueError(
-            f"{where} is {labels.distinct[labels.codes.flat[row]]!r} in row {row}, which is not "
-            f"one of the levels that are fitted: {', '.join(map(repr, levels[:20]))}"
-            f"{', …' * (len(levels) > 20)}."
-        )
-    return np.where(places < 0, np.nan, np.equal.outer(np.arange(len(levels)), places))
+    table = np.zeros((len(levels), len(labels.distinct) + 1))  # the last column is for code −1
+    table[:, -1] = np.nan if strict else 0.0
+    for code, label in enumerate(labels.distinct):
+        if label in position:
+            table[position[label], code] = 1.0
+        elif strict and (rows := np.flatnonzero(labels.codes == code)).size:
+            raise ValueError(
+                f"{where} is {label!r} in row {rows[0]}, which is not one of the levels that are "
+                f"fitted: {', '.join(map(repr, levels[:20]))}{', …' * (len(levels) > 20)}."
+            )
+    return table.take(labels.codes, axis=1)
 
 
 def _found_in(codes: Ints, distinct: list[Any]) -> list[Any]:
-    return [distinct[k] for k in np.flatnonzero(np.bincount(codes + 1)[1:]).tolist()]
+    return list(compress(distinct, np.bincount(codes + 1)[1:].tolist()))
 
 
 def _is_missing(label: Any) -> bool:

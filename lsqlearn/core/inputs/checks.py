@@ -15,7 +15,7 @@ from lsqlearn.core.inputs.containers import (
     has_wrapped_items,
     is_pandas,
     levels_of,
-    names_of_numeric_frame,
+    numeric_frame,
     opened,
     unit_of_difference,
     unit_on,
@@ -69,16 +69,15 @@ def read(value: Any, name: str) -> Numbers:
 
     The values may be the caller's own array, so never write to them.
     """
-    if is_ready(value):
-        return Numbers(value)
-    if type(value) is Numbers:
+    kind = type(value)
+    if kind is Numbers:
         return value
-    if type(value) in (float, np.float64):
-        return Numbers(np.array(value))
-    if type(value) is np.ndarray or is_pandas(value) and value.ndim == 1:
+    if kind is np.ndarray or is_pandas(value) and value.ndim == 1:
         dtype = value.dtype
-        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":  # with no mask, unit or levels
-            return Numbers(_float64(value if type(value) is np.ndarray else value.to_numpy(), name))
+        if dtype is _FLOAT64 or isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            return Numbers(_float64(value if kind is np.ndarray else value.to_numpy(), name))
+    if kind is float or kind is np.float64:
+        return Numbers(np.array(value))
     if value is None:
         raise ValueError(f"{name} is None, where numbers are needed.")
     if isinstance(value, list | tuple):
@@ -86,16 +85,17 @@ def read(value: Any, name: str) -> Numbers:
             return _stacked([read(item, f"{name}[{k}]") for k, item in enumerate(value)], name)
     elif hasattr(type(value), "tocsr"):
         raise ValueError(f"{name} is a sparse matrix, which is not taken here. Use .toarray().")
-    elif names_of_numeric_frame(value) is None:
-        if (columns := columns_of(value)) is not None:
-            parts = [read(column, f"{name}[{key!r}]") for key, column in columns]
-            values, mask, unit = _stacked(parts, name)
-            return Numbers(_float64(values.T, name), None if mask is None else mask.T, unit)
-        if levels_of(value) is not None:
-            raise ValueError(
-                f"{name} is categorical, and categories are not amounts. If its levels are meant "
-                "as numbers, convert it to a numeric type."
-            )
+    elif (frame := numeric_frame(value)) is not None:
+        value = frame[1]
+    elif (columns := columns_of(value)) is not None:
+        parts = [read(column, f"{name}[{key!r}]") for key, column in columns]
+        values, mask, unit = _stacked(parts, name)
+        return Numbers(_float64(values.T, name), None if mask is None else mask.T, unit)
+    elif levels_of(value) is not None:
+        raise ValueError(
+            f"{name} is categorical, and categories are not amounts. If its levels are meant as "
+            "numbers, convert it to a numeric type."
+        )
     data, mask, unit = opened(value)
     try:
         array = np.asarray(data)
@@ -113,9 +113,7 @@ def read(value: Any, name: str) -> Numbers:
 
 def floats(value: Any, name: str, unit: Any = None) -> Floats:
     """The values that `read` finds. A quantity is converted to ``unit``, and refused without."""
-    if is_ready(value):
-        return value
-    return read(value, name).to(unit, name)
+    return value if is_ready(value) else read(value, name).to(unit, name)
 
 
 def magnitudes(value: Any, name: str) -> Floats:
@@ -145,14 +143,15 @@ def _stacked(parts: list[Numbers], name: str) -> Numbers:
 
 
 def _float64(array: NDArray[Any], name: str) -> Floats:
+    if array.dtype is _FLOAT64 and array.flags.carray:
+        return array
     if array.dtype.kind not in "fiub":
-        array = _from_objects(array, name)
+        return _from_objects(array, name)
     if array.size > _LARGE and array.ndim == 2 and array.flags.fnc:
         copy = np.empty(array.shape)  # it is stored by columns, as data frames are
         transpose_into(copy, array.T.astype(np.float64, copy=False))
         return copy
-    copy = array.astype(np.float64, order="C", copy=False)
-    return copy if copy.flags.carray else copy.copy()
+    return array.astype(np.float64, order="C")
 
 
 def _from_objects(array: NDArray[Any], name: str) -> Floats:
@@ -229,15 +228,6 @@ def same_length(name: str, length: int, other: str, expected: int) -> None:
             f"{name} has length {length} but {other} has length {expected}. "
             "Both need one entry for each row."
         )
-
-
-def positive_per_row(value: Any, name: str, rows: int) -> Floats:
-    """One positive number for each row, from as many or from a single one."""
-    array = flat(finite(value, name), name)
-    if len(array) != 1:
-        same_length(name, len(array), "the data", rows)
-    require_positive(array, name)
-    return np.full(rows, array[0]) if len(array) == 1 else array
 
 
 def require_positive(array: Floats, name: str) -> None:

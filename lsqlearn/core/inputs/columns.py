@@ -5,13 +5,14 @@ place the intercept takes.
 """
 
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from lsqlearn.core.inputs.alignment import same_index
 from lsqlearn.core.inputs.categories import as_categories, coded, dummies, levels_in
-from lsqlearn.core.inputs.checks import Numbers, either, floats, is_ready, read, same_length
+from lsqlearn.core.inputs.checks import Numbers, either, finite, floats, is_ready, read, same_length
 from lsqlearn.core.inputs.containers import (
     columns_of,
     entries_of,
@@ -20,17 +21,10 @@ from lsqlearn.core.inputs.containers import (
     is_xarray,
     levels_of,
     name_of,
-    names_of_numeric_frame,
-    opened,
+    numeric_frame,
+    side_by_side,
 )
-from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import all_finite
-
-# A frame is read column by column if it is at least this tall, and at most this wide.
-TALL, SLIM = 4000, 32
-# The entries that are put into rows at a time, so that those stay in the cache.
-STRIP = 2**17
 
 
 @dataclass(eq=False)
@@ -65,43 +59,43 @@ class Columns:
 
     def matrix(self, x: Any, width: int) -> Any:
         """New inputs as rows of X, which has this width. Names, units and levels are matched."""
-        count = len(self.names) if self.names else width
         plain = not (self.units or self.levels)
         if plain and is_ready(x) or hasattr(type(x), "tocsr"):
             return _as_rows(x, width)
-        names = names_of_numeric_frame(x)
-        ready = names is not None and self.names in (None, tuple(map(str, names)))
-        if plain and ready:
-            return _as_rows(opened(x).data.astype(np.float64, copy=False), width)
+        frame = None if self.levels else numeric_frame(x)
+        in_order = frame and self.names in (None, tuple(map(str, frame[0])))
+        if plain and frame and in_order:
+            return _as_rows(frame[1].astype(np.float64, copy=False), width)
         same_index(x=x)
-        parts = None if ready and not self.levels else self._by_name(x, count)
+        count = len(self.names) if self.names else width
+        parts = None if in_order else self._by_name(x, count)
         if parts is None and plain:
             return _as_rows(floats(x, "x"), width)
-        return self.encode(parts or _by_position(x, count), "x", self.names).values
+        parts = parts or _by_position(x, count)
+        return self.encode(parts, _places("x", self.names, len(parts)), "x", strict=True)
 
-    def encode(
-        self, parts: list[Any], name: str, keys: Any, ignored: Flags | None = None
-    ) -> Numbers:
+    def encode(self, parts: list[Any], places: list[str], name: str, strict: bool) -> Floats:
         """The matrix of these columns. A single number stands for a whole column."""
-        blocks, masks = [], []
-        for j, part in enumerate(parts):
-            where = name if len(parts) == 1 and not keys else f"{name}[{keys[j] if keys else j!r}]"
+        blocks: list[Floats] = []
+        for j, (part, where) in enumerate(zip(parts, places, strict=True)):
             if j in self.levels:
-                blocks += list(
-                    dummies(coded(part), self.levels[j], where, ignored)[j != self.baseline :]
-                )
+                each = dummies(coded(part), self.levels[j], where, strict)
+                blocks += list(each[j != self.baseline :])
                 continue
-            numbers = read(part, where)
-            if numbers.values.ndim > 1:
-                raise ValueError(f"{where} has shape {numbers.values.shape}, and is not a column.")
-            blocks.append(numbers.to(self.units.get(j), where))
-            masks += [] if numbers.mask is None else [numbers.mask]
-        rows = max((len(block) for block in blocks if block.ndim), default=1)
+            blocks.append(values := floats(part, where, self.units.get(j)))
+            if values.ndim > 1:
+                raise ValueError(f"{where} has shape {values.shape}, and is not a column.")
+        rows = max([len(block) for block in blocks if block.ndim], default=1)
         blocks = [block if block.ndim else np.full(rows, block) for block in blocks]
         for block in blocks:
             same_length(f"One column of {name}", len(block), "another", rows)
-        hidden = np.any([np.broadcast_to(mask, rows) for mask in masks], axis=0) if masks else None
-        return Numbers(_side_by_side(blocks, rows), hidden)
+        return side_by_side(blocks, rows)
+
+    def require_finite(self, X: Floats) -> None:
+        """Name the first entry that is not, as the caller knows it."""
+        for label, column in zip(self.labels or (), X.T, strict=False):
+            finite(column, f"X[{label!r}]")
+        finite(X[:, 0] if X.shape[1] == 1 else X, "X")
 
     def _by_name(self, x: Any, count: int) -> list[Any] | None:
         entries = entries_of(x, self.names or ())
@@ -138,119 +132,97 @@ def read_columns(
     """The matrix with 0 where masked, the rows that are masked, and what its columns were.
 
     The rows that are ``gone`` give a category no level. With ``drop``, what is missing is masked.
+    The matrix may be the caller's own, stored either way, and has yet to be found finite.
     """
-    entries = names = None
+    names = None
     if type(X) is not np.ndarray or X.dtype.names:
-        names = names_of_numeric_frame(X)
-        if names is not None:
-            X, frame = frame_entries(X), X
-            if not drop and X.dtype.kind == "f" and not all_finite(X.ravel("K")):
-                entries = columns_of(frame)  # so that the error names the column
-        else:
-            entries = entries_of(X) if is_xarray(X) and X.ndim == 2 else columns_of(X)
-            is_series = entries is None and (is_pandas(X) or name_of(X) is not None)
-            if is_series and as_categories(X) or levels_of(X) is not None:
-                entries = [(name_of(X) or "x", X)]
-            elif entries is None and (name := name_of(X)) and np.ndim(X) == 1:
-                names = [name]
-            elif isinstance(X, list | tuple) and X and has_wrapped_items(X[0]):  # quantities
-                return _read_one_by_one(None, _by_position(X, len(X[0])), intercept, gone, drop)
-    if entries is not None:
-        keys, parts = [key for key, _ in entries], [column for _, column in entries]
-        return _read_one_by_one(keys, parts, intercept, gone, drop)
-
-    numbers = with_gaps(read(X, "X"), drop)
-    matrix = numbers.visible("X")
+        if (frame := numeric_frame(X)) is not None:
+            names, X = frame
+        elif (entries := _entries(X)) is not None:
+            keys, parts = [key for key, _ in entries], [column for _, column in entries]
+            return _read_one_by_one(keys, parts, intercept, gone, drop)
+        elif isinstance(X, list | tuple) and X and has_wrapped_items(X[0]):  # quantities
+            return _read_one_by_one(None, _by_position(X, len(X[0])), intercept, gone, drop)
+        elif (name := name_of(X)) and np.ndim(X) == 1:
+            names = [name]
+    is_whole = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.forc
+    matrix, mask, unit = with_gaps(Numbers(X) if is_whole else read(X, "X"), drop)
+    if matrix.size == 0:
+        raise ValueError(f"X is empty: it has shape {matrix.shape}.")
     if matrix.ndim not in (1, 2):
         raise ValueError(f"X has shape {matrix.shape}, but needs a row for each observation.")
+    hidden: Any = None
+    if mask is not None:
+        matrix, hidden = np.where(mask, 0.0, matrix), mask.reshape(len(mask), -1).any(axis=1)
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
-    hidden: Any = None if numbers.mask is None else numbers.mask.reshape(matrix.shape).any(axis=1)
-    labels = None if names is None else tuple(map(str, names))
-    units = {} if numbers.unit is None else dict.fromkeys(range(matrix.shape[1]), numbers.unit)
-    return matrix, hidden, Columns(labels, units) if labels or units else UNNAMED
+    if names is unit is None:
+        return matrix, hidden, UNNAMED
+    units = {} if unit is None else dict.fromkeys(range(matrix.shape[1]), unit)
+    return matrix, hidden, Columns(None if names is None else tuple(map(str, names)), units)
 
 
-def frame_entries(frame: Any) -> Any:
-    """The numbers of a frame that has nothing else. Those of a tall one come as rows."""
-    rows, width = frame.shape
-    if rows < TALL or not 0 < width <= SLIM:
-        return opened(frame).data
-    return _side_by_side([opened(column).data for _, column in columns_of(frame) or ()], rows)
-
-
-def _side_by_side(columns: list[Any], rows: int) -> Floats:
-    """With no copy of the whole between, whose fresh memory would cost more than a fit does."""
-    X, sources = np.empty((rows, len(columns))), []
-    for column in columns:  # all of one type, so that the kernel is compiled once
-        sources.append(np.ascontiguousarray(column, np.float64).view())
-        sources[-1].flags.writeable = False
-    height = max(STRIP // max(len(columns), 1), TALL)
-    for first in range(0, rows, height):
-        strip = [source[first : first + height] for source in sources]
-        for j in range(0, len(strip), 4):
-            _put_columns(X[first : first + height], j, *(strip[j : j + 4] + strip[-1:] * 3)[:4])
-    return X
-
-
-@kernel(allocates=False)
-def _put_columns(X: Floats, j: int, a: Floats, b: Floats, c: Floats, d: Floats) -> None:
-    """Fill four columns from j on, or those that there are: a pass for each would be slower."""
-    last = X.shape[1] - j - 1
-    second, third = np.uint64(min(1, last)), np.uint64(min(2, last))
-    fourth = np.uint64(min(3, last))
-    for i in range(len(X)):
-        row = X[i, j:]
-        row[0], row[second], row[third], row[fourth] = a[i], b[i], c[i], d[i]
+def _entries(X: Any) -> list[tuple[Any, Any]] | None:
+    """The named columns of a table, or a single column of labels."""
+    entries = entries_of(X) if is_xarray(X) and X.ndim == 2 else columns_of(X)
+    if entries is not None:
+        return entries
+    is_series = is_pandas(X) or name_of(X) is not None
+    has_labels = is_series and as_categories(X) or levels_of(X) is not None
+    return [(name_of(X) or "x", X)] if has_labels else None
 
 
 def with_gaps(numbers: Numbers, drop: bool) -> Numbers:
     """With ``drop``, mask what is NaN."""
-    if not drop or not (gaps := np.isnan(numbers.values)).any():
+    if not drop or not np.count_nonzero(gaps := np.isnan(numbers.values)):
         return numbers
-    return numbers._replace(mask=gaps)
+    return Numbers(numbers.values, gaps, numbers.unit)
+
+
+def _places(name: str, keys: Any, count: int) -> list[str]:
+    if keys:
+        return [f"{name}[{key!r}]" for key in keys]
+    return [name] if count == 1 else [f"{name}[:, {j}]" for j in range(count)]
 
 
 def _read_one_by_one(
     keys: list[Any] | None, parts: list[Any], intercept: bool, gone: Flags | None, drop: bool
 ) -> tuple[Floats, Flags | None, Columns]:
-    units, labels, parts, masks = {}, {}, list(parts), []
-    places = [f"X[{keys[j]!r}]" if keys else f"X[:, {j}]" for j in range(len(parts))]
+    places, units, labels, masks = _places("X", keys, len(parts)), {}, {}, []
     for j, (part, where) in enumerate(zip(parts, places, strict=True)):
         if keys and (found := as_categories(part)):
             labels[j] = found
-            masks.append(gaps := found.codes < 0)
-            unmasked = gaps & ~np.ma.getmask(part)
-            if unmasked.any() and not drop:
-                raise ValueError(
-                    f"{where}[{unmasked.argmax()}] is NaN (missing). Mend such entries."
-                )
+            if np.count_nonzero(gaps := found.codes < 0):
+                masks.append(gaps)
+                if not drop and (unmasked := gaps & ~np.ma.getmask(part)).any():
+                    row = unmasked.argmax()
+                    raise ValueError(f"{where}[{row}] is NaN (missing). Mend such entries.")
             continue
         try:
-            parts[j] = numbers = with_gaps(read(part, where), drop)
+            parts[j], mask, unit = with_gaps(read(part, where), drop)
         except ValueError as error:
             if " is the text " in str(error):
                 raise ValueError(f"{error} Or, if it holds labels, make it categorical.") from None
             raise
-        numbers.visible(where)
-        masks += [] if numbers.mask is None else [numbers.mask]
-        if numbers.unit is not None:
-            units[j] = numbers.unit
+        if mask is not None:
+            parts[j] = np.where(mask, 0.0, parts[j])
+            masks.append(mask)
+        if unit is not None:
+            units[j] = unit
 
-    levels, ignored = {}, None
+    levels = {}
     for j, found in labels.items():
-        shape = found.codes.shape
-        alike = [mask for mask in (*masks, gone) if mask is not None and mask.shape == shape]
-        ignored = np.any(alike, axis=0)
-        if ignored.all():
+        alike = [m for m in (*masks, gone) if m is not None and m.shape == found.codes.shape]
+        ignored = reduce(either, alike, None)
+        if ignored is not None and ignored.all():
             raise ValueError("No rows are left: every one is masked or has a gap.")
-        levels[j], parts[j] = levels_in(parts[j], found, ~ignored, places[j]), found
+        levels[j], parts[j] = levels_in(parts[j], found, ignored, places[j]), found
     baseline = None if intercept else min(levels, default=None)
     columns = Columns(tuple(map(str, keys)) if keys else None, units, levels, baseline)
-    X, hidden, _ = columns.encode(parts, "X", keys, ignored)
-    hidden = hidden if ignored is None or not ignored.any() else either(hidden, ignored)
-    if hidden is not None:
-        X[hidden] = np.nan_to_num(X[hidden])
-    return Numbers(X).visible("X"), hidden, columns
+    X = columns.encode(parts, places, "X", strict=False)
+    if X.size == 0:
+        raise ValueError(f"X is empty: it has shape {X.shape}.")
+    hidden = reduce(np.logical_or, masks, np.zeros(len(X), bool)) if masks else None
+    return X, hidden, columns
 
 
 def _by_position(x: Any, count: int) -> list[Any]:

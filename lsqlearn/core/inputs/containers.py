@@ -6,15 +6,20 @@ those of astropy and pint, and neither library is imported.
 """
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsqlearn.core.types import Floats
 
-_PLAIN = {float, int, bool, str, np.float64, np.float32, np.int64, np.ndarray}
+_PLAIN = {float, int, bool, str, np.float64, np.float32, np.int64, np.ndarray, type(None)}
 _SEQUENCES = {list, tuple}
+_BARE = _PLAIN | _SEQUENCES
+# A frame is read column by column if it is at least this tall, and at most this wide.
+TALL, SLIM = 4000, 32
+# So many entries take little time to convert, even if they turn out to be objects.
+SMALL = 400
 
 
 class Contents(NamedTuple):
@@ -33,8 +38,7 @@ def is_xarray(value: Any) -> bool:
 
 def through_narwhals(value: Any) -> Any:
     """A frame or series of Polars, PyArrow or the like, or None for anything else."""
-    kind = type(value)
-    if kind in _PLAIN or kind in _SEQUENCES or is_pandas(value) or isinstance(value, np.ndarray):
+    if type(value) in _BARE or is_pandas(value) or isinstance(value, (np.ndarray, dict)):
         return None
     import narwhals.stable.v2 as nw  # slow to import, and most fits never need it
 
@@ -46,7 +50,7 @@ def through_narwhals(value: Any) -> Any:
 
 def opened(value: Any) -> Contents:
     """Take the mask and the unit off one array, series or number."""
-    if type(value) in _PLAIN or type(value) in _SEQUENCES:
+    if type(value) in _BARE:
         return Contents(value)
     if is_pandas(value):
         return Contents(value.to_numpy())
@@ -81,7 +85,7 @@ def columns_of(value: Any) -> list[tuple[Any, Any]] | None:
     """The names and columns of a frame, table, dictionary or record array. Otherwise None."""
     if isinstance(value, np.ndarray | np.void):
         names = value.dtype.names
-    elif type(value) in _PLAIN or type(value) in _SEQUENCES or is_xarray(value):
+    elif type(value) in _BARE or is_xarray(value):
         return None
     elif is_pandas(value):
         return list(value.items()) if value.ndim == 2 else None
@@ -97,17 +101,41 @@ def columns_of(value: Any) -> list[tuple[Any, Any]] | None:
     return None if names is None else [(name, value[name]) for name in names]
 
 
-def names_of_numeric_frame(value: Any) -> list[Any] | None:
-    """The names of a frame that has nothing but plain numbers, and so can be read in one piece."""
-    if is_pandas(value):
-        plain = value.ndim == 2 and all(
-            isinstance(dtype, np.dtype) and dtype.kind in "fiu"
-            for dtype in set(value.dtypes.tolist())
-        )
-        return value.columns.tolist() if plain else None
-    schema = getattr(through_narwhals(value), "schema", None)
-    plain = schema and all(dtype.is_float() or dtype.is_integer() for dtype in schema.values())
-    return list(schema) if schema and plain else None
+def numeric_frame(value: Any) -> tuple[list[Any], Any] | None:
+    """The names and the matrix of a frame that has nothing but plain numbers. Otherwise None."""
+    if not is_pandas(value):
+        frame = through_narwhals(value)
+        schema = getattr(frame, "schema", None)
+        plain = schema and all(dtype.is_float() or dtype.is_integer() for dtype in schema.values())
+        return (frame.columns, _matrix_of(value)) if plain else None
+    if value.ndim != 2:
+        return None
+    rows, width = value.shape
+    whole: Any = value.to_numpy() if rows * width <= SMALL else None
+    # To list the dtypes takes longer than a small fit does, and its matrix often tells as much.
+    # Categories may pass for numbers there, but not in a view of several columns, all of one dtype.
+    tells = whole is not None and (whole.dtype == object or width > 1 and not whole.flags.writeable)
+    for dtype in [whole.dtype] if tells else value.dtypes.tolist():
+        if not (isinstance(dtype, np.dtype) and dtype.kind in "fiu"):
+            return None
+    return value.columns.tolist(), _matrix_of(value) if whole is None else whole
+
+
+def _matrix_of(frame: Any) -> Any:
+    rows, width = frame.shape
+    if rows < TALL or not 0 < width <= SLIM:
+        return opened(frame).data
+    return side_by_side([opened(column).data for _, column in columns_of(frame) or ()], rows)
+
+
+def side_by_side(columns: list[Any], rows: int) -> Floats:
+    """With no copy of the whole between, whose fresh memory would cost more than a fit does."""
+    X = np.empty((rows, len(columns)))
+    for first in range(0, rows, TALL):  # a strip stays in the cache while it is filled
+        strip = X[first : first + TALL]
+        for j, column in enumerate(columns):
+            strip[:, j] = column[first : first + TALL]
+    return X
 
 
 def entries_of(value: Any, expected: Iterable[Any] = ()) -> list[tuple[Any, Any]] | None:
@@ -164,9 +192,10 @@ def labels_of(y: Any) -> tuple[str | None, Any]:
 
 def levels_of(value: Any) -> list[Any] | None:
     """The levels that occur in a categorical series, in their own order. Otherwise None."""
-    if getattr(getattr(value, "dtype", None), "name", None) == "category":
+    if type(getattr(value, "dtype", None)).__name__ == "CategoricalDtype":
         labels = value.data if is_xarray(value) else getattr(value, "array", value)
-        return labels.remove_unused_categories().categories.tolist()
+        counts = np.bincount(labels.codes.astype(np.intp) + 1)[1:].tolist()
+        return list(compress(labels.categories.tolist(), counts))
     series = through_narwhals(value)
     if type(getattr(series, "dtype", None)).__name__ not in ("Categorical", "Enum"):
         return None

@@ -76,3 +76,19 @@ def test_gaps_in_arrays_and_in_sigma_are_dropped_but_infinity_is_not():
 def test_text_that_may_not_be_levels_is_refused(column, words):
     with pytest.raises(ValueError, match=words):
         lsq.ols(pd.DataFrame({"a": column}), np.arange(12))
+
+
+@pytest.mark.parametrize("rows", [12, 600, 4200])
+def test_numbered_categories_are_seen_in_a_frame_of_any_size(rows):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": rng.normal(size=rows), "gears": np.arange(rows) % 3 + 3.0})
+    y, labelled = rng.normal(size=rows), X.astype({"gears": "category"})
+    assert lsq.ols(X, y).names == ("dose", "gears", "intercept")
+    assert lsq.ols(labelled[["gears"]], y).names == ("gears[4.0]", "gears[5.0]", "intercept")
+    by_hand = np.c_[X.dose, X.gears == 4, X.gears == 5]
+    assert_allclose(lsq.ols(labelled, y).params, lsq.ols(by_hand, y).params)
+    text = X.assign(gears=np.array(["a", "b", "c"])[np.arange(rows) % 3])
+    text.loc[[1, 2], "gears"] = [None, " "]
+    fit = lsq.ols(text, y, missing="drop")
+    assert fit.dropped == [1, 2]
+    assert_allclose(fit.params, lsq.ols(np.delete(by_hand, [1, 2], 0), np.delete(y, [1, 2])).params)
