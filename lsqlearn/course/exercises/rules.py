@@ -64,6 +64,13 @@ _HARMLESS = (
 )
 
 
+def in_full(names: str | Iterable[str]) -> tuple[str, ...]:
+    """One name or several, which may begin as in a sheet's code: with ``np.`` or ``lsq.``."""
+    short = {"np": "numpy", "lsq": "lsqlearn"}
+    pieces = (name.partition(".") for name in ([names] if isinstance(names, str) else names))
+    return tuple(short.get(package, package) + dot + rest for package, dot, rest in pieces)
+
+
 @dataclass(frozen=True)
 class Rule:
     """``named`` holds the names in the reference solution. What it takes from SciPy is open."""

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from lsqlearn.course.exercises import source
 from lsqlearn.course.exercises.compare import Close
 from lsqlearn.course.exercises.problems import Problem
-from lsqlearn.course.exercises.rules import Rule
+from lsqlearn.course.exercises.rules import Rule, in_full
 from lsqlearn.course.exercises.source import Variant
 
 Kind = Literal["derivation", "implementation", "investigation"]
@@ -177,10 +177,10 @@ class Sheet:
         """
         if kind not in get_args(Kind):
             raise ValueError(f"kind must be one of {', '.join(get_args(Kind))}, not {kind!r}.")
+        hints = [hints] if isinstance(hints, str) else hints
 
         def add(solution: Function) -> Function:
-            if solution.__name__ in self.exercises:
-                raise ValueError(f"{self.name} has two exercises named {solution.__name__}.")
+            self._claim(solution.__name__)
             exercise = Exercise(
                 solution=solution,
                 title=title,
@@ -193,7 +193,10 @@ class Sheet:
                 alternatives=alternatives,
                 compare=compare or Close(),
                 rule=Rule(
-                    kind == "investigation", tuple(allow), tuple(forbid), solution.__code__.co_names
+                    kind == "investigation",
+                    in_full(allow),
+                    in_full(forbid),
+                    solution.__code__.co_names,
                 ),
                 exact_inputs=exact_inputs,
                 edges=[(rule, edge) for rule, group in (edges or {}).items() for edge in group],
@@ -224,13 +227,13 @@ class Sheet:
 
     def written(self, name: str, *, points: int, model_answer: str) -> None:
         """A cell for an answer in words. Only the teacher's version shows the model answer."""
+        self._claim(name)
         self.contents.append(Cell("written", inspect.cleandoc(model_answer), name, points))
 
     def problem(self, problem: Problem) -> None:
         """A written answer whose worked solution the learner may ask `show_solution` for."""
         name, points = problem.name, problem.points
-        if name in ("setup", *(part.name for part in self.contents)):
-            raise ValueError(f"{self.name} has two parts named {name}.")
+        self._claim(name)
         if not self.problems:
             self.markdown(ABOUT_PROBLEMS)
         self.problems[name] = problem
@@ -240,3 +243,9 @@ class Sheet:
             f'{label} For a worked solution, run `show_solution("{name}")` in a new cell.'
         )
         self.contents.append(Cell("written", problem.solution.strip(), name, points))
+
+    def _claim(self, name: str) -> None:
+        """A cell is found, and its mark is kept, by its name. The first cell's is "setup"."""
+        marked = (part.name for part in self.contents if part.kind != "given")
+        if name in ("setup", *marked):
+            raise ValueError(f"{self.name} has two parts named {name}. Rename one.")

@@ -4,8 +4,10 @@ import ast
 import inspect
 import re
 import textwrap
+import tokenize
 import warnings
 from collections.abc import Callable
+from io import StringIO
 from threading import Lock
 from typing import Any
 
@@ -36,12 +38,24 @@ def notebook_text(function: Callable[..., Any]) -> str:
         for argument in ast.walk(node.args):
             if isinstance(argument, ast.arg):
                 argument.annotation = None
-        first = last = node.lineno - 1
-        while not lines[last].split("#")[0].rstrip().endswith(":"):
-            last += 1
-        indent = " " * node.col_offset
-        lines[first : last + 1] = [f"{indent}def {node.name}({ast.unparse(node.args)}):"]
+        first, indent = node.lineno - 1, " " * node.col_offset
+        length, beside = _header(lines[first:])
+        plain = [f"{indent}def {node.name}({ast.unparse(node.args)}):"]
+        if beside and not beside.startswith("#"):
+            plain.append(f"{indent}    {beside}")
+        lines[first : first + length] = plain
     return "\n".join(lines[definitions[0].lineno - 1 :]) + "\n"
+
+
+def _header(lines: list[str]) -> tuple[int, str]:
+    """How many lines a `def` takes to reach its colon, and what stands after that colon."""
+    depth = 0
+    for token in tokenize.generate_tokens(StringIO("\n".join(lines)).readline):
+        depth += (token.string in ("(", "[", "{")) - (token.string in (")", "]", "}"))
+        if token.string == ":" and depth == 0:
+            break
+    row, column = token.end
+    return row, lines[row - 1][column:].strip()
 
 
 def marked(text: str) -> str:
@@ -89,6 +103,6 @@ def _split(text: str) -> tuple[str, str]:
     """The signature with the docstring, and the rest."""
     function = parse(text).body[0]
     assert isinstance(function, ast.FunctionDef)
-    end = function.body[0].end_lineno if ast.get_docstring(function) else 1
+    end = function.body[0].end_lineno if ast.get_docstring(function) else function.lineno
     lines = text.splitlines(keepends=True)
     return "".join(lines[:end]), "".join(lines[end:])
