@@ -119,7 +119,7 @@ def _passed_earlier(session: _Session, namespace: dict[str, Any]) -> set[str]:
     if not shell or GRADING in os.environ:
         return set()
     history = shell.history_manager.input_hist_raw
-    (saved,) = standings(session.folder, [sheet])
+    (saved,) = standings(session.folder, [sheet], deep=False)  # it may be a whole home folder
     copy = read(saved.path) if saved.states and saved.path else None
 
     def has_passed(name: str) -> bool:

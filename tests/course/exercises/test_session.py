@@ -1,6 +1,7 @@
 """A learner's session in a real kernel: cells that fail, and a restart."""
 
 import json
+import shutil
 
 import pytest
 from jupyter_client.manager import start_new_kernel
@@ -89,3 +90,9 @@ def test_summary_after_a_restart_counts_the_passes_of_the_present_code(kernel, t
     assert "2 of 5" in kernel.run("summary()")
     kernel.run(LINE.replace("- slope", "+ slope"))
     assert "1 of 5" in kernel.run("summary()")
+
+    # A sheet may lie in a home folder, and summary() is no search of all that is beneath it.
+    (tmp_path / "old").mkdir()
+    (tmp_path / f"{SHEET.name}.ipynb").rename(tmp_path / "old/copy.ipynb")
+    shutil.copytree(tmp_path / ".lsqlearn-checks", tmp_path / "old/.lsqlearn-checks")
+    assert "0 of 5" in kernel.run("summary()")

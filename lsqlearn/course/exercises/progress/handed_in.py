@@ -39,20 +39,21 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name in _CLUTTER or name.endswith("-checkpoint.ipynb")
 
 
-def files_in(folder: Path) -> Iterator[Path]:
-    """Ordinary files at any depth. A link could lead to somebody else's work."""
+def files_in(folder: Path, deep: bool = True) -> Iterator[Path]:
+    """Ordinary files, at any depth if ``deep``. A link could lead to somebody else's work."""
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not is_clutter(name))
+        folders[:] = sorted(name for name in folders if deep and not is_clutter(name))
         paths = (Path(parent, name) for name in sorted(names) if not is_clutter(name))
         yield from (path for path in paths if os.path.isfile(path) and not path.is_symlink())
 
 
-def find_copies(folders: Path | Sequence[Path], sheets: Sequence[Sheet]) -> dict[str, Found]:
+def find_copies(
+    folders: Sequence[Path], sheets: Sequence[Sheet], deep: bool = True
+) -> dict[str, Found]:
     """One person's work may lie in several folders."""
-    roots = [folders] if isinstance(folders, Path) else folders
     found = {sheet.name: Found() for sheet in sheets}
     names = {f"{sheet.name}.ipynb" for sheet in sheets}
-    notebooks = [(p, root) for root in roots for p in files_in(root) if _may_be_notebook(p)]
+    notebooks = [(p, root) for root in folders for p in files_in(root, deep) if _may_be_notebook(p)]
     for path, folder in sorted(notebooks, key=lambda pair: pair[0].name not in names):
         try:
             saved = read(path)

@@ -38,8 +38,8 @@ class Standing:
         return sum(state is not State.NOT_STARTED for state in self.states.values())
 
 
-def standings(folder: Path, sheets: list[Sheet]) -> list[Standing]:
-    found = find_copies(folder, sheets)
+def standings(folder: Path, sheets: list[Sheet], deep: bool = True) -> list[Standing]:
+    found = find_copies([folder], sheets, deep)
     return [_standing(sheet, found[sheet.name]) for sheet in sheets]
 
 
