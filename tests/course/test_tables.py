@@ -217,3 +217,12 @@ def test_an_open_document_spreadsheet_and_a_damaged_one(tmp_path):
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(ValueError, match="damaged"):
         read_table(path, COLUMNS, rows=2)
+
+
+def test_a_misspelt_option_is_refused_and_not_passed_over(tmp_path):
+    with pd.ExcelWriter(file := tmp_path / "runs.xlsx") as book:
+        for name, y in ("first", [1, 2]), ("second", [3, 4]):
+            pd.DataFrame({"x": [1, 2], "y": y}).to_excel(book, sheet_name=name, index=False)
+    assert read_table(file, COLUMNS, rows=2, sheet_name="second").y.tolist() == [3, 4]
+    with pytest.raises(ValueError, match="no option 'sheet'.*sheet_name"):
+        read_table(file, COLUMNS, rows=2, sheet="second")

@@ -9,6 +9,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
+from inspect import signature
 from io import BytesIO, StringIO
 from itertools import product
 from pathlib import Path
@@ -53,6 +55,11 @@ def read_cells(file: Any, wanted: Sequence[str], options: dict[str, Any]) -> pd.
 
     An empty cell is None. The columns wanted have those names, however the file spells them.
     """
+    known = [*signature(pd.read_csv).parameters, *signature(pd.read_excel).parameters]
+    if unknown := [name for name in options if name not in known]:
+        like = get_close_matches(unknown[0], known, 1)
+        advice = f" Did you mean {like[0]}?" if like else ""
+        raise ValueError(f"There is no option {unknown[0]!r}.{advice}")
     options = dict(options)
     names, header = options.pop("names", None), options.pop("header", None)
     nrows, sheet = options.pop("nrows", None), options.pop("sheet_name", None)
