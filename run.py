@@ -3,7 +3,7 @@
     python3 run.py course [FOLDER] [OPTIONS]   open the course (lsqlearn start)
     python3 run.py test [OPTIONS]              run the tests (pytest)
     python3 run.py book                        build the static site in build/book (sphinx)
-    python3 run.py progress|guard|refresh|grade [...]   the lsqlearn commands of those names
+    python3 run.py progress|guard|refresh|sheets|grade [...]   those lsqlearn commands
 
 This needs nothing but Python 3.11 to 3.14, and the network the first time.
 """
@@ -25,14 +25,12 @@ UNFINISHED = VENV / "unfinished"
 BOOK = ["build/book", "--doctree-dir=build/doctrees"]
 # An older wheel is better than a newer source that would need a compiler.
 PIP_OPTIONS = ["--disable-pip-version-check", "--prefer-binary"]
+COMMANDS = ("progress", "guard", "refresh", "sheets", "grade")
 
 # The extras that each task needs, and the module that it runs.
 TASKS = {
     "course": ("", ["lsqlearn", "start"]),
-    "progress": ("", ["lsqlearn", "progress"]),
-    "guard": ("", ["lsqlearn", "guard"]),
-    "refresh": ("", ["lsqlearn", "refresh"]),
-    "grade": ("", ["lsqlearn", "grade"]),
+    **{name: ("", ["lsqlearn", name]) for name in COMMANDS},
     "test": ("[test]", ["pytest", "--numprocesses=auto", "--maxprocesses=4"]),
     "book": ("[book]", ["sphinx", "--fail-on-warning", "-c", "docs", ".", *BOOK]),
 }
