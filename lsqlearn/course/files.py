@@ -1,7 +1,9 @@
 """Writing a file so that an interruption leaves either the old one or the new one, whole."""
 
 import os
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -12,6 +14,7 @@ def write_atomically(path: Path, content: bytes, only_if: Callable[[], bool] | N
     draft = path.with_name(f".lsqlearn-{uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
+            copy_permissions(path, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -21,3 +24,14 @@ def write_atomically(path: Path, content: bytes, only_if: Callable[[], bool] | N
         return True
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_if_unchanged(path: Path, before: bytes, after: bytes) -> bool:
+    """Returns whether it wrote, which it does not if the file has been edited since ``before``."""
+    return write_atomically(path, after, only_if=lambda: path.read_bytes() == before)
+
+
+def copy_permissions(original: Path, copy: Path) -> None:
+    """What was private stays so. There may be no original, or a disk that keeps no permissions."""
+    with suppress(OSError):
+        shutil.copymode(original, copy)

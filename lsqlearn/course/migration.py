@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lsqlearn.course.exercises.progress import records
 from lsqlearn.course.exercises.progress.handed_in import is_clutter
-from lsqlearn.course.files import write_atomically
+from lsqlearn.course.files import copy_permissions, write_if_unchanged
 from lsqlearn.course.imports import update_imports
 from lsqlearn.course.workspace import BEFORE_UPGRADE, NEWER_VERSIONS, PARTS, Manifest, set_aside
 
@@ -35,8 +35,9 @@ def migrate_folder(folder: Path, shipped: Mapping[str, bytes]) -> Migration:
                 done.trouble[path] = f"it uses {', '.join(lost)}, which this version does not have"
             if after != before:
                 original = set_aside(folder / BEFORE_UPGRADE / path.relative_to(folder), before)
+                copy_permissions(path, original)
                 _carry_records(path.parent / records.FOLDER, fingerprints)
-                if _replace(path, before, after):
+                if write_if_unchanged(path, before, after):
                     done.originals[path] = original
         except OSError as error:
             done.trouble[path] = f"it could not be brought up to date ({error.strerror})"
@@ -70,13 +71,6 @@ def _code_files(place: Path, folder: Path) -> Iterator[Path]:
             yield from _code_files(path, folder)
         elif path.suffix in (".ipynb", ".py") and path.is_file():
             yield path
-
-
-def _replace(path: Path, before: bytes, after: bytes) -> bool:
-    mode = path.stat().st_mode
-    if written := write_atomically(path, after, only_if=lambda: path.read_bytes() == before):
-        path.chmod(mode)
-    return written
 
 
 def _updated(

@@ -8,7 +8,7 @@ from pathlib import Path
 from subprocess import DEVNULL
 from typing import Any
 
-from lsqlearn.course.files import write_atomically
+from lsqlearn.course.files import write_if_unchanged
 from lsqlearn.course.outputs import KERNEL, fold_answers, normalise
 from lsqlearn.course.workspace import clone_around, course_around
 
@@ -32,7 +32,7 @@ def refresh(path: Path) -> bool:
     after = (nbformat.writes(notebook) + "\n").encode()
     if after == before:
         return False
-    if not write_atomically(path, after, only_if=lambda: path.read_bytes() == before):
+    if not write_if_unchanged(path, before, after):
         raise ValueError("The file was edited while it ran. Run this command again.")
     return True
 

@@ -5,6 +5,7 @@ sheets 01 and 02 have the records of their checks. ``-k notebooks/02`` runs one 
 """
 
 import json
+import os
 from contextlib import redirect_stdout
 from hashlib import sha256
 from io import StringIO
@@ -120,6 +121,14 @@ def test_the_learners_own_copies_and_scripts_are_updated_wherever_they_lie(tmp_p
     assert {nbformat.read(tmp_path / name, 4).cells[0].source for name in mine} == {NEW_IMPORT}
     assert (tmp_path / "tools.py").read_bytes() == b"# \xb5g\r\n" + NEW_IMPORT.encode() + b"\r\n"
     assert set(before.values()) <= set(contents(tmp_path).values())
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_a_private_script_and_its_original_stay_private(tmp_path):
+    (script := tmp_path / "tools.py").write_text(OLD_IMPORT)
+    script.chmod(0o700)
+    original = migrate_folder(tmp_path, {}).originals[script]
+    assert [path.stat().st_mode & 0o777 for path in (script, original)] == [0o700] * 2
 
 
 def test_a_record_in_a_saved_output_follows_the_answer(tmp_path):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 
-from lsqlearn.course.files import write_atomically
+from lsqlearn.course.files import copy_permissions, write_atomically
 
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=(?:[^\S\r\n]|")*+[=+\-@＝＋－＠])')
@@ -31,6 +31,7 @@ def write_table(
         names = (out.with_name(f"{out.stem}.earlier-{k}{out.suffix}") for k in count(1))
         kept = next(name for name in names if not name.exists())
         write_atomically(kept, earlier)
+        copy_permissions(out, kept)
     write_atomically(out.resolve(), content)
     return kept
 

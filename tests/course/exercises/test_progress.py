@@ -1,6 +1,5 @@
 """``lsqlearn progress`` after a real session in a kernel, saved in different ways."""
 
-import copy
 import json
 import shutil
 
@@ -12,6 +11,7 @@ from lsqlearn.course.exercises.catalogue import find_sheet
 from lsqlearn.course.exercises.notebook import build
 from lsqlearn.course.exercises.progress.records import FOLDER
 from lsqlearn.course.notebooks import refresh
+from tests.course.grading.made_up import filled
 
 SHEET = find_sheet("02")
 FILE = f"{SHEET.name}.ipynb"
@@ -20,13 +20,6 @@ ANSWERS = {
     "def cost_gradient(X, y, theta):\n    return X.T @ residuals(X, y, theta)",
     "best_line": "def best_line(x, y):\n    return 1, 2",
 }
-
-
-def filled(notebook, sources):
-    notebook = copy.deepcopy(notebook)
-    for cell in notebook["cells"]:
-        cell["source"] = sources.get(cell["id"], cell["source"])
-    return notebook
 
 
 @pytest.fixture(scope="module")

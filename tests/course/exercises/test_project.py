@@ -11,6 +11,7 @@ import pytest
 
 from lsqlearn.cli import main
 from lsqlearn.course.exercises.catalogue import find_sheet
+from tests.course.grading.made_up import hand_in
 
 EXERCISES = Path(__file__).parents[3] / "exercises"
 SHEET = find_sheet("17")
@@ -18,15 +19,7 @@ FILE = f"{SHEET.name}.ipynb"
 PARTS = [
     cell for cell in SHEET.contents if cell.kind == "written" and cell.name not in SHEET.problems
 ]
-
-
-def hand_in(blank, target):
-    notebook = json.loads(blank.read_bytes())
-    for cell in notebook["cells"]:
-        if cell["id"] in [part.name for part in PARTS]:
-            cell["source"] = f"My answer on the {cell['id']}."
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_text(json.dumps(notebook))
+ANSWERS = {part.name: f"My answer on the {part.name}." for part in PARTS}
 
 
 def test_the_rubric_has_the_points_of_the_parts():
@@ -43,14 +36,14 @@ def test_the_learners_copy_has_a_blank_for_each_part_and_no_marking_notes():
 
 
 def test_progress_finds_the_project_under_any_name(tmp_path, capsys):
-    hand_in(EXERCISES / FILE, tmp_path / "pendulum.ipynb")
+    hand_in(EXERCISES / FILE, tmp_path / "pendulum.ipynb", ANSWERS)
     assert main(["progress", str(tmp_path), "--sheet", "17"]) == 0
     said = capsys.readouterr().out
     assert "marked by hand" in said and "pendulum.ipynb" in said
 
 
 def test_grade_leaves_the_project_to_a_person(tmp_path, capsys):
-    hand_in(EXERCISES / FILE, tmp_path / "in" / "student" / FILE)
+    hand_in(EXERCISES / FILE, tmp_path / "in" / "student" / FILE, ANSWERS)
     shutil.copy(EXERCISES / "16-the-contest.ipynb", tmp_path / "in" / "student")
     command = [
         "grade",
@@ -80,7 +73,7 @@ def test_nbgrader_releases_it_blank_and_queues_written_answers_for_marking(tmp_p
 
     submitted = tmp_path / "submitted"
     shutil.copytree(released.parent, submitted / "blank/project")
-    hand_in(EXERCISES / FILE, submitted / "written/project" / FILE)
+    hand_in(EXERCISES / FILE, submitted / "written/project" / FILE, ANSWERS)
     nbgrader("autograde", "project")
     with api.Gradebook(f"sqlite:///{tmp_path / 'gradebook.db'}") as book:
         found = {

@@ -8,12 +8,19 @@ import zipfile
 from lsqlearn.course.exercises.notebook import build
 
 
+def filled(blank, sources):
+    """A notebook with some cells, named by their ids, filled in."""
+    cells = [cell | {"source": sources.get(cell["id"], cell["source"])} for cell in blank["cells"]]
+    return blank | {"cells": cells}
+
+
 def notebook(sheet, **sources):
-    """The sheet with some cells, named by their ids, filled in."""
-    built = build(sheet)
-    for cell in built["cells"]:
-        cell["source"] = sources.get(cell["id"], cell["source"])
-    return json.dumps(built).encode()
+    return json.dumps(filled(build(sheet), sources)).encode()
+
+
+def hand_in(blank, target, sources):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(json.dumps(filled(json.loads(blank.read_bytes()), sources)))
 
 
 def zipped(files):

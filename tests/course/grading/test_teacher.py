@@ -1,6 +1,5 @@
 """The teacher's commands, and the manual's example sheet as it is printed."""
 
-import csv
 import json
 import re
 import shlex
@@ -17,24 +16,12 @@ from lsqlearn.cli import main
 from lsqlearn.course.exercises.catalogue import choose_sheets, find_sheet
 from lsqlearn.course.grading import classroom
 from lsqlearn.course.grading.table import as_text
+from tests.course.grading.made_up import hand_in, rows_of
 
 ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "writing-exercises.md").read_text(encoding="utf-8")
 SHEET = find_sheet("02")
 FILE = f"{SHEET.name}.ipynb"
-
-
-def hand_in(blank, target, sources):
-    notebook = json.loads(blank.read_bytes())
-    for cell in notebook["cells"]:
-        cell["source"] = sources.get(cell["id"], cell["source"])
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_text(json.dumps(notebook))
-
-
-def rows_of(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture
@@ -133,6 +120,14 @@ def test_an_earlier_file_of_grades_is_never_lost(blank_class, monkeypatch):
     assert main(blank_class) == main(blank_class) == 0
     assert [p.read_text() for p in Path().glob("grades.earlier*")] == ["marks entered by hand"]
     assert len(rows_of(Path("grades.csv"))) == len(SHEET.exercises)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+def test_grades_that_were_made_private_stay_private(blank_class):
+    Path("grades.csv").write_text("marks entered by hand")
+    Path("grades.csv").chmod(0o600)
+    assert main(blank_class) == 0
+    assert [path.stat().st_mode & 0o777 for path in Path().glob("grades.*csv")] == [0o600] * 2
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows terminates without a signal")
