@@ -5,22 +5,24 @@ shuffled between rows if the fit trusted its weights, and if not they keep their
 random signs.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lsqlearn.core.estimate import Estimate
-from lsqlearn.core.inputs.checks import count, number
+from lsqlearn.core.inputs.checks import count
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
-from lsqlearn.core.uncertainty import ALONE
-from lsqlearn.core.vectors import all_finite, row_lengths
-from lsqlearn.inference.influence import tangents
+from lsqlearn.core.uncertainty import ALONE, t_quantile
+from lsqlearn.core.vectors import all_finite
+from lsqlearn.inference.influence import hat_diagonal
 from lsqlearn.inference.refits import refitted, require_unchanged
 from lsqlearn.inference.statistics import (
     is_sandwich,
+    kept,
     rows_used,
     spare_rows,
     uncertainty_of,
@@ -38,8 +40,8 @@ def bootstrap(fit: Estimate, resamples: int, seed: int) -> Floats:
     require_unchanged(fit, "bootstrap")
     if (resample := getattr(fit.problem, "resample", None)) is not None:
         return _one_by_one(fit, resample, resamples, rng)
-    used, params = rows_used(fit), np.full((resamples, len(fit.params)), np.nan)
-    y = np.zeros(len(used)) if fit.y is None else fit.y
+    used, params = kept(fit), np.full((resamples, len(fit.params)), np.nan)
+    y = np.zeros(len(fit.residuals)) if fit.y is None else fit.y
     fitted = (y + fit.residuals)[used]
     draw, step = _source(fit, fitted, rng), max(BATCH_ENTRIES // len(y), 1)
     refit_many = getattr(fit.problem, "refit_many", lambda Y: None)
@@ -80,11 +82,9 @@ def percentiles(fit: Estimate, samples: Floats, level: float) -> Floats:
     The tails are those of Student's t, since resamples take the noise level as known. A failed
     resample could lie anywhere, so it counts against both ends.
     """
-    from scipy.special import ndtr, stdtrit  # slow to import, and most fits never need it
-
-    level = number(level, "level", above=0, below=1)
     absolute = fit.likelihood is not None and fit.likelihood.absolute
-    tail = ndtr(stdtrit(np.inf if absolute else spare_rows(fit, "bootstrap"), (1 - level) / 2))
+    t = t_quantile(math.inf if absolute else spare_rows(fit, "bootstrap"), level)
+    tail = math.erfc(t / math.sqrt(2)) / 2
     failed = _failures(samples)
     share = len(failed) / len(samples)
     if share > (1 - level) / 2:
@@ -95,10 +95,12 @@ def percentiles(fit: Estimate, samples: Floats, level: float) -> Floats:
     tail = max(tail - share, 0.0) / (1 - share)
     ordered = (np.delete(samples, failed, axis=0) if share else samples).T.copy()
     ordered.sort()  # the kth of N stands for the quantile k/(N + 1)
-    last = ordered.shape[1] - 1
-    places = np.array([min(max(share * (last + 2) - 1, 0), last) for share in (tail, 1 - tail)])
-    below, above = ordered[:, places.astype(int)], ordered[:, np.ceil(places).astype(int)]
-    return below + places % 1 * (above - below)
+    last, ends = ordered.shape[1] - 1, np.empty((len(ordered), 2))
+    for side, share in enumerate((tail, 1 - tail)):
+        place = min(max(share * (last + 2) - 1, 0), last)
+        below, above = ordered[:, int(place)], ordered[:, math.ceil(place)]
+        ends[:, side] = below + place % 1 * (above - below)
+    return ends
 
 
 def _failures(samples: Floats) -> list[int]:
@@ -125,7 +127,7 @@ def _source(
     if likelihood is not None and likelihood.absolute:
         return lambda shape: observed(rng.standard_normal(shape))
     spare_rows(fit, "bootstrap")
-    left = 1 - row_lengths(tangents(fit, "bootstrap")) ** 2  # of a row's variance, in r
+    left = 1 - hat_diagonal(fit, "bootstrap")  # of a row's variance, in r
     seen = left > ALONE
     noise = -whitened(fit, fit.residuals) / np.sqrt(np.where(seen, left, 1.0))
     if likelihood is None or is_sandwich(fit):

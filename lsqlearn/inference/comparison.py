@@ -2,22 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.noise import Likelihood
-from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.inference.influence import moves, tangents
 from lsqlearn.inference.statistics import (
+    EVERY,
     chi2,
     dof,
     information,
     is_sandwich,
+    kept,
     likelihood_of,
     misfit,
+    row_count,
     rows_used,
     spare_rows,
     uncertainty_of,
@@ -60,8 +65,6 @@ class Comparison:
 
 def compare(smaller: Estimate, larger: Estimate) -> Comparison:
     """Test a fit against a larger one of the same data, of which it is a special case."""
-    from scipy.special import chdtrc, fdtrc  # slow to import, and most fits never need it
-
     for name, fit in (("smaller", smaller), ("larger", larger)):
         if not isinstance(fit, Estimate):
             raise ValueError(f"{name} must be a Fit, but it is a {type(fit).__name__}.")
@@ -70,56 +73,53 @@ def compare(smaller: Estimate, larger: Estimate) -> Comparison:
     if further < 0:
         raise ValueError("The first fit has more free parameters than the second. Swap them.")
     aic = information(larger, "AIC") - information(smaller, "AIC")
-    bic = aic + further * (math.log(np.count_nonzero(rows_used(larger))) - 2)
+    bic = aic + further * (math.log(row_count(larger)) - 2)
     if obstacle := _why_not_nested(smaller, larger, further):
         return Comparison(aic, bic, further, _obstacle=obstacle)
     if absolute:
         fall = max(chi2(smaller) - chi2(larger), 0.0)
-        return Comparison(aic, bic, further, "likelihood ratio", fall, float(chdtrc(further, fall)))
+        return Comparison(
+            aic, bic, further, "likelihood ratio", fall, float(scipy.special.chdtrc(further, fall))
+        )
     spare = spare_rows(larger, "F test")
     if is_sandwich(larger):
         test, F = "Wald", _wald(smaller, larger, further) / further
     else:
         ratio = misfit(smaller) / max(misfit(larger), 1e-300)
         test, F = "F", max(ratio * ratio - 1, 0.0) * spare / further
-    return Comparison(aic, bic, further, test, F, float(fdtrc(further, spare, F)))
+    return Comparison(aic, bic, further, test, F, float(scipy.special.fdtrc(further, spare, F)))
 
 
 def _common_likelihood(first: Estimate, second: Estimate) -> Likelihood:
-    one, other = (likelihood_of(fit, "comparison") for fit in (first, second))
-    rows, other_rows = rows_used(first), rows_used(second)
+    one, other = likelihood_of(first, "comparison"), likelihood_of(second, "comparison")
+    rows, other_rows = kept(first), kept(second)
+    counts = len(first.residuals[rows]), len(second.residuals[other_rows])
     # Rows that one fit dropped may have been taken out of the other's table beforehand.
-    counts = np.count_nonzero(rows), np.count_nonzero(other_rows)
-    if (
-        counts[0] != counts[1]
-        or len(rows) == len(other_rows)
-        and np.count_nonzero(rows != other_rows)
-    ):
+    of_one_table = rows is not EVERY and len(rows) == len(second.residuals)
+    if counts[0] != counts[1] or of_one_table and not np.array_equal(rows, other_rows):
         raise ValueError(
             f"The fits did not use the same rows ({counts[0]} and {counts[1]}). "
             "If a column of only one has gaps, drop those rows from both."
         )
-    if not _alike(
-        *(None if f.y is None else f.y[r] for f, r in ((first, rows), (second, other_rows)))
-    ):
+    y, *noise = map(_alike, _told(first, one, rows), _told(second, other, other_rows))
+    if not y:
         raise ValueError("The fits have different y, so their costs cannot be compared.")
-    same_kind = (one.absolute, one.counts) == (other.absolute, other.counts)
-    sizes = _noise(first, one, rows), _noise(second, other, other_rows)
-    if not (same_kind and all(map(_alike, *sizes))):
+    if not ((one.absolute, one.counts) == (other.absolute, other.counts) and all(noise)):
         raise ValueError(
             "The fits assume different noise. Give both the same weights, sigma and absolute_sigma."
         )
     return one
 
 
-def _noise(fit: Estimate, likelihood: Likelihood, used: Flags) -> list[Any]:
-    """The sizes that the fit was told. Weights that depend on the answer are not among them."""
+def _told(fit: Estimate, likelihood: Likelihood, used: Any) -> list[Any]:
+    """y, and the sizes of its noise. Weights that depend on the answer are not among them."""
     told = not likelihood.counts and likelihood.sigma_x is None
     weights = fit.weights[used] if told and fit.weights is not None else None
     if weights is not None and (weights == 1).all():
         weights = None
-    root = likelihood.whiten and likelihood.whiten.of(used).L
-    return [likelihood.sigma_x, likelihood.sigma_y, root, weights]
+    root = likelihood.whiten and likelihood.whiten.of(rows_used(fit)).L
+    y = None if fit.y is None else fit.y[used]
+    return [y, likelihood.sigma_x, likelihood.sigma_y, root, weights]
 
 
 def _alike(a: Floats | None, b: Floats | None) -> bool:
@@ -136,35 +136,43 @@ def _why_not_nested(smaller: Estimate, larger: Estimate, further: int) -> str:
         return "The models have equally many free parameters"
     if misfit(larger) > misfit(smaller) * (1 + 1e-7):
         return "The larger model fits worse: it does not hold the smaller, or missed its minimum"
-    linear = all(f.model and f.uncertainty and f.derivatives is None for f in (smaller, larger))
-    if linear and not _spans(larger, smaller):
+    if _is_linear(smaller) and _is_linear(larger) and not _spans(larger, smaller):
         return "The smaller model is not a special case of the larger"
     return ""
+
+
+def _is_linear(fit: Estimate) -> bool:
+    return bool(fit.model and fit.uncertainty and fit.derivatives is None)
 
 
 def _spans(larger: Estimate, smaller: Estimate) -> bool:
     """Whether the larger linear fit can make every move of the smaller, going by one mixture."""
     root = uncertainty_of(smaller, "comparison").root
-    move = moves(smaller, root.dot(np.sin(np.arange(1.0, 1 + root.shape[1]) ** 2)))
+    move = moves(smaller, root.dot(_mixture(root.shape[1])))
     allowed = 1e-5 * norm(move)
-    if norm(move - moves(larger, _following(larger, move))) <= allowed:
+    if norm(move - _following(larger, move)) <= allowed:
         return True
     outer = tangents(larger, "comparison")
     return norm(move - outer @ (move @ outer)) <= allowed
 
 
+@cache
+def _mixture(count: int) -> Floats:
+    return np.sin(np.arange(1.0, 1 + count) ** 2)
+
+
+@np.errstate(all="ignore")
 def _following(fit: Estimate, move: Floats) -> Floats:
-    """(XᵀWX)⁻¹Xᵀ√W·move, the step that follows it best if the fit's errors are the classical."""
+    """A move that the fit can make: the nearest to this one, if its errors are the classical."""
     model: Any = fit.model
     root, pulls = uncertainty_of(fit, "comparison").root, np.zeros(len(fit.residuals))
-    pulls[rows_used(fit)] = move
+    pulls[kept(fit)] = move
     if fit.weights is not None:
         pulls *= np.sqrt(fit.weights)
     gradient = np.empty(len(root))
-    with np.errstate(all="ignore"):
-        gradient[-1] = np.add.reduce(pulls)  # the intercept's, unless a slope overwrites it
-        gradient[: model.X.shape[1]] = pulls @ model.X
-        return root @ (gradient @ root)
+    gradient[-1] = np.add.reduce(pulls)  # the intercept's, unless a slope overwrites it
+    gradient[: model.X.shape[1]] = model.X.T.dot(pulls)
+    return whitened(fit, model.apply(model.X, root.dot(gradient.dot(root))))
 
 
 def _wald(smaller: Estimate, larger: Estimate, further: int) -> float:

@@ -1,8 +1,9 @@
 """Functions of the parameters, with errors carried through them: var g = ∇gᵀ cov ∇g."""
 
-import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from inspect import CO_VARARGS, CO_VARKEYWORDS, signature
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,17 +114,14 @@ def _by_name(
         if "[" in name and (member := re.fullmatch(r"(\w+)\[(.*)\]", name)):
             families.setdefault(member[1], {})[member[2]] = j
     positions = {name: j for j, name in enumerate(names)}
-    arguments = inspect.signature(function).parameters.values()
-    takes_all = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
+    needed, named, takes_all = _arguments(function)
     known = families.keys() | positions.keys()
-    for argument in arguments:
-        needed = argument.default is argument.empty and argument.kind is not argument.VAR_KEYWORD
-        if needed and argument.name not in known:
-            raise ValueError(
-                f"The function takes {argument.name!r}, but the parameters are {listed(names)}. "
-                'Call its arguments by those names, or write lambda **p: p["any name"].'
-            )
-    wanted = {a.name for a in arguments} & known | (positions.keys() if takes_all else set())
+    if unknown := [name for name in needed if name not in known]:
+        raise ValueError(
+            f"The function takes {unknown[0]!r}, but the parameters are {listed(names)}. "
+            'Call its arguments by those names, or write lambda **p: p["any name"].'
+        )
+    wanted = known.intersection(named) | (positions.keys() if takes_all else set())
     used = {positions[name] for name in wanted & positions.keys()}
 
     def call(params: Floats) -> Any:
@@ -145,3 +143,15 @@ def _by_name(
             raise
 
     return call, used
+
+
+def _arguments(function: Any) -> tuple[Sequence[str], Sequence[str], bool]:
+    """The names that it needs, all that it has, and whether it takes any others."""
+    if type(function) is FunctionType and not (function.__defaults__ or vars(function)):
+        code = function.__code__  # inspect.signature takes as long as all the rest
+        if not (code.co_kwonlyargcount or code.co_flags & (CO_VARARGS | CO_VARKEYWORDS)):
+            return (names := code.co_varnames[: code.co_argcount]), names, False
+    given = signature(function).parameters.values()
+    named = [a for a in given if a.kind is not a.VAR_KEYWORD]
+    needed = [a.name for a in named if a.default is a.empty]
+    return needed, [a.name for a in named], len(named) < len(given)

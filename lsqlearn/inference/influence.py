@@ -6,18 +6,19 @@ import numpy as np
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.types import Floats
-from lsqlearn.core.uncertainty import ALONE
-from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.core.uncertainty import ALONE, product_lengths
+from lsqlearn.core.vectors import row_lengths
 from lsqlearn.inference.statistics import (
+    is_sandwich,
+    kept,
     likelihood_of,
-    rows_used,
     spare_rows,
     uncertainty_of,
     whitened,
 )
 from lsqlearn.linalg.lapack import thin_svd
 
-# Columns whose inner products are this near to those of orthonormal ones are taken as they are.
+# Leverages that add up to the rank this nearly come from columns that are orthonormal.
 ORTHONORMAL = 1e-12
 
 
@@ -31,29 +32,41 @@ def jacobian(fit: Estimate) -> Floats:
     return problem.jacobian()
 
 
+def _design(fit: Estimate) -> Any:
+    """The Jacobian or, for a linear fit, X without its column of ones, which need not be made."""
+    fitted_rows = getattr(fit.model, "fitted_rows", None)
+    return fitted_rows() if fitted_rows else jacobian(fit)
+
+
 def moves(fit: Estimate, directions: Floats) -> Floats:
     """J @ directions, whitened and over the rows used."""
-    model: Any = fit.model
+    G = _design(fit)
     with np.errstate(all="ignore"):  # the model need not be finite on the rows left out
-        if hasattr(model, "fitted_rows"):  # it is linear, and J need not be made
-            found = model.apply(model.fitted_rows(), directions)
-        else:
-            found = jacobian(fit) @ directions
-        return whitened(fit, found.T, copy=False).T
+        found = G.dot(directions[: G.shape[1]])
+        if G.shape[1] < len(directions):
+            found += directions[-1]
+        return whitened(fit, found.T).T
 
 
 def tangents(fit: Estimate, asked: str) -> Floats:
     """Orthonormal columns, over the rows used, that span the whitened moves open to the fit."""
     Q = moves(fit, uncertainty_of(fit, asked).root)
     if fit.robust_weights is not None:
-        Q *= np.sqrt(fit.robust_weights[rows_used(fit), None])
-    with np.errstate(all="ignore"):
-        products = Q.T @ Q
-        products.flat[:: len(products) + 1] -= 1
-    if norm(products.ravel()) <= ORTHONORMAL:  # as they are for plain least squares
-        return Q
+        Q = Q * np.sqrt(fit.robust_weights[kept(fit), None])
     Q = Q[:, Q.any(axis=0)]
     return thin_svd(Q / np.abs(Q).max(axis=0))[0] if Q.size else Q
+
+
+def hat_diagonal(fit: Estimate, asked: str) -> Floats:
+    """The leverages of the rows used, once they are whitened."""
+    root, likelihood = uncertainty_of(fit, asked).root, fit.likelihood
+    # For plain least squares, √W·J·root is orthonormal already, unless rounding has spoiled it.
+    if likelihood is not None and likelihood.whiten is None and not is_sandwich(fit):
+        with np.errstate(all="ignore"):
+            h = whitened(fit, product_lengths(_design(fit), root)) ** 2
+        if abs(np.add.reduce(h) - root.shape[1]) <= ORTHONORMAL * root.shape[1]:
+            return h
+    return row_lengths(tangents(fit, asked)) ** 2
 
 
 def leverage(fit: Estimate) -> Floats:
@@ -63,7 +76,7 @@ def leverage(fit: Estimate) -> Floats:
         raise ValueError(
             "The noise of this fit is correlated, so no row has a leverage of its own."
         )
-    return _for_every_row(fit, np.minimum(row_lengths(tangents(fit, "leverages")) ** 2, 1.0))
+    return _for_every_row(fit, np.minimum(hat_diagonal(fit, "leverages"), 1.0))
 
 
 def cooks_distance(fit: Estimate) -> Floats:
@@ -72,10 +85,12 @@ def cooks_distance(fit: Estimate) -> Floats:
         spare_rows(fit, "Cook's distances")
     h, uncertainty = leverage(fit), uncertainty_of(fit, "Cook's distances")
     left = 1 - h
-    left[left <= ALONE] = np.nan
+    if left[left.argmin()] <= ALONE:
+        left[left <= ALONE] = np.nan
     r = _for_every_row(fit, whitened(fit, fit.residuals)) / left
     r /= (uncertainty.noise or 1.0) * max(np.add.reduce(h), 1.0) ** 0.5
-    return r * r * h
+    r *= r
+    return np.multiply(r, h, out=r)
 
 
 def _for_every_row(fit: Estimate, values: Floats) -> Floats:
@@ -83,5 +98,5 @@ def _for_every_row(fit: Estimate, values: Floats) -> Floats:
     if len(values) == len(fit.residuals):
         return values
     whole = np.zeros(len(fit.residuals))
-    whole[rows_used(fit)] = values
+    whole[kept(fit)] = values
     return whole

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.alignment import same_index
@@ -16,12 +17,10 @@ from lsqlearn.core.inputs.checks import (
     spread,
 )
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import row_lengths
+from lsqlearn.core.uncertainty import column_lengths
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
 from lsqlearn.inference.profile import profile_intervals
 from lsqlearn.inference.statistics import is_held, limits_of, uncertainty_of
-
-_SIDES = np.array([-1.0, 1.0])
 
 
 class Band(NamedTuple):
@@ -34,20 +33,24 @@ def confidence_intervals(
 ) -> Floats:
     if choice(method, "method", ("linear", "profile", "bootstrap")) == "profile":
         return profile_intervals(fit, level)
-    reach = _reach(fit, level)
-    linear = fit.params[:, None] + reach[:, None] * _SIDES
+    reach, linear = _reach(fit, level), np.empty((len(fit.params), 2))
+    linear[:, 0], linear[:, 1] = fit.params - reach, fit.params + reach
     if method == "linear":
         return linear
     # Noise does not move a parameter that the data leave free, altogether or between two rows.
     ends = percentiles(fit, bootstrap(fit, resamples, seed), level)
-    limits = limits_of(fit)
-    still = (ends[:, 1] - ends[:, 0] <= 1e-3 * reach) & (fit.params != limits).all(axis=0)
-    return np.where((still | np.isinf(reach))[:, None], np.clip(linear.T, *limits).T, ends)
+    lower, upper = limits_of(fit)
+    still = (
+        (ends[:, 1] - ends[:, 0] <= 1e-3 * reach) & (lower != fit.params) & (upper != fit.params)
+    )
+    for j in (still | np.isinf(reach)).nonzero()[0]:
+        ends[j] = linear[j].clip(lower[j], upper[j])
+    return ends
 
 
 def _reach(fit: Estimate, level: float) -> Floats:
     uncertainty = uncertainty_of(fit, "intervals")
-    stderr, quantiles = uncertainty.stderr(), uncertainty.quantiles(level)
+    stderr, quantiles = fit.stderr, uncertainty.quantiles(level)
     if uncertainty.noise < np.inf and uncertainty.dof > 0 and uncertainty.param_dof is None:
         return quantiles * stderr
     with np.errstate(invalid="ignore"):
@@ -55,47 +58,52 @@ def _reach(fit: Estimate, level: float) -> Floats:
 
 
 def confidence_band(fit: Estimate, x: Any, level: float) -> Band:
-    return _band(fit, x, fit.predict(x), level, 0.0)
+    return _band(fit, *_curve(fit, x), level)
 
 
 def prediction_band(fit: Estimate, x: Any, level: float, weights: Any, sigma: Any) -> Band:
     if not (weights is None and sigma is None):
         same_index(x=x, weights=weights, sigma=sigma)
-    centre = fit.predict(x)
+    centre, stderr = _curve(fit, x)
     if fit.likelihood is not None and fit.likelihood.counts and weights is sigma is None:
-        return _count_band(fit, x, centre, level)
-    relative = _relative_noise(fit, x, centre.size, weights, sigma)
-    return _band(fit, x, centre, level, uncertainty_of(fit, "intervals").noise * relative)
+        return _count_band(centre, stderr.reshape(centre.shape), level)
+    parts, relative = (
+        np.empty((2, len(stderr))),
+        _relative_noise(fit, x, len(stderr), weights, sigma),
+    )
+    parts[0], parts[1] = stderr, uncertainty_of(fit, "intervals").noise * relative
+    column_lengths(parts, np.zeros(2), stderr)  # np.hypot is several times slower
+    return _band(fit, centre, stderr, level)
 
 
-def _band(fit: Estimate, x: Any, centre: Floats, level: float, noise: float | Floats) -> Band:
-    parts = np.empty((centre.size, 2))
-    parts[:, 0], parts[:, 1] = _stderr_of_curve(fit, x, centre), noise
-    spread = row_lengths(parts)  # np.hypot is several times slower
-    reach = (uncertainty_of(fit, "intervals").quantile(level) * spread).reshape(centre.shape)
-    return Band(centre - reach, centre + reach)
-
-
-def _count_band(fit: Estimate, x: Any, centre: Floats, level: float) -> Band:
-    """Quantiles of a Poisson count whose mean is in doubt, which is a negative binomial one."""
-    from scipy.stats import nbinom  # slow to import, and most fits never need it
-
-    tail = (1 - number(level, "level", above=0, below=1)) / 2
-    stderr = _stderr_of_curve(fit, x, centre).reshape(centre.shape)
-    mean = np.maximum(centre, 1e-9)
-    doubt = np.clip(stderr**2 / mean, 1e-6, 1e6)  # the curve's variance, over the count's own
-    lower, upper = (nbinom.ppf(q, mean / doubt, 1 / (1 + doubt)) for q in (tail, 1 - tail))
-    return Band(lower, np.where(np.isinf(stderr), np.inf, upper))
-
-
-def _stderr_of_curve(fit: Estimate, x: Any, centre: Floats) -> Floats:
-    if fit.model is None:
+def _curve(fit: Estimate, x: Any) -> tuple[Floats, Floats]:
+    """The model's values at x, and their standard errors as a vector."""
+    model: Any = fit.model
+    if model is None:
+        fit.predict(x)  # which may have a better reason to refuse
         raise ValueError("A fit that was read from a file has no model, so it has no bands.")
-    if np.iscomplexobj(centre):
+    uncertainty = uncertainty_of(fit, "intervals")
+    if x is not None and hasattr(model, "rows") and uncertainty.null is None:
+        X = model.rows(x)  # a linear model's gradient, but for the column of ones
+        return model.apply(X, fit.params), uncertainty.stderr_of(X)
+    if (centre := fit.predict(x)).dtype.kind == "c":
         raise ValueError(
             'A band is for one part of a complex y. Give x, and by="real" or "imaginary".'
         )
-    return uncertainty_of(fit, "intervals").stderr_of(fit.model.gradient(x, fit.params))
+    return centre, uncertainty.stderr_of(model.gradient(x, fit.params))
+
+
+def _band(fit: Estimate, centre: Floats, stderr: Floats, level: float) -> Band:
+    reach = (uncertainty_of(fit, "intervals").quantile(level) * stderr).reshape(centre.shape)
+    return Band(centre - reach, centre + reach)
+
+
+def _count_band(centre: Floats, stderr: Floats, level: float) -> Band:
+    """Quantiles of a Poisson count whose mean is in doubt, which is a negative binomial one."""
+    tail, mean = (1 - number(level, "level", above=0, below=1)) / 2, np.maximum(centre, 1e-9)
+    doubt = np.clip(stderr**2 / mean, 1e-6, 1e6)  # the curve's variance, over the count's own
+    ends = [scipy.stats.nbinom.ppf(q, mean / doubt, 1 / (1 + doubt)) for q in (tail, 1 - tail)]
+    return Band(ends[0], np.where(np.isinf(stderr), np.inf, ends[1]))
 
 
 def _relative_noise(fit: Estimate, x: Any, rows: int, weights: Any, sigma: Any) -> float | Floats:
@@ -104,8 +112,7 @@ def _relative_noise(fit: Estimate, x: Any, rows: int, weights: Any, sigma: Any) 
     if sigma is not None:
         return _per_row(spread(sigma, "sigma", fit.y_unit).values, "sigma", rows)
     if weights is not None:
-        weights = spread(weights, "weights", fit.y_unit, -2).values
-        return _per_row(weights, "weights", rows) ** -0.5
+        return _per_row(spread(weights, "weights", fit.y_unit, -2).values, "weights", rows) ** -0.5
     if fit.weights is None:
         return 1.0
     if x is None:

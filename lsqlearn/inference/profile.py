@@ -11,13 +11,13 @@ import numpy as np
 
 from lsqlearn.core.bracketing import RootSearch
 from lsqlearn.core.estimate import Estimate
-from lsqlearn.core.inputs.checks import choice, finite, number
+from lsqlearn.core.inputs.checks import choice, finite
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
+from lsqlearn.core.uncertainty import t_quantile
 from lsqlearn.core.vectors import row_lengths
 from lsqlearn.inference.refits import refitted, require_unchanged
 from lsqlearn.inference.statistics import (
-    dof,
     is_sandwich,
     likelihood_of,
     limits_of,
@@ -52,15 +52,9 @@ class Profiler:
                 'A profile trusts the weights, which cov="sandwich" says not to do. Use the '
                 'default intervals, or method="bootstrap".'
             )
-        require_unchanged(fit, "profile")
         self.fit, self.least, self.limits = fit, misfit(fit), limits_of(fit)
         self.dof = math.inf if absolute else spare_rows(fit, "profile")
-        self.noise = 1.0 if absolute else self.least / dof(fit) ** 0.5
-
-    def quantile(self, level: float) -> float:
-        from scipy.special import stdtrit  # slow to import, and most fits never need it
-
-        return float(stdtrit(self.dof, (1 + number(level, "level", above=0, below=1)) / 2))
+        self.noise = 1.0 if absolute else self.least / self.dof**0.5
 
     def rise(self, start: Estimate, fixed: dict[str, float]) -> tuple[float, Estimate]:
         """The rise with these values held, and the fit there. Infinite if it cannot be made."""
@@ -74,9 +68,8 @@ class Profiler:
         fit, residuals_at = self.fit, getattr(self.fit.problem, "residuals_at", None)
         if residuals_at is None:
             return [self.rise(fit, dict(zip(fit.names, row, strict=True)))[0] for row in points]
-        rows = np.array([residuals_at(row) for row in points]).reshape(-1, len(fit.residuals))
         with np.errstate(all="ignore"):
-            sizes = row_lengths(whitened(fit, rows, copy=False)).tolist()
+            sizes = row_lengths(whitened(fit, residuals_at(points))).tolist()
         return [self._rise_to(size) if size < math.inf else math.inf for size in sizes]
 
     def _rise_to(self, size: float) -> float:
@@ -136,6 +129,7 @@ class Profiler:
 def profile(fit: Estimate, name: str, values: Any) -> Floats:
     j = fit.names.index(choice(name, "name", fit.names))
     profiler, values = Profiler(fit), finite(values, "values")
+    require_unchanged(fit, "profile")
     rises, (lower, upper) = np.full(values.shape, np.inf), profiler.limits[:, j]
     offsets = values.ravel() - fit.params[j]
     for side in (offsets < 0, offsets >= 0):  # outwards, so that each refit starts near its end
@@ -149,7 +143,8 @@ def profile(fit: Estimate, name: str, values: Any) -> Floats:
 
 def profile_intervals(fit: Estimate, level: float) -> Floats:
     profiler, ends = Profiler(fit), np.empty((len(fit.params), 2))
-    target = profiler.quantile(level)
+    require_unchanged(fit, "profile")
+    target = t_quantile(profiler.dof, level)
     with Progress("profile", len(ends)) as progress:
         for j in range(len(ends)):
             ends[j] = [profiler.limit(j, side, target) for side in (-1, 1)]
@@ -162,37 +157,33 @@ def poorly_approximated(fit: Estimate) -> list[str]:
 
     Each end of a 95% interval is first tried with the others where the covariance puts them.
     """
-    n, uncertainty = len(fit.params), fit.uncertainty
-    if fit.derivatives is None or n > MOST_PARAMETERS or n * len(fit.residuals) > MOST_ENTRIES:
+    n, uncertainty, stderr = len(fit.params), fit.uncertainty, fit.stderr
+    if not (fit.derivatives and fit.problem and uncertainty) or stderr is None:
+        return []
+    if n > MOST_PARAMETERS or n * len(fit.residuals) > MOST_ENTRIES or uncertainty.noise == np.inf:
         return []
     profiler = Profiler(fit)
-    if uncertainty is None:
-        return []
-    target, stderr = profiler.quantile(0.95), uncertainty.stderr()
-    (lower, upper), tested = (
-        profiler.limits,
-        (stderr > 1e-9 * np.abs(fit.params)) & (stderr < np.inf),
-    )
-    if not tested.any():
-        return []
+    target, (lower, upper) = t_quantile(profiler.dof, 0.95), profiler.limits.tolist()
+    pairs = enumerate(zip(fit.params.tolist(), stderr.tolist(), strict=True))
+    tested = [j for j, (value, error) in pairs if 1e-9 * abs(value) < error < math.inf]
+    spread = uncertainty.noise * uncertainty.root
+    moves = (spread.take(tested, 0) * (target / stderr.take(tested))[:, None]).dot(spread.T)
+    ends = fit.params + np.concatenate([-moves, moves])
+    rises = profiler.rise_at(np.minimum(np.maximum(ends, profiler.limits[0]), profiler.limits[1]))
 
     def factor(rise: float) -> float:
         ratio = math.sqrt(max(rise, 1e-300)) / target
         return max(ratio, 1 / ratio)
 
-    spread = uncertainty.noise * uncertainty.root
-    moves = target * (spread[tested] / stderr[tested, None]) @ spread.T
-    ends = [
-        (j, end)
-        for j, move in zip(tested.nonzero()[0].tolist(), moves, strict=True)
-        for end in (fit.params - move, fit.params + move)
-        if lower[j] < end[j] < upper[j]
+    suspects = [
+        (first, j, end[j])
+        for rise, j, end in zip(rises, 2 * tested, ends.tolist(), strict=True)
+        if (first := factor(rise)) > POOR and lower[j] < end[j] < upper[j]
     ]
-    rises = profiler.rise_at(np.reshape([end for _, end in ends], (-1, n)).clip(lower, upper))
-    tried = [(factor(rise), j, end[j]) for rise, (j, end) in zip(rises, ends, strict=True)]
+    if suspects:
+        require_unchanged(fit, "profile")
     poor: set[int] = set()
-    for first, j, value in sorted(tried, reverse=True)[:MOST_ENDS]:
-        suspect = first > POOR and j not in poor
-        if suspect and factor(profiler.rise(fit, {fit.names[j]: value})[0]) > POOR:
+    for _, j, value in sorted(suspects, reverse=True)[:MOST_ENDS]:
+        if j not in poor and factor(profiler.rise(fit, {fit.names[j]: value})[0]) > POOR:
             poor.add(j)
     return [fit.names[j] for j in sorted(poor)]

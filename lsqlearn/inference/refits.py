@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.vectors import norm
 from lsqlearn.inference.statistics import whitened
@@ -36,12 +34,12 @@ def require_unchanged(fit: Estimate, asked: str) -> None:
         return
     problem: Any = fit.problem
     if hasattr(problem, "residuals_at"):
-        again = problem.residuals_at(fit.params)
+        again = problem.residuals_at(fit.params[None])[0]
     else:
         held = None if fit.likelihood is None else dict(zip(fit.names, fit.params, strict=True))
         again = problem.refit(fixed=held).residuals
     rows = [again - fit.residuals, fit.residuals, fit.residuals if fit.y is None else fit.y]
-    change, size, y_size = (norm(row.copy()) for row in whitened(fit, np.array(rows), copy=False))
+    change, size, y_size = (norm(whitened(fit, row)) for row in rows)
     if not change <= 1e-3 * size + 1e-9 * y_size:
         raise ValueError(
             f"The function no longer gives the values that were fitted, so there is no {asked}. "

@@ -4,14 +4,18 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.bounds import unbounded
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.core.vectors import all_finite, norm, row_lengths
 from lsqlearn.inference.deviance import deviance_tail
+
+EVERY = slice(None)
+LOG_2PI = math.log(2 * math.pi)
 
 
 def likelihood_of(fit: Estimate, asked: str) -> Likelihood:
@@ -43,21 +47,37 @@ def rows_used(fit: Estimate) -> Flags:
     return used if fit.weights is None else used & (fit.weights > 0)
 
 
+def kept(fit: Estimate) -> Any:
+    """The same as an index, which is EVERY if none is left out, so that nothing need be copied."""
+    if fit.weights is None and all_finite(fit.residuals if fit.y is None else fit.y):
+        return EVERY
+    used = rows_used(fit)
+    return EVERY if used[used.argmin()] else used
+
+
+def row_count(fit: Estimate) -> int:
+    return len(fit.residuals[kept(fit)])
+
+
 def dropped(fit: Estimate) -> list[Any]:
-    rows = np.flatnonzero(~rows_used(fit))
+    if (used := kept(fit)) is EVERY:
+        return []
+    rows = np.flatnonzero(~used)
     named = fit.row_names is not None and len(fit.row_names) == len(fit.residuals)
     return (fit.row_names[rows] if named else rows).tolist()
 
 
-def whitened(fit: Estimate, rows: Floats, copy: bool = True) -> Floats:
-    """A vector (m,), or each row of (k, m), over the rows used and with noise that is all alike."""
-    used = rows_used(fit)
-    rows = np.array(rows if used[used.argmin()] else rows[..., used], float, copy=copy or None)
+def whitened(fit: Estimate, rows: Floats) -> Floats:
+    """A vector (m,), or each row of (k, m), over the rows used and with noise that is all alike.
+
+    It may be the array that was given, so never write to it.
+    """
+    if (used := kept(fit)) is not EVERY:
+        rows = rows.compress(used, axis=-1)
     if fit.likelihood is not None and fit.likelihood.whiten is not None:
-        fit.likelihood.whiten.of(used)(np.atleast_2d(rows))
-    elif fit.weights is not None:
-        rows *= np.sqrt(fit.weights[used])
-    return rows
+        fit.likelihood.whiten.of(rows_used(fit))(np.atleast_2d(rows := rows.copy()))
+        return rows
+    return rows if fit.weights is None else rows * np.sqrt(fit.weights[used])
 
 
 def rank(fit: Estimate) -> int:
@@ -68,8 +88,8 @@ def rank(fit: Estimate) -> int:
 
 
 def dof(fit: Estimate) -> int:
-    counted = rows_used(fit) if fit.robust_weights is None else fit.robust_weights > 0
-    return int(np.count_nonzero(counted)) - rank(fit)
+    trust = fit.robust_weights
+    return (row_count(fit) if trust is None else int(np.count_nonzero(trust > 0))) - rank(fit)
 
 
 def chi2(fit: Estimate) -> float:
@@ -85,8 +105,6 @@ def misfit(fit: Estimate) -> float:
 
 
 def p_value(fit: Estimate) -> float:
-    from scipy.special import chdtrc  # slow to import, and most fits never need it
-
     if not likelihood_of(fit, "p-value").absolute:
         raise ValueError(
             "This fit took its noise level from its own residuals, so their size cannot test it. "
@@ -95,8 +113,8 @@ def p_value(fit: Estimate) -> float:
         )
     spare = spare_rows(fit, "p-value")
     if fit.likelihood and fit.likelihood.counts:
-        return deviance_tail(chi2(fit), fit.predict()[rows_used(fit)], spare)
-    return float(chdtrc(spare, chi2(fit)))
+        return deviance_tail(chi2(fit), fit.predict()[kept(fit)], spare)
+    return float(scipy.special.chdtrc(spare, chi2(fit)))
 
 
 def spare_rows(fit: Estimate, asked: str) -> int:
@@ -112,37 +130,34 @@ def r2(fit: Estimate) -> float:
         raise ValueError("This fit was given residuals and no y, so it has no R².")
     if fit.likelihood is not None and fit.likelihood.counts:
         raise ValueError("R² is a share of squares, which a Poisson fit does not minimise.")
-    counted = rows_used(fit) if fit.inliers is None else fit.inliers
-    has_level = getattr(fit.model, "has_level", lambda rows: True)(counted)
-    y = fit.y - fit.y[np.argmax(counted)] if has_level else fit.y  # a constant y is then all zeros
-    rows = whitened(fit, np.array([fit.residuals, y, np.ones(len(y))]))
-    rows = rows if fit.inliers is None else rows[:, counted[rows_used(fit)]]
-    r, y, level = np.ascontiguousarray(rows)
-    if not y.any():
+    counted = kept(fit) if fit.inliers is None else fit.inliers
+    among = EVERY if fit.inliers is None else counted[kept(fit)]
+    y = fit.y
+    if getattr(fit.model, "has_level", lambda rows: True)(counted):
+        y = y - y[counted][0]  # a constant y is then all zeros
+        if fit.weights is None:
+            y -= np.add.reduce(some := y[counted]) / len(some)
+        else:
+            level, some = whitened(fit, np.array([np.ones(len(y)), y]))[:, among]
+            size = norm(level.copy())
+            y -= some @ (level / size) / size
+    if (spread := norm(whitened(fit, y)[among])) == 0:
         raise ValueError("y does not vary, so there is nothing to explain, and no R².")
-    if has_level:
-        level /= norm(level)
-        y -= (y @ level) * level
-    return 1 - (float(norm(r)) / float(norm(y))) ** 2
+    return 1 - (float(norm(whitened(fit, fit.residuals)[among])) / float(spread)) ** 2
 
 
 def information(fit: Estimate, name: str) -> float:
     """AIC or BIC: −2 log L, and a charge for each parameter. The noise level is not one."""
-    likelihood, used = likelihood_of(fit, name), rows_used(fit)
-    m = int(np.count_nonzero(used))
+    likelihood, used = likelihood_of(fit, name), kept(fit)
+    m = len(fit.residuals[used])
     if likelihood.counts:
-        from scipy.special import gammaln, xlogy
-
         assert fit.y is not None
         y = fit.y[used]
-        constant = -2 * np.sum(xlogy(y, y) - y - gammaln(y + 1))
+        constant = -2 * np.sum(scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1))
     elif likelihood.whiten is not None:
-        constant = (
-            m * math.log(2 * math.pi) + 2 * np.log(likelihood.whiten.L.diagonal()[used]).sum()
-        )
+        constant = m * LOG_2PI + 2 * np.log(likelihood.whiten.L.diagonal()[used]).sum()
     else:
-        logs = 0.0 if fit.weights is None else np.log(fit.weights[used]).sum()
-        constant = m * math.log(2 * math.pi) - logs
+        constant = m * LOG_2PI - (0.0 if fit.weights is None else np.log(fit.weights[used]).sum())
     if likelihood.absolute:
         own = chi2(fit)
     else:  # an exact fit is infinitely likely
@@ -155,27 +170,16 @@ def corr(fit: Estimate) -> Floats:
     lengths = row_lengths(uncertainty.root)
     if uncertainty.null is not None:
         lengths[uncertainty.null.any(axis=1)] = np.nan
-    unit = uncertainty.root / np.where(lengths > 0, lengths, np.nan)[:, None]
-    return np.clip(unit @ unit.T, -1, 1)
-
-
-def t_tests(fit: Estimate) -> tuple[Floats, Floats]:
-    """For each parameter, t and the two-sided p-value of its being zero. NaN if it is fixed."""
-    from scipy.special import stdtr
-
-    uncertainty = uncertainty_of(fit, "t-tests")
-    with np.errstate(all="ignore"):
-        t = np.where(is_held(fit), np.nan, fit.params / uncertainty.stderr())
-    freedom = uncertainty.dof if uncertainty.param_dof is None else uncertainty.param_dof
-    return t, 2 * stdtr(freedom, -np.abs(t))
+    if np.count_nonzero(lengths) < len(lengths):
+        lengths[lengths == 0] = np.nan
+    unit = uncertainty.root / lengths[:, None]
+    return np.minimum(np.maximum(unit.dot(unit.T), -1.0), 1.0)
 
 
 def is_exact(fit: Estimate) -> bool:
     """Whether the residuals are only the rounding error of y."""
-    if fit.y is None:
-        return False
-    r, y = (np.abs(whitened(fit, rows)).max() for rows in (fit.residuals, fit.y))
-    return bool(r <= 1e-14 * y)
+    y = fit.y
+    return y is not None and norm(whitened(fit, fit.residuals)) <= 1e-14 * norm(whitened(fit, y))
 
 
 def is_held(fit: Estimate) -> Flags:

@@ -149,10 +149,13 @@ class Problem:
                 refit_all(user, tape, Y, data.target.root_weights, parameters, options)
             )
 
-    def residuals_at(self, params: Floats) -> Floats:
-        """What a refit with every parameter held would give, on the rows that are used."""
+    def residuals_at(self, points: Floats) -> Floats:
+        """What refits with every parameter held would give, for each row of values (k, n)."""
+        function, residuals = self._of_all(), np.empty((len(points), len(self.data.y)))
         with np.errstate(all="ignore"):
-            return self._of_all()(params) - self.data.y
+            for params, row in zip(points, residuals, strict=True):
+                np.subtract(function(params), self.data.y, row)
+        return residuals
 
     def jacobian(self) -> Floats:
         """∂r/∂θ at the answer, (m, n), for residuals that have no model to give it."""
