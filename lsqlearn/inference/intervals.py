@@ -83,7 +83,7 @@ def _curve(fit: Estimate, x: Any) -> tuple[Floats, Floats]:
         fit.predict(x)  # which may have a better reason to refuse
         raise ValueError("A fit that was read from a file has no model, so it has no bands.")
     uncertainty = uncertainty_of(fit, "intervals")
-    if x is not None and hasattr(model, "rows") and uncertainty.null is None:
+    if x is not None and hasattr(model, "fitted_rows") and uncertainty.null is None:
         X = model.rows(x)  # a linear model's gradient, but for the column of ones
         return model.apply(X, fit.params), uncertainty.stderr_of(X)
     if (centre := fit.predict(x)).dtype.kind == "c":

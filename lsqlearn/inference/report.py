@@ -26,14 +26,16 @@ UNLIKELY = 0.001
 def _numbers(fit: Estimate, level: float = 0.95, method: str = "linear") -> Floats:
     """A row of COLUMNS for each parameter. t and p test its being zero, and are NaN if it is fixed.
 
-    A fit with no standard errors has only the first column.
+    With neither standard errors nor another method, there is only the first column.
     """
     uncertainty, stderr = fit.uncertainty, fit.stderr
     if method == "linear" and stderr is None:
         return fit.params[:, None].copy()
     table = np.empty((len(fit.params), len(COLUMNS)))
     table[:, 4:] = confidence_intervals(fit, level, method)
-    assert uncertainty is not None
+    if uncertainty is None or stderr is None:
+        table[:, 0], table[:, 1:4] = fit.params, np.nan
+        return table
     with np.errstate(all="ignore"):
         t = fit.params / stderr
     if uncertainty.noise == math.inf or np.count_nonzero(stderr) < len(t):
