@@ -21,7 +21,7 @@ from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import add_multiple
 from lsqlearn.robust.chance import log_choose
 from lsqlearn.robust.consensus.band import NARROW, Consensus
-from lsqlearn.robust.consensus.leverage import CLUMP_SHARE, clumps
+from lsqlearn.robust.consensus.leverage import CLUMP_SHARE, CLUMP_TIGHTNESS, clumps, radius
 from lsqlearn.robust.consensus.rows import Rows
 
 # The least gap, in root mean squares of the rows before it. It cuts normal noise at 2.5σ.
@@ -46,6 +46,8 @@ SET_APART, APART = 0.15, 6.0
 FALSE_ALARMS = 0.01
 # So many rows may mask each other, if no more than so many are to spare.
 MOST_MASKED, MOST_TO_MASK = 6, 100
+# Outside the clumps of a sheet, a rival with this many times its rows is one that it only slices.
+SLICES = 3
 MOST_REFITS = 30
 
 
@@ -123,22 +125,26 @@ class ForwardSearch:
 
         So a sheet that is too small without its clumps yields to a majority outside them.
         """
-        rows, size = self.rows, sheet.members.sum()
-        rivals = [
+        rows, share = self.rows, CLUMP_SHARE * sheet.members.sum()
+        rivals = [  # one that holds the clump too must not have gained its rows by being loose
             each
             for each in grown
-            if (sheet.members & ~each.members).sum() > CLUMP_SHARE * size
+            if 2 * each.members.sum() > rows.m
             and (each.members & ~sheet.members).sum() > rows.n
+            and ((sheet.members & ~each.members).sum() > share or each.noise < SLICES * sheet.noise)
         ]
         if not rivals:
             return sheet
-        clumped = clumps(rows, Consensus(sheet.theta, sheet.members, NARROW * sheet.noise))[0]
+        clumped, reach = clumps(rows, Consensus(sheet.theta, sheet.members, NARROW * sheet.noise))
         rest = sheet.members & ~clumped
         noise = rows.noise(sheet.theta, rest) if rest.sum() > 2 * rows.n else math.inf
         for rival in rivals if rest.sum() < self.fewest else ():
+            size = (own := rival.members & ~clumped).sum()
+            is_larger = 2 * size > rows.m or (
+                size > SLICES * rest.sum() and radius(rows, own) > CLUMP_TIGHTNESS * reach
+            )
             # A slice through a share of the rival's rows is about that share as thick as it is.
-            own = rival.members[~clumped].sum()
-            if 2 * own > rows.m and rival.noise * rest.sum() / own <= WIDEST * noise:
+            if is_larger and rival.noise * rest.sum() / size <= WIDEST * noise:
                 return rival
         return sheet
 
@@ -212,12 +218,15 @@ class ForwardSearch:
         """How many of a sheet's rows are far from its rival.
 
         Each counts for 1 less its leverage, since a plane can be tilted through any remote row.
+        One that it only nearly catches counts against it, since it may be slicing a crowd of them.
         """
         rows = self.rows
-        if not (disputed := sheet.members & (np.abs(rows.residuals(rival.theta)) > far)).any():
+        disputed = np.abs(rows.residuals(rival.theta)) > far
+        if not (claimed := disputed & sheet.members).any():
             return 0.0
-        leverages = rows.leverages_in(sheet.members)
-        return float(np.maximum(1 - leverages[disputed], 0).sum())
+        missed = disputed & ~claimed & (np.abs(rows.residuals(sheet.theta)) <= far)
+        worth = np.maximum(1 - rows.leverages_in(sheet.members)[claimed], 0).sum()
+        return max(float(worth - missed.sum()), 0.0)
 
     def _with_tails(self, sizes: Floats, count: int) -> int:
         """Go on past the gap while rows are clearly denser than the outliers further out."""

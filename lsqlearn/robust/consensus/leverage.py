@@ -35,7 +35,7 @@ MOST_LOST = 0.05
 
 
 def clumps(rows: Rows, found: Consensus) -> tuple[Flags, float]:
-    """The rows in any tight clusters that hold much of the consensus, and the widest's `radius`.
+    """The rows in any tight clusters that hold much of the consensus, and the widest's radius.
 
     Any plane can be tilted through such a cluster, so its rows say little about the slopes. If the
     plane `explains` them they say more, and the radius counts as infinite.
@@ -62,14 +62,16 @@ def clumps(rows: Rows, found: Consensus) -> tuple[Flags, float]:
             break
         if not CLUMP_TIGHTNESS * own < middle(distances[others]):
             break
+        if clumped.any() and own > CLUMP_TIGHTNESS * widest:  # it is where the plane cuts a sheet
+            break
         clumped |= near
         widest = math.inf if explains(rows, found.theta, near) else max(widest, own)
     return clumped, widest
 
 
 def radius(rows: Rows, chosen: Flags) -> float:
-    """How far in x these rows typically lie from their own middle."""
-    return middle(_distances_from_median(rows, chosen.nonzero()[0])[chosen])
+    """How far in x, on average, these rows lie from their own middle."""
+    return float(_distances_from_median(rows, chosen.nonzero()[0])[chosen].mean())
 
 
 def _distances_from_median(rows: Rows, chosen: Ints) -> Floats:

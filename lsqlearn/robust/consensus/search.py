@@ -53,6 +53,8 @@ LUCKY = 2
 APPEALS = 2
 # One plane is clearly more spread out than another, or closer to some rows, by this factor.
 CLEARLY = 2
+# Against all the rows of another, and not just one of its clumps, this factor will do.
+WIDER = 1.25
 # A column with no more values than this divides the rows into groups.
 MOST_LEVELS = 20
 # A row is far from its group beyond this many widths of the band.
@@ -155,7 +157,8 @@ class Search:
         if (size := members.sum()) < needed or 2 * members[clumps(rest, rival)[0]].sum() > size:
             return found
         # Seen from far enough away, any rows are a clump. Fewer must be more spread out to win.
-        least_radius = tightness * (1 if explains(rest, theta, members) else CLEARLY)
+        clearly_wider = min(CLEARLY * tightness, WIDER * radius(rows, found.members))
+        least_radius = tightness if explains(rest, theta, members) else clearly_wider
         is_spread_out = size > on_clumps or radius(rest, members) > least_radius
         has_more = size >= 2 * elsewhere.sum() or _is_slice(rest, elsewhere, found.theta, rival)
         is_better = is_spread_out and has_more and _is_real(rest, rival, epsilon)
