@@ -140,12 +140,12 @@ class ForwardSearch:
         noise = rows.noise(sheet.theta, rest) if rest.sum() > 2 * rows.n else math.inf
         for rival in rivals if rest.sum() < self.fewest else ():
             size = (own := rival.members & ~clumped).sum()
-            is_larger = 2 * size > rows.m or (
-                size > SLICES * rest.sum() and radius(rows, own) > CLUMP_TIGHTNESS * reach
-            )
+            is_sliced, is_majority = size > SLICES * rest.sum(), 2 * size > rows.m
             # A slice through a share of the rival's rows is about that share as thick as it is.
-            if is_larger and rival.noise * rest.sum() / size <= WIDEST * noise:
-                return rival
+            if (is_majority or is_sliced) and rival.noise * rest.sum() / size <= WIDEST * noise:
+                is_tight = radius(rows, own) > CLUMP_TIGHTNESS * reach
+                if is_tight or (is_majority and rival.noise < 2 * sheet.noise):
+                    return rival
         return sheet
 
     def grow(self, theta: Floats, members: Flags | None = None, tails: bool = False) -> Sheet:

@@ -32,7 +32,7 @@ from lsqlearn.robust.irls.s_estimator import (
 # A minority does not stand clear if this share as many other rows are not far from it.
 CROWDED = 0.1
 # Planes are ranked on about so many rows, if their nearer half is this near beside the first's.
-RANKED_ON, AS_NEAR = 300, 1.25
+RANKED_ON, AS_NEAR = 300, 1.6
 
 NO_EDGE = " The noise is skewed or has long tails, so it was judged by Tukey's loss."
 TIES = " Many rows tie in y, so the noise was judged by the others."
