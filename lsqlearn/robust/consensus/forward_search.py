@@ -43,7 +43,7 @@ TIGHTER = 0.7
 SET_APART, APART = 0.15, 6.0
 # The share of clean data that may show a gap. For k rows that are too far out together, k + 1 times
 # this is allowed, as the choices of k overlap more and more, and their count overstates the chance.
-FALSE_ALARMS = 0.01
+FALSE_ALARMS = 0.008
 # So many rows may mask each other, if no more than so many are to spare.
 MOST_MASKED, MOST_TO_MASK = 6, 100
 # Outside the clumps of a sheet, a rival with this many times its rows is one that it only slices.

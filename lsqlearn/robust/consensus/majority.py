@@ -14,7 +14,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
 from lsqlearn.robust.consensus.band import NARROW, Consensus
 from lsqlearn.robust.consensus.forward_search import FAR, WIDEST, ForwardSearch, Sheet
-from lsqlearn.robust.consensus.leverage import credible_rows
+from lsqlearn.robust.consensus.leverage import credible_rows, remote_inliers
 from lsqlearn.robust.consensus.refit import Choice
 from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.starts import Start, probes
@@ -75,7 +75,9 @@ class MajoritySearch:
                 return _by_tukey(data, unit, TIES)
             if 2 * count < rows.m and np.sum(sizes[~members] <= FAR * spread) > CROWDED * count:
                 return _by_tukey(data, unit, NO_EDGE)
-            members = members & credible_rows(rows, Consensus(theta, members, width))
+            found = Consensus(theta, members, width)
+            remote = remote_inliers(rows, found) & (rows.leverages_in(members) > 1)
+            members = (members | remote) & credible_rows(rows, found)
         choice = Choice(members, max(width, NARROW * spread), None)
         return (
             choice._replace(weights=noise**-2, note=NOISIER_GROUPS) if noise.max() > 1 else choice
