@@ -1,4 +1,4 @@
-"""The manual's examples run, and it mentions every public name."""
+"""The manual's examples run, it mentions every public name, and the files that it names exist."""
 
 import re
 from pathlib import Path
@@ -36,3 +36,14 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
 def test_every_public_name_is_in_the_manual(name):
     manual = "".join(page.read_text("utf-8") for page in PAGES[1:])
     assert re.search(rf"(`|lsq\.){name}\b", manual)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_every_source_file_that_a_page_names_exists(page):
+    made_up = {"origin.py", "helpers.py", "helpers-1.py", "chNN.py", "test_chNN.py"}
+    reference_data = {"contamination.py", "curves.py", "pose_graphs.py"}
+    folders = (ROOT / name for name in ("lsqlearn", "benchmarks", "tests", "docs"))
+    files = [*ROOT.glob("*.py"), *(path for folder in folders for path in folder.rglob("*.py"))]
+    named = set(re.findall(r"\w[\w/-]*\.py\b", page.read_text("utf-8")))
+    missing = {name for name in named if not any(path.match(name) for path in files)}
+    assert {Path(name).name for name in missing} <= made_up | reference_data
