@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 import lsqlearn
+from lsqlearn.course.exercises.progress.saved import statements
 
 KERNELS = "lsqlearn.kernels"
 
@@ -57,12 +58,13 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _DOTTED = re.compile(r"(?<![\w.'\"/])[A-Za-z_]\w*(?:\.\w+)+")
+_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _DEFINITION = re.compile(r"^(?:(?:def|class) (\w+)|([A-Z][A-Z_\d]*)(?::.*)? = )", re.MULTILINE)
 
 
 def update_imports(cells: Sequence[str]) -> tuple[list[str], list[str]]:
     """The cells of one notebook as they should now read, and the names that are nowhere now."""
-    update = _Update("\n".join(cells))
+    update = _Update(cells)
     imported = [_IMPORT.sub(update.statement, cell) for cell in cells]
     return [update.uses(cell) for cell in imported], sorted(update.lost)
 
@@ -90,8 +92,9 @@ def home_of(module: str, name: str) -> tuple[str, str] | None:
 
 
 class _Update:
-    def __init__(self, code: str) -> None:
-        self.code = code
+    def __init__(self, cells: Sequence[str]) -> None:
+        self.code = "\n".join(cells)
+        self.own = set(_own_names(cells))
         self.lost: set[str] = set()
         self.modules: dict[str, str] = {}  # the module that each name in the code stood for
         self.redirected: set[str] = set()  # those of the names that now stand for KERNELS
@@ -99,7 +102,7 @@ class _Update:
     def statement(self, match: re.Match[str]) -> str:
         start = match.start("statement")
         before = match.string[match.string.rfind("\n", 0, start) + 1 : start]
-        if "#" in before or before.count('"') % 2 or before.count("'") % 2:
+        if _is_prose(before):
             return match[0]
         try:
             (node,) = ast.parse(match["statement"]).body
@@ -123,12 +126,16 @@ class _Update:
 
         def follow(match: re.Match[str]) -> str:
             first, *rest = match[0].split(".")
+            if first not in self.modules:
+                return match[0]
             line = cell[cell.rfind("\n", 0, match.start()) + 1 : match.start()]
-            if first not in self.modules or re.search(r"#|\b(from|import)\s[^;]*$", line):
+            if _is_prose(line) or re.search(r"\b(from|import)\s[^;]*$", _STRING.sub("", line)):
                 return match[0]
             module = self.modules[first]
             while len(rest) > 1 and _is_module(f"{module}.{rest[0]}", rest[1]):
                 module += "." + rest.pop(0)
+            if first in self.own and _load(module) and rest[0] not in _first_kernels(module):
+                return match[0]  # as in `datasets = []`, and then `datasets.count(x)`
             home = home_of(module, rest[0])
             if home is None:
                 self.lost.add(f"{module}.{rest[0]}")
@@ -186,6 +193,19 @@ class _Update:
         public = [name for name in dir(_load(module)) if not name.startswith("_")]
         found = [word for word in words if home_of(module, word)]
         return sorted({*_first_kernels(module), *public, *found})
+
+
+def _own_names(cells: Sequence[str]) -> Iterator[str]:
+    """Whatever the code assigns, defines or takes as an argument."""
+    for node in (n for cell in cells for step in statements(cell) for n in ast.walk(step)):
+        match node:
+            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name):
+                yield name
+
+
+def _is_prose(line_so_far: str) -> bool:
+    """Whether what comes next is in a comment or a string. An f-string's braces hold code."""
+    return bool(re.match(r"""[^#"']*(#|["'](?!.*\{[^}]*$))""", _STRING.sub("", line_so_far)))
 
 
 def _first_kernels(module: str) -> list[str]:

@@ -76,6 +76,20 @@ def test_a_function_whose_file_became_a_folder_is_not_taken_for_the_file_inside(
         assert update_imports(cells) == (cells, [])
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        'found = "#1, from it\'s", blocks.Design.__name__',
+        'found = 1, f"{blocks.Design.__name__}"',
+        "twice = lambda blocks: 2 * blocks\nfound = 1, blocks.Design.__name__",
+    ],
+)
+def test_a_use_is_followed_past_strings_and_namesakes(use):
+    cells, lost = update_imports(["from lsqlearn.linear import blocks", use])
+    exec("\n".join(cells), namespace := {})
+    assert namespace["found"][1] == "Design" and not lost
+
+
 def test_magics_and_unfinished_code_are_no_obstacle():
     cell = "%%time\n!ls\nfrom lsqlearn.{} import cholesky\ndef f(:\n"
     assert update_imports([cell.format("core.factor")]) == ([cell.format("kernels")], [])
@@ -91,6 +105,10 @@ def test_magics_and_unfinished_code_are_no_obstacle():
         "from lsqlearn import *\nfrom lsqlearn.kernels import *",
         "from lsqlearn.course.chapters import ch02\nch02.projection.show()",
         "from lsqlearn.robust.contestants import CONTESTANTS, compete",
+        "import lsqlearn as lsq\nlsq = least_squares(f, p0)\nlsq.cost, lsq.jacobian",
+        "import lsqlearn as lsq\ndef show(lsq):\n    return lsq.leverage",
+        "from lsqlearn import datasets\nfor datasets in groups:\n    datasets.count(1)",
+        "import lsqlearn as lsq\nprint(\"it's not lsq.weight\", f'{1} nor lsq.rho')  # lsq.rho",
         "from lsqlearner.core.factor import cholesky",
         "from lsqlearn.core.factor import (",
     ],
