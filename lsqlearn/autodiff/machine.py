@@ -8,6 +8,8 @@ anything else, the row holds the address of a loop that is compiled already (see
 
 import math
 
+import numpy as np
+
 from lsqlearn.autodiff.intrinsics import ROUNDER, call_loop, multiply_add, onwards, power_of_two
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
@@ -89,10 +91,10 @@ def run(code: Ints, memory: Floats, output: Floats) -> None:
                 exponential(a, out, size)
             elif operation == GATHER:
                 for i in range(size):
-                    out[i] = a[int(b[i])]
+                    out[i] = a[np.int64(b[i])]
             elif operation == SCATTER:
                 for i in range(size):
-                    out[int(b[i])] += a[i]
+                    out[np.int64(b[i])] += a[i]
             elif operation == LESS:
                 for i in range(size):
                     out[i] = 1.0 if a[i] < b[i] else 0.0

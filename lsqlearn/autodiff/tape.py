@@ -24,6 +24,7 @@ from lsqlearn.autodiff.tracer import (
     Untraceable,
 )
 from lsqlearn.autodiff.vocabulary import chain
+from lsqlearn.core.borrowing import borrow
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import copy_into, norm
@@ -48,7 +49,7 @@ def tape_jacobian(
     for j in range(len(theta)):
         if memory[j] != theta[j]:  # the values left in memory are those of another θ
             tape_values(value_code, memory, theta, out[0])
-    run(jacobian_code, memory, out.reshape(out.size))
+    run(jacobian_code, memory, borrow(out, 0, 1, out.size)[0])
 
 
 @kernel

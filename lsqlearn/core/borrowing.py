@@ -31,5 +31,5 @@ def _uncounted(context: Any, store: Any, first: Any, rows: Any, columns: Any) ->
 
 @compiled_as(lambda store, first, rows, columns: _uncounted(store, first, rows, columns))  # type: ignore
 def borrow(store: Floats, first: int, rows: int, columns: int) -> Floats:
-    """A matrix whose entries are those of a vector, from its ``first`` on."""
-    return store[first : first + rows * columns].reshape(rows, columns)
+    """A matrix whose entries are those of an array, from its ``first`` on."""
+    return store.ravel()[first : first + rows * columns].reshape(rows, columns)

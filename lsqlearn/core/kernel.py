@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast, overload
 from numba.core import config, event
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 
-from lsqlearn.core.linking import Body, Kernel, keep_apart
+from lsqlearn.core.linking import APART, Body, Kernel
 from lsqlearn.core.progress import Progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -166,7 +166,7 @@ def kernel(
 
             return cast(Function, uncompiled(function))
         if not inline:
-            keep_apart(function)
+            APART.add(function)
         dispatcher = Kernel(function, {}, _options(reorder_sums, allocates))
         with suppress(RuntimeError, OSError):  # with no source file, the kernel runs uncached
             dispatcher._cache = _ImportAwareCache(function)

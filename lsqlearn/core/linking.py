@@ -13,28 +13,54 @@ from copy import copy
 from functools import cache, cached_property
 from typing import Any
 
+from llvmlite import ir
 from llvmlite.binding import Linkage, parse_assembly
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.environment import Environment
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
-# How the names of the functions that must not be inlined begin, in LLVM's language.
-_APART: set[str] = set()
+# The functions that are not to be inlined.
+APART: set[Any] = set()
+
+# Numba counts the references to an array with atomic instructions, which is a sixth of a small
+# fit's time. But each call from Python gets counts of its own, and no kernel starts a thread.
+_PLAIN_COUNTING = """
+declare void @NRT_MemInfo_call_dtor(i8*)
+""" + "".join(
+    f"""
+define void @NRT_{name}ref(i8* %owner) noinline {{
+  %is_borrowed = icmp eq i8* %owner, null
+  br i1 %is_borrowed, label %done, label %count
+count:
+  %place = bitcast i8* %owner to i64*
+  %before = load i64, i64* %place
+  %after = add i64 %before, {change}
+  store i64 %after, i64* %place
+  %is_unused = icmp eq i64 %after, 0
+  br i1 %is_unused, label %free, label %done
+free:
+  call void @NRT_MemInfo_call_dtor(i8* %owner)
+  br label %done
+done:
+  ret void
+}}"""
+    for name, change in (("inc", 1), ("dec", -1))
+)
 
 
-def keep_apart(function: Any) -> None:
-    parts = *function.__module__.split("."), function.__name__
-    _APART.add("_ZN" + "".join(f"{len(part)}{part}" for part in parts))
+class _LoopHint(ir.MDValue):  # type: ignore[misc]
+    """Asks LLVM not to unroll a loop of unknown length. It may still vectorise it."""
 
+    __hash__ = object.__hash__  # a hint has to list itself
 
-@cache
-def _can_mark() -> bool:
-    """llvmlite 0.44 puts a function's attribute on its result, which LLVM then refuses."""
-    module = parse_assembly("define i32 @f() { ret i32 0 }")
-    module.get_function("f").add_function_attribute("noinline")
-    return "define noinline" not in str(module)
+    def __init__(self, module: Any) -> None:
+        request = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        super().__init__(module, [], str(len(module.metadata)))
+        self.operands = self, request
 
 
 class _Unoptimised(JITCodeLibrary):
@@ -44,6 +70,20 @@ class _Unoptimised(JITCodeLibrary):
 
 class _Translation(_Unoptimised):
     """One function in LLVM's language, and a list of the libraries that it calls."""
+
+    is_apart: bool
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.blocks and self.is_apart:
+                function.attributes.add("noinline")
+            earlier = set()
+            for block in function.blocks:
+                if block.name.startswith("B"):  # these are the blocks of the Python source
+                    earlier.add(id(block))
+                if earlier.intersection(map(id, block.terminator.operands)):
+                    block.terminator.set_metadata("llvm.loop", _LoopHint(module))
+        super().add_ir_module(module)
 
     def finalize(self) -> None:
         self._finalized = True
@@ -75,19 +115,42 @@ class _Program(_Unoptimised):
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
-            is_python = function.name.startswith("_ZN") and not function.is_declaration
-            if is_python and function.name != self.entry:
+            is_ours = function.name.startswith(("_ZN", "NRT_incref", "NRT_decref"))
+            if is_ours and not function.is_declaration and function.name != self.entry:
                 function.linkage = Linkage.internal
-            if is_python and function.name.startswith(tuple(_APART)) and _can_mark():
-                function.add_function_attribute("noinline")
         super()._optimize_final_module()
 
 
+@cache
+def _with_memory(context: Any) -> Any:
+    """A typing context that works out only once what ``a[i]`` or ``a * b`` is, for given types."""
+    remembering, resolve = copy(context), context.resolve_function_type
+    of_operator = cache(lambda function, arguments: resolve(function, arguments, {}))
+
+    def resolve_function_type(function: Any, arguments: Any, keywords: Any) -> Any:
+        module = getattr(getattr(function, "typing_key", function), "__module__", "")
+        if module in ("builtins", "_operator") and not keywords:
+            return of_operator(function, tuple(arguments))
+        return resolve(function, arguments, keywords)
+
+    remembering.resolve_function_type = resolve_function_type
+    return remembering
+
+
 class _Translator(Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        if not self.state.flags.nrt:  # these two look for expressions that make arrays
+            idle = InlineClosureLikes, NopythonRewrites
+            pipeline.passes = [each for each in pipeline.passes if each[0] not in idle]
+        return [pipeline]
+
     def compile_extra(self, function: Any) -> Any:
         state = self.state
+        state.typingctx = _with_memory(state.typingctx)
         state.flags.no_compile = state.flags.no_cpython_wrapper = True
         state.library = _Translation(state.targetctx.codegen(), function.__qualname__)
+        state.library.is_apart = function in APART
         body = super().compile_extra(function)._replace(entry_point=object())
         state.targetctx.insert_user_function(body.entry_point, body.fndesc, [body.library])
         return body
@@ -149,6 +212,7 @@ class Kernel(CPUDispatcher):
         program = _Program(context.codegen(), described.qualname)
         program.entry = described.llvm_cpython_wrapper_name
         program.enable_object_caching()
+        program.add_llvm_module(parse_assembly(_PLAIN_COUNTING))
         program.add_linking_library(body.library)
         with context.push_code_library(program):
             context.create_cpython_wrapper(

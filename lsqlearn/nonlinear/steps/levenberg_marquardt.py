@@ -25,7 +25,7 @@ def lm_step(J: Floats, r: Floats, mu: float) -> Floats:
 def next_mu(mu: float, gain: float, failures: int) -> float:
     """Nielsen's rule. ``failures`` counts the steps just rejected in a row, this one included."""
     if failures > 0:
-        return mu * 2.0 ** min(failures, 8)
+        return mu * 2.0 ** min(failures, 8.0)
     surplus = 2 * gain - 1
     return max(mu * max(0.1, 1 - surplus * surplus * surplus), 1e-40)
 
