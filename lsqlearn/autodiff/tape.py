@@ -65,7 +65,7 @@ def _distance(
 
 
 class LoadedProgram:
-    """A program with its data. It holds its own memory, so give each thread a copy."""
+    """A program with its data."""
 
     derivatives, is_local = "traced", False
 
@@ -78,6 +78,10 @@ class LoadedProgram:
 
     def values(self, theta: Floats, out: Floats) -> None:
         tape_values(self.program.value_code, self.memory, theta, out)
+
+    def for_a_thread(self) -> tuple[Ints, Ints, Floats]:
+        """The two codes, and memory of their own to run in."""
+        return self.program.value_code, self.program.jacobian_code, self.memory.copy()
 
     def reproduces(self, theta: Floats, direct: Floats, emphasis: Floats, slack: float) -> bool:
         """Whether the tape gives the values that calling the function on numbers gave.

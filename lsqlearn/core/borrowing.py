@@ -1,8 +1,7 @@
 """Work arrays that cost nothing to pass between kernels.
 
-Numba counts the references to an array at every call, with atomic instructions, which is a sixth
-of a small fit's time. A borrowed array is not counted, so something else must keep its memory
-alive for as long as it is used.
+Numba counts the references to an array at every call. A borrowed array is not counted, so
+something else must keep its memory alive for as long as it is used.
 """
 
 from typing import Any

@@ -26,8 +26,8 @@ from numba.core.untyped_passes import InlineClosureLikes
 # The functions that are not to be inlined.
 APART: set[Any] = set()
 
-# Numba counts the references to an array with atomic instructions, which is a sixth of a small
-# fit's time. But each call from Python gets counts of its own, and no kernel starts a thread.
+# Numba counts the references to an array with atomic instructions, which are slow in short
+# loops. But each call from Python gets counts of its own, and no kernel starts a thread.
 _PLAIN_COUNTING = """
 declare void @NRT_MemInfo_call_dtor(i8*)
 """ + "".join(

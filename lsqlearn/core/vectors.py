@@ -63,6 +63,13 @@ def norm(a: Floats) -> float:
     return math.sqrt(squares) / unit
 
 
+@kernel(allocates=False)
+def hypot(a: float, b: float) -> float:
+    """√(a² + b²). The library's is slow, so it is left for where the squares are out of range."""
+    squares = a * a + b * b
+    return math.sqrt(squares) if 1e-280 < squares < 1e280 else math.hypot(a, b)
+
+
 @kernel(reorder_sums=True, allocates=False)
 def all_finite(a: Floats) -> bool:
     total = 0.0

@@ -11,7 +11,7 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import add_multiple, dot, norm
+from lsqlearn.core.vectors import add_multiple, dot, hypot, norm
 from lsqlearn.linalg.triangular import back_substitute
 
 # Rows that are worked on together: few enough to stay in the cache.
@@ -42,7 +42,7 @@ def choose_mirror(top: float, rest: Floats) -> tuple[float, float]:
     below = norm(rest)
     if below == 0.0:
         return top, 0.0  # the column has that form already
-    length = math.hypot(top, below)
+    length = hypot(top, below)
     image = -math.copysign(length, top)  # on the far side, so that top − image cannot cancel
     for i in range(len(rest)):
         rest[i] /= top - image

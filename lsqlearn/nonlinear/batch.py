@@ -11,9 +11,9 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.threads import map_on_threads
 from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import copy_into, norm
 from lsqlearn.nonlinear.iteration import COST, OFFSET, PARAMS, iterate
-from lsqlearn.nonlinear.linearisation import new_work
+from lsqlearn.nonlinear.linearisation import new_work, reached
 from lsqlearn.nonlinear.nearby import nearby_minima
 from lsqlearn.nonlinear.objective import UNWEIGHTED, Traced, sizes_of
 from lsqlearn.nonlinear.options import Options
@@ -57,14 +57,13 @@ def fit_block(
 ) -> None:
     n, m = bounds.shape[1], block.Y.shape[1]
     work, log = new_work(m, n), np.empty((2, PARAMS + 2 * n))
-    R = work[: n * (n + 1)].reshape((n, n + 1))
-    start, r = np.empty(n), np.empty(m)
+    R, r = reached(work, m, n)
+    start = np.empty(n)
     for k in range(len(block.Y)):
         y, root_weights, theta = block.Y[k], block.root_weights[k], block.params[k]
         y_size, spread = sizes_of(y, root_weights)
         objective = Traced(*code, y, y_size, root_weights)
-        for j in range(n):
-            start[j] = theta[j]
+        copy_into(start, theta)
         for again in range(2):
             status, last, size, noise, error = iterate(
                 objective, settings, theta, bounds, work, log
@@ -77,9 +76,7 @@ def fit_block(
 
         tape_values(code[0], code[2], theta, block.values[k])
         dof = m - n
-        for i in range(m):
-            weight = root_weights[i] if len(root_weights) else 1.0
-            r[i] = weight * (block.values[k, i] - y[i]) if weight != 0.0 else 0.0
+        for weight in root_weights:
             dof -= weight == 0.0
         facts = log[min(last, 1), OFFSET], size, error, y_size, m
         clear = is_clear_minimum(status, *facts, theta, R, block.roots[k]) and dof > 0
@@ -123,8 +120,7 @@ def run_block(
 
     def work(first: int) -> None:
         part = Block._make(array[first : first + curves] for array in block)
-        code = tape.program.value_code, tape.program.jacobian_code, tape.memory.copy()
-        fit_block(code, *shared, part)
+        fit_block(tape.for_a_thread(), *shared, part)
         progress.update(first, "curves")
 
     if curves > 0:

@@ -116,10 +116,6 @@ class Inputs:
             raise ValueError(f"x has no column {names}, which the fit was made with.")
 
 
-def plain_inputs(x: Floats) -> Inputs:
-    return Inputs(x, "x", {WHOLE: None}, False, {})
-
-
 def read_inputs(
     x: Any, shape: tuple[int, ...], model: OfInputs | None = None
 ) -> tuple[Inputs, Flags | None]:
@@ -129,14 +125,11 @@ def read_inputs(
     """
     if type(x) is list and set(map(type, x)) <= {float, int}:
         x = np.array(x)
-    if type(x) is np.ndarray and x.dtype.kind in "fiu":  # the usual case, taken quickly
-        values = finite(x, "x").copy()
-        if x.dtype.kind == "f" or model is None or _tried(model, values) is not None:
-            return plain_inputs(values), None
-    if is_pandas(x) and x.ndim == 1 and x.dtype == np.float64:
-        inputs = plain_inputs(finite(x.to_numpy(), "x").copy())
-        inputs.label = name_of(x) or "x"
-        return inputs, None
+    if (type(x) is np.ndarray or is_pandas(x) and x.ndim == 1) and isinstance(x.dtype, np.dtype):
+        if x.dtype.kind in "fiu":  # one part, with no mask and no unit
+            values = finite(x, "x").copy()
+            if x.dtype.kind == "f" or model is None or _tried(model, values) is not None:
+                return Inputs(values, name_of(x) or "x", {WHOLE: None}, False, {}), None
     parts, is_named = _parts(x)
     found = {key: read(part, _where(key)) for key, part in parts.items()}
     arrays = {key: _filled(numbers, _where(key)) for key, numbers in found.items()}

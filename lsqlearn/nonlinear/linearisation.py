@@ -194,19 +194,23 @@ def gradient_of_the_miss(
 
 @compilable()
 def new_work(m: int, n: int) -> Floats:
-    """Memory for a `Linearisation`. A loop that made its own arrays would be slower.
+    """Memory for a `Linearisation`. A loop that made its own arrays would be slower."""
+    return np.empty(2 * n * (n + 1) + (n + 4) * m + (3 * n + 17) * n + 2)
 
-    It begins with the triangle [R, z] of the point that the loop has reached.
-    """
-    return np.empty(2 * n * (n + 1) + (3 * n + 17) * n + (n + 4) * m + 2)
+
+@compilable()
+def reached(work: Floats, m: int, n: int) -> tuple[Floats, Floats]:
+    """[R, z] and r, at the point where the loop that was given this memory has ended."""
+    first = 2 * n * (n + 1)
+    return borrow(work, 0, n, n + 1), work[first : first + m]
 
 
 @dense_only
 def new_linearisation(work: Floats, m: int, bounds: Floats) -> Linearisation:
     n = bounds.shape[1]
     triangles = borrow(work, 0, 2 * n, n + 1)
-    short = borrow(work, triangles.size, 3 * n + 17, n)
-    long = borrow(work, triangles.size + short.size, n + 4, m)
+    long = borrow(work, triangles.size, n + 4, m)
+    short = borrow(work, triangles.size + long.size, 3 * n + 17, n)
     b, D, units, room, pressed = short[0], short[1], short[2], short[3:5], short[5:7]
     moves, thetas, lengths = short[7:10], short[10:13], short[13:15]
     A, S, scratch = short[15 : n + 15], short[n + 15 : 2 * n + 15], short[2 * n + 15 :]

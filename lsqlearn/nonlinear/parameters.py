@@ -5,11 +5,9 @@ traced, as the constants that they are, and so cost nothing.
 """
 
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import lt
 from types import FunctionType
 from typing import Any
 
@@ -24,8 +22,10 @@ from lsqlearn.core.inputs.bounds import (
 )
 from lsqlearn.core.inputs.checks import finite, flat, floats, number
 from lsqlearn.core.inputs.containers import entries_of, names_in
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
+from lsqlearn.core.vectors import all_finite
 
 
 class Parameters:
@@ -114,8 +114,17 @@ class Parameters:
 
 
 def has_gaps(start: Floats) -> bool:
-    """Whether any parameter has no start. On a few numbers, a list is quicker than an array."""
-    return any(map(math.isnan, start.tolist())) if len(start) < 30 else math.isnan(start.max())
+    """Whether any parameter has no start."""
+    return not all_finite(start)
+
+
+@kernel(allocates=False)
+def is_inside(values: Floats, limits: Floats) -> bool:
+    """Whether every value is clear of its bounds. ``values`` may be several θ, end to end."""
+    n, inside = limits.shape[1], True
+    for k in range(len(values)):
+        inside &= limits[0, k % n] < values[k] < limits[1, k % n]
+    return inside
 
 
 def curve_parameters(
@@ -140,17 +149,18 @@ def curve_parameters(
 
 
 def bounded(names: tuple[str, ...], values: Floats, bounds: Any, fixed: Any) -> Parameters:
-    if bounds is None:
-        parameters = Parameters(names, values, unbounded(len(names)))
+    limits = unbounded(len(names)) if bounds is None else limits_of(bounds, names)
+    parameters = Parameters(names, values, limits)
+    if bounds is None or is_inside(values.ravel(), limits):
         return parameters if fixed is None else parameters.fixing(fixed)
-    limits = limits_of(bounds, names)
-    if fixed is None and values.ndim == 1 and len(names) < 20:  # lists are then quicker than arrays
-        (lower, upper), start = limits.tolist(), values.tolist()
-        if all(map(lt, lower, start)) and all(map(lt, start, upper)):
-            return Parameters(names, values, limits)
-    if np.count_nonzero((limits[0] <= values) & (values <= limits[1])) < values.size:
-        _refuse_bounds(limits, np.atleast_2d(values), names)
-    return Parameters(names, values, limits).fixing(fixed)
+    if not (limits[0] <= limits[1]).all():
+        require_ordered(limits, names)
+    for *row, j in np.argwhere(np.isfinite(values) & ((values < limits[0]) | (values > limits[1]))):
+        raise ValueError(
+            f"p0 has {names[j]} = {values[*row, j]:g}, which is outside its bounds, "
+            f"{limits[0, j]:g} to {limits[1, j]:g}. Start within the bounds, or widen them."
+        )
+    return parameters.fixing(fixed)
 
 
 @lru_cache(maxsize=32)
@@ -235,13 +245,3 @@ def _needed_parameters(
         or (not is_whole and a.kind is not a.KEYWORD_ONLY and type(a.default) in (float, int))
     ]
     return tuple(a.name for a in chosen), _taking(model, chosen)
-
-
-def _refuse_bounds(limits: Floats, starts: Floats, names: tuple[str, ...]) -> None:
-    require_ordered(limits, names)
-    for name, lower, upper, values in zip(names, *limits, starts.T, strict=True):
-        if len(outside := values[np.isfinite(values) & ((values < lower) | (values > upper))]):
-            raise ValueError(
-                f"p0 has {name} = {outside[0]:g}, which is outside its bounds, {lower:g} to "
-                f"{upper:g}. Start within the bounds, or widen them."
-            )

@@ -53,6 +53,7 @@ class Problem:
     absolute_sigma: bool
     found: Floats | None = None
 
+    @np.errstate(all="ignore")  # a trial step that overflows is simply rejected
     def solve(self, strict: bool) -> Fit:
         data, parameters = self.data, self.parameters
         rows = len(data.y) if data.used is None else int(data.used.sum())
@@ -60,8 +61,7 @@ class Problem:
         if self.options.loss is not None and data.target.whiten is not None:
             raise ValueError("A robust loss judges rows one by one, so sigma cannot be a matrix.")
         user = self.user()
-        # A trial step that overflows is simply rejected.
-        with np.errstate(all="ignore"), Progress("nonlinear fit") as progress:
+        with Progress("nonlinear fit") as progress:
             traced = self._on_a_tape(user, progress)
             answer, values, derivatives = traced or self._on_numbers(user, progress)
         if isinstance(answer.verdict.run.R, Sparse) and not answer.verdict.converged:

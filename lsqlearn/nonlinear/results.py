@@ -1,7 +1,6 @@
 """From a verdict to the fields of a ``Fit``: its reason, its history and its standard errors."""
 
 import math
-import operator
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import CONTROLS, Options
-from lsqlearn.nonlinear.parameters import Parameters
+from lsqlearn.nonlinear.parameters import Parameters, is_inside
 from lsqlearn.nonlinear.run import on_bound
 from lsqlearn.nonlinear.steps.methods import METHODS
 from lsqlearn.nonlinear.verdict.judge import Verdict
@@ -143,13 +142,7 @@ def status_reason(status: Status, iterations: int, theta: Floats, parameters: Pa
     reason, bounds = REASONS[status], parameters.bounds
     if "{" in reason:
         reason = reason.format(iterations=iterations)
-    if parameters.limits is unbounded(len(theta)):
-        return reason
-    if len(theta) > MOST_NAMED:
-        is_bound = bool(on_bound(theta, bounds).any())
-    else:  # on a handful of numbers, lists are quicker than arrays
-        is_bound = any(map(operator.contains, bounds.T.tolist(), theta.tolist()))
-    if is_bound:
+    if parameters.limits is not unbounded(len(theta)) and not is_inside(theta, bounds):
         reason = ON_A_BOUND if status == Status.STATIONARY else reason
         reason += _remark("On a bound", parameters.free_names, on_bound(theta, bounds))
     return reason

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.borrowing import borrow
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import COST, FREE_RANK, OFFSET, PARAMS, Status, iterate
-from lsqlearn.nonlinear.linearisation import new_work
+from lsqlearn.nonlinear.linearisation import new_work, reached
 from lsqlearn.nonlinear.objective import Function, Objective
 from lsqlearn.nonlinear.steps.methods import NEWTON, Settings
 from lsqlearn.nonlinear.untraced import run_untraced
@@ -23,7 +22,7 @@ _STATUSES = {status.value: status for status in Status}
 
 
 class Run(Record):
-    """Where a run ended, with [R, z] or the sparse point there, and what `iterate` returned."""
+    """Where a run ended, with [R, z] and r or the sparse point, and what `iterate` returned."""
 
     theta: Floats
     R: Any
@@ -33,6 +32,7 @@ class Run(Record):
     size: float
     noise: float
     jacobian_error: float
+    r: Floats | None = None
 
     @property
     def offset(self) -> float:
@@ -118,6 +118,6 @@ def _logged(loop: Any, objective: Any, settings: Settings, start: Floats, bounds
     is_sparse = isinstance(function, Sparse)
     work: Any = function.new_work() if is_sparse else new_work(len(objective.y), n)
     status, k, size, noise, error = loop(objective, settings, theta, bounds, work, log)
-    R = work.here if is_sparse else borrow(work, 0, n, n + 1)
+    R, r = (work.here, None) if is_sparse else reached(work, len(objective.y), n)
     log = log[: k + 1] if 4 * k > len(log) else log[: k + 1].copy()  # to free the rest
-    return Run(theta, R, log, _STATUSES[status], k, size, noise, error)
+    return Run(theta, R, log, _STATUSES[status], k, size, noise, error, r)

@@ -28,12 +28,24 @@ def confirmed_values(
         return None
     values = user(run.theta)
     slack = 1e-11 * objective.y_size + 1e-10 * run.size + 100 * run.noise
-    if not tape.reproduces(run.theta, values, emphasis, slack):
+    if not (
+        _are_the_runs(values, run, objective, slack)
+        or tape.reproduces(run.theta, values, emphasis, slack)
+    ):
         return None
     if is_clear:
         return values
     is_true = _agrees_elsewhere(tape, user, run.theta, bounds)
     return values if is_true and not _hides_a_slope(user, run, values, bounds) else None
+
+
+def _are_the_runs(values: Floats, run: Run, objective: Objective, slack: float) -> bool:
+    """Whether they give the residuals that the run ended with, so the tape need not run again."""
+    if run.r is None:
+        return False
+    r = values - objective.y
+    objective.weigh(r[None])
+    return distance(r, run.r, r) <= slack
 
 
 def has_jacobian(tape: Any, user: UserFunction, theta: Floats, given: Floats) -> bool:
