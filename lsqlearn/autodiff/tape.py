@@ -73,8 +73,8 @@ class LoadedProgram:
         self.program = program
         self.memory = memory = np.empty(program.memory_size)
         memory[: len(program.preamble)] = program.preamble
-        for place, constant in zip(program.places, constants, strict=True):
-            memory[place] = constant
+        for k, place in enumerate(program.places):
+            memory[place] = constants[k]
 
     def values(self, theta: Floats, out: Floats) -> None:
         tape_values(self.program.value_code, self.memory, theta, out)

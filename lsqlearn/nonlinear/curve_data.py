@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.core.inputs.alignment import same_axis, same_index
-from lsqlearn.core.inputs.checks import Numbers, either, finite, read, spread
+from lsqlearn.core.inputs.checks import Numbers, either, finite, is_ready, read, spread
 from lsqlearn.core.inputs.containers import is_xarray
 from lsqlearn.core.noise import read_sigma
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.nonlinear.inputs import Inputs, in_unit, read_inputs
+from lsqlearn.core.vectors import all_finite
+from lsqlearn.nonlinear.inputs import Inputs, in_unit, plain_inputs, read_inputs
 from lsqlearn.nonlinear.objective import UNWEIGHTED, Target
 
 
@@ -33,6 +34,8 @@ def curve_data(
     x: Any, y: Any, sigma: Any, model: Any, start: Any, masked: Flags | None = None
 ) -> CurveData:
     """Check the data of one curve. ``start`` has a value for each of the model's parameters."""
+    if _is_plain(x) and _is_plain(y) and masked is None:  # the rest takes a tenth of a small fit
+        return weighed_data(y.copy(), y.shape, None, sigma, plain_inputs(x.copy()), model, None)
     same_index(x=x, y=y, sigma=sigma)
     response = read(y, "y")
     shape, y = response.values.shape, response.visible("y").flatten()
@@ -42,6 +45,10 @@ def curve_data(
         hidden = either(hidden, masked)
     model = in_unit(model, inputs.x, start, response.unit)
     return weighed_data(y, shape, hidden, sigma, inputs, model, response.unit)
+
+
+def _is_plain(value: Any) -> bool:
+    return is_ready(value) and value.ndim == 1 and len(value) > 0 and all_finite(value)
 
 
 def weighed_data(

@@ -116,6 +116,10 @@ class Inputs:
             raise ValueError(f"x has no column {names}, which the fit was made with.")
 
 
+def plain_inputs(x: Floats, label: str = "x") -> Inputs:
+    return Inputs(x, label, {WHOLE: None}, False, {})
+
+
 def read_inputs(
     x: Any, shape: tuple[int, ...], model: OfInputs | None = None
 ) -> tuple[Inputs, Flags | None]:
@@ -125,11 +129,11 @@ def read_inputs(
     """
     if type(x) is list and set(map(type, x)) <= {float, int}:
         x = np.array(x)
-    if (type(x) is np.ndarray or is_pandas(x) and x.ndim == 1) and isinstance(x.dtype, np.dtype):
-        if x.dtype.kind in "fiu":  # one part, with no mask and no unit
-            values = finite(x, "x").copy()
-            if x.dtype.kind == "f" or model is None or _tried(model, values) is not None:
-                return Inputs(values, name_of(x) or "x", {WHOLE: None}, False, {}), None
+    dtype = x.dtype if type(x) is np.ndarray or is_pandas(x) and x.ndim == 1 else None
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu":  # one part, with no mask and no unit
+        values = finite(x, "x").copy()
+        if dtype.kind == "f" or model is None or _tried(model, values) is not None:
+            return plain_inputs(values, name_of(x) or "x"), None
     parts, is_named = _parts(x)
     found = {key: read(part, _where(key)) for key, part in parts.items()}
     arrays = {key: _filled(numbers, _where(key)) for key, numbers in found.items()}

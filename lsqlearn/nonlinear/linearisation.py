@@ -202,7 +202,7 @@ def new_work(m: int, n: int) -> Floats:
 def reached(work: Floats, m: int, n: int) -> tuple[Floats, Floats]:
     """[R, z] and r, at the point where the loop that was given this memory has ended."""
     first = 2 * n * (n + 1)
-    return borrow(work, 0, n, n + 1), work[first : first + m]
+    return work[: n * (n + 1)].reshape((n, n + 1)), work[first : first + m]
 
 
 @dense_only

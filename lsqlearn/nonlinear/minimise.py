@@ -8,10 +8,10 @@ from lsqlearn.autodiff.machine import FLOOR
 from lsqlearn.autodiff.structure import WAVES
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.vectors import all_finite
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.objective import Objective, roles_in
 from lsqlearn.nonlinear.options import Options
-from lsqlearn.nonlinear.parameters import has_gaps
 from lsqlearn.nonlinear.run import run_from
 from lsqlearn.nonlinear.search.black_box import guarded
 from lsqlearn.nonlinear.search.search import Search
@@ -31,7 +31,7 @@ POSITIVE = 1e-300
 
 def minimise(objective: Objective, options: Options, start: Floats, bounds: Floats) -> Verdict:
     """``start`` is NaN for each parameter that was given none."""
-    if not has_gaps(start):
+    if all_finite(start):
         first = local_minimum(objective, options, start, start, bounds)
         if first.run.status == Status.NOT_FINITE:
             return first

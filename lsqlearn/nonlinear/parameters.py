@@ -40,6 +40,7 @@ class Parameters:
     ) -> None:
         self.names, self.values, self.limits, self.free = names, values, limits, free
         self.all_free = type(free) is slice
+        self.has_start = all_finite(values if values.ndim == 1 else values[0].copy())
         if self.all_free:
             self.start, self.bounds, self.free_names = values, limits, names
         else:
@@ -53,7 +54,7 @@ class Parameters:
     def some_values(self) -> Floats:
         """A value for every parameter, at which to try the model out."""
         values = self.values if self.values.ndim == 1 else self.values[0]
-        if not has_gaps(values):
+        if self.has_start:
             return values
         return np.where(np.isnan(values), np.clip(1.0, *self.limits), values)
 
@@ -111,11 +112,6 @@ class Parameters:
                 f"Too few rows: {n} parameters need at least {n}, and {source} {rows}. "
                 "Add data, or fix a parameter."
             )
-
-
-def has_gaps(start: Floats) -> bool:
-    """Whether any parameter has no start."""
-    return not all_finite(start)
 
 
 @kernel(allocates=False)

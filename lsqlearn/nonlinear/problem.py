@@ -27,7 +27,7 @@ from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.minimise import minimise
 from lsqlearn.nonlinear.objective import Function, Objective, Target, objective_of
 from lsqlearn.nonlinear.options import Options
-from lsqlearn.nonlinear.parameters import Parameters, has_gaps
+from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.results import TITLES, Answer, least_squares_answer, reason_for, widened
 from lsqlearn.nonlinear.robust.answer import robust_answer
 from lsqlearn.nonlinear.steps.methods import NEWTON
@@ -102,7 +102,7 @@ class Problem:
 
     @property
     def has_start(self) -> bool:
-        return not has_gaps(self.parameters.values)
+        return self.parameters.has_start
 
     @property
     def takes_vector(self) -> bool:
@@ -194,7 +194,7 @@ class Problem:
         n, sparse, parameters, model = len(user.names), self.sparse(), self.parameters, self.model
         if sparse and self.jac:
             return None
-        start = None if sparse or has_gaps(parameters.start) else parameters.start
+        start = parameters.start if parameters.has_start and not sparse else None
         in_one_pass = None
         if start is not None and type(model) is CurveModel and self.function == model.call:
             in_one_pass = parameters.of_the_free(model.in_one_pass)
@@ -231,7 +231,7 @@ class Problem:
             'method="newton"': options.settings.method == NEWTON,
             "batch_size or learning_rate": options.batch_size or options.learning_rate,
             "a matrix for sigma": self.data.target.whiten is not None,
-            "a search for p0": np.isnan(self.parameters.start).any(),
+            "a search for p0": not self.has_start,
         }
         for what, is_so in needs_dense.items():
             if is_so and wish:

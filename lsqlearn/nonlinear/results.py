@@ -90,7 +90,7 @@ def least_squares_answer(
             jumps = verdict.edges / noise
         if type(root) is np.ndarray:
             root = root if jumps is None else np.c_[root, jumps]
-            fields["uncertainty"] = partial(Uncertainty, root, noise, dof, verdict.null)
+            fields["uncertainty"] = Uncertainty(root, noise, dof, verdict.null)
         else:
             fields["uncertainty"] = root.uncertainty(noise, dof, verdict.null, jumps)
     return Answer(verdict, fields)

@@ -25,7 +25,7 @@ from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.linearisation import fill_lengths
 from lsqlearn.nonlinear.objective import UNWEIGHTED, Objective, Traced, fill_jacobian
 from lsqlearn.nonlinear.options import Options
-from lsqlearn.nonlinear.parameters import Parameters, has_gaps
+from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.steps.methods import Settings, has_trust_region
 from lsqlearn.nonlinear.user import UserFunction, UserJacobian
 
@@ -48,7 +48,7 @@ class Calls(Differences):
         super().__init__(user.__call__, parameters.bounds[0], parameters.bounds[1])
         self._user, self._parameters, self._options = user, parameters, options
         self._start = start = parameters.some_values[parameters.free]
-        self._is_given, self._is_usable = not has_gaps(parameters.start), False
+        self._is_given, self._is_usable = parameters.has_start, False
         if self._is_given:
             self.latest = start.tobytes(), user.at_start(start, options.retry)
             self._is_usable = all_finite(self.latest[1])

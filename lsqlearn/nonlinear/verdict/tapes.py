@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.forward import distance
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.iteration import Status
@@ -28,10 +29,11 @@ def confirmed_values(
         return None
     values = user(run.theta)
     slack = 1e-11 * objective.y_size + 1e-10 * run.size + 100 * run.noise
-    if not (
-        _are_the_runs(values, run, objective, slack)
-        or tape.reproduces(run.theta, values, emphasis, slack)
-    ):
+    # After plain least squares the run's own residuals show it, and the tape need not run again.
+    is_shown = run.r is not None and _give(
+        values, run.r, objective.y, objective.root_weights, slack
+    )
+    if not (is_shown or tape.reproduces(run.theta, values, emphasis, slack)):
         return None
     if is_clear:
         return values
@@ -39,13 +41,15 @@ def confirmed_values(
     return values if is_true and not _hides_a_slope(user, run, values, bounds) else None
 
 
-def _are_the_runs(values: Floats, run: Run, objective: Objective, slack: float) -> bool:
-    """Whether they give the residuals that the run ended with, so the tape need not run again."""
-    if run.r is None:
-        return False
-    r = values - objective.y
-    objective.weigh(r[None])
-    return distance(r, run.r, r) <= slack
+@kernel(allocates=False, reorder_sums=True)
+def _give(values: Floats, r: Floats, y: Floats, root_weights: Floats, slack: float) -> bool:
+    """Whether the values give these residuals."""
+    squares, unit = 0.0, 1 / slack
+    for i in range(len(r)):
+        weight = root_weights[i] if len(root_weights) else 1.0
+        gap = unit * (weight * (values[i] - y[i]) - r[i])
+        squares += gap * gap
+    return squares <= 1.0
 
 
 def has_jacobian(tape: Any, user: UserFunction, theta: Floats, given: Floats) -> bool:
