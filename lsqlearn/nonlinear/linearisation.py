@@ -1,7 +1,7 @@
 """The linear model r + Jp about the current θ. No other part of the iteration looks inside J.
 
 The steps need three things of it: the `damped_solve`, the `product` with a step, and the
-`gradient`. These depend only on JᵀJ and Jᵀr, so QR first boils [J, r] down to n rows, [R, z].
+`gradient`. These depend only on JᵀJ and Jᵀr, so [J, r] is first boiled down to n rows, [R, z].
 Dividing column j by Dⱼ and z by ‖r‖ then gives [A, b], in which the cost is ½ and every number is
 of order one. The steps are taken in these units: q = Dp/‖r‖.
 
@@ -18,7 +18,7 @@ from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.householder import fold_rows, ridge_triangle, solve_triangle
-from lsqlearn.linalg.triangular import back_substitute, forward_substitute
+from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
 from lsqlearn.nonlinear.dispatch import dense_only
 from lsqlearn.nonlinear.objective import fill_jacobian, fill_residuals
 
@@ -30,6 +30,8 @@ TEST_CHANGES = (FAR_ABOVE_ROUNDING, -FAR_ABOVE_ROUNDING, 30.0, -30.0, 1e13, -1e1
 # D remembers that a column was longer, or a parameter that was losing its effect would be given
 # ever wilder steps. It remembers no more than this factor, as a start can be 1e100 times off.
 LONGEST_MEMORY = 1e4
+# Up to this condition number, forming JᵀJ leaves ten digits in R. So many rows stay in the cache.
+WELL_CONDITIONED, BLOCK = 1e3, 512
 
 
 class Point(NamedTuple):
@@ -288,11 +290,39 @@ def column_is_real(objective: Any, model: Linearisation, point: Point, j: int) -
 @kernel
 def compress(J: Floats, r: Floats, R: Floats, lengths: Floats) -> None:
     """Fill R (n, n + 1) with [R, z] from Jᵀ (n, m) and r, and ``lengths`` with J's column norms."""
-    for j in range(len(J)):
-        for k in range(len(J) + 1):
-            R[j, k] = 0.0
-    fold_rows(R, J, r, None, None)
+    if not _by_cholesky(J, r, R, lengths):
+        for j in range(len(J)):
+            for k in range(len(J) + 1):
+                R[j, k] = 0.0
+        fold_rows(R, J, r, None, None)
     fill_lengths(R, lengths)
+
+
+@kernel(allocates=False)
+def _by_cholesky(J: Floats, r: Floats, R: Floats, spare: Floats) -> bool:
+    """RᵀR = JᵀJ and Rᵀz = Jᵀr, in a third of the time of QR. False if that would lose digits."""
+    n = len(J)
+    for first in range(0, len(r), BLOCK):
+        for j in range(n):
+            column = J[j, first : first + BLOCK]
+            for k in range(j, n + 1):
+                part = dot(column, J[k, first : first + BLOCK] if k < n else r[first:])
+                R[j, k] = R[j, k] + part if first else part
+    for j in range(n):
+        if not (1e-280 < R[j, j] < 1e280 and 1e-280 < abs(R[j, n]) < 1e280):
+            return False
+        spare[j], R[j, n] = R[j, n], 0.0
+    if not cholesky(R, R):
+        return False
+    forward_substitute(R, spare)
+    for j in range(n):  # substituting with no cancellation bounds the inverse, for unit columns
+        R[j, n], squares, growth = spare[j], R[j, j] * R[j, j], 0.0
+        for k in range(j):
+            squares, growth = squares + R[k, j] * R[k, j], growth + abs(R[k, j]) * spare[k]
+        spare[j] = (math.sqrt(squares) + growth) / R[j, j]
+        if not spare[j] < WELL_CONDITIONED:
+            return False
+    return True
 
 
 @kernel(allocates=False)
