@@ -37,10 +37,10 @@ class _Session:
 _session: _Session | None = None
 
 
-def begin(sheet: str) -> None:
-    """Say which sheet this notebook is: a name such as "02-normal-equations", or a .py file."""
+def begin(sheet: str | int) -> None:
+    """Say which sheet this notebook is: "02-normal-equations", its number, or a .py file."""
     global _session
-    found = find_sheet(sheet)
+    found = find_sheet(str(sheet))
     if _session is None or _session.sheet is not found:
         _session = _Session(found, Path.cwd())
     if shell := current_shell():

@@ -299,6 +299,14 @@ def test_a_learners_session_outside_jupyter(capsys):
         check(np.ones(3))
 
 
+@pytest.mark.parametrize("name", [2, "2", "02", "02-normal-equations.ipynb"])
+def test_a_sheet_is_begun_by_its_number_or_its_name(name, capsys):
+    begin("03")
+    begin(name)
+    show_solution("best_line")
+    assert "def best_line" in capsys.readouterr().out
+
+
 def verdict_on_edit(number, name, *pieces, seconds=0.2):
     sheet = find_sheet(number)
     exercise = sheet.exercises[name]

@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from textwrap import indent
 
 import pytest
 from jupyter_client.manager import start_new_kernel
 
 from lsqlearn.course.exercises.catalogue import find_sheet
 from lsqlearn.course.exercises.notebook import build
+from lsqlearn.course.exercises.progress.standing import standings
+from tests.course.grading import made_up
 
 SHEET = find_sheet("02")
 SETUP = build(SHEET)["cells"][1]["source"]
@@ -68,6 +71,24 @@ def test_what_a_failed_cell_leaves_behind_is_not_checked(kernel):
     kernel.run(f"{HELPER}\n1 / 0", "helper")
     kernel.run("cost_gradient(", "scratch")
     assert "Passed" in kernel.run("check(cost_gradient)")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        indent(LINE, "    "),
+        "\n" + indent(LINE, "\t"),
+        f"{LINE}\nnp.mean?",
+        f"clock = %time 1\n{LINE}",
+        f"%%time\n{LINE}",
+    ],
+    ids=["indented", "tabs", "help", "assigned magic", "cell magic"],
+)
+def test_a_pass_is_kept_for_any_cell_that_jupyter_can_run(kernel, tmp_path, cell):
+    kernel.run(cell)
+    assert "Passed" in kernel.run("check(best_line)")
+    (tmp_path / "mine.ipynb").write_bytes(made_up.notebook(SHEET, best_line=cell))
+    assert standings(tmp_path, [SHEET])[0].done == ["best_line"]
 
 
 def test_summary_after_a_restart_counts_the_passes_of_the_present_code(kernel, tmp_path):

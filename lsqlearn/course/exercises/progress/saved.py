@@ -82,14 +82,24 @@ def _at(data: Any, *keys: str) -> list[Any]:
 @lru_cache(maxsize=4096)
 def statements(source: str) -> tuple[ast.stmt, ...]:
     """The top-level statements of a cell, magics included. None, if it does not parse."""
-    for text in source, re.sub(r"(?m)^([ \t]*)[%!].*", r"\1pass", source):
+    for reading in str, _as_python:
         try:
-            tree = parse(text)
+            tree = parse(reading(source))
             ast.dump(tree)  # a tree too deep to walk fails here, and not in some later use
             return tuple(tree.body)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except (SyntaxError, ValueError, RuntimeError, MemoryError):
             continue
     return ()
+
+
+def _as_python(cell: str) -> str:
+    """Jupyter also runs a cell that has magics, is indented as a whole, or asks ``name?``."""
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    # Left to itself, it would make a string of the code under %%time, and drop blank first lines.
+    cell = re.sub(r"(?m)^([ \t]*)[%!].*", r"\1pass", cell)
+    blank = cell.removesuffix(cell.lstrip()).count("\n")
+    return "\n" * blank + TransformerManager().transform_cell(cell)
 
 
 def bound_names(statement: ast.AST) -> set[str]:
