@@ -14,12 +14,12 @@ class Control(ABC):
     value: Any
 
     @abstractmethod
-    def extremes(self) -> Sequence[Any]:
-        """The two ends of a slider, or every option of a choice."""
-
-    @abstractmethod
     def stops(self) -> Sequence[Any]:
         """Every value at which it can stand, in order."""
+
+    def extremes(self) -> Sequence[Any]:
+        """The two ends of a slider, or every option of a choice."""
+        return self.stops()
 
     def text(self, value: Any) -> str:
         """A value as the reader sees it."""
@@ -30,8 +30,7 @@ class Control(ABC):
         """A new widget that stands at this value."""
 
     def allows(self, value: Any) -> bool:
-        low, high = self.extremes()
-        return bool(low <= value <= high)
+        return value in self.stops()
 
     def row(self, widget: widgets.ValueWidget) -> list[widgets.Widget]:
         """What is shown to the right of the label."""
@@ -39,17 +38,24 @@ class Control(ABC):
 
 
 @dataclass(frozen=True)
-class Slider(Control):
-    """A real number. The arrow keys move it by ``step``, which also sets the decimals shown."""
-
+class _Between(Control):
     label: str
-    low: float
-    high: float
-    value: float
-    step: float
+    low: Any
+    high: Any
+    value: Any
 
     def extremes(self) -> Sequence[float]:
         return float(self.low), float(self.high)
+
+    def allows(self, value: Any) -> bool:
+        return bool(self.low <= value <= self.high)
+
+
+@dataclass(frozen=True)
+class Slider(_Between):
+    """A real number. The arrow keys move it by ``step``, which also sets the decimals shown."""
+
+    step: float
 
     def stops(self) -> Sequence[float]:
         return _ladder(self.low, self.high, self.step)
@@ -69,17 +75,10 @@ class Slider(Control):
 
 
 @dataclass(frozen=True)
-class LogSlider(Control):
+class LogSlider(_Between):
     """A positive number that ranges over powers of ten."""
 
-    label: str
-    low: float
-    high: float
-    value: float
     steps_per_decade: int = 10
-
-    def extremes(self) -> Sequence[float]:
-        return float(self.low), float(self.high)
 
     def stops(self) -> Sequence[float]:
         powers = _ladder(log10(self.low), log10(self.high), 1 / self.steps_per_decade)
@@ -94,11 +93,7 @@ class LogSlider(Control):
 
 
 @dataclass(frozen=True)
-class IntSlider(Control):
-    label: str
-    low: int
-    high: int
-    value: int
+class IntSlider(_Between):
     step: int = 1
 
     def extremes(self) -> Sequence[int]:
@@ -132,14 +127,8 @@ class Choice(Control):
     options: Sequence[Any]
     value: Any
 
-    def extremes(self) -> Sequence[Any]:
-        return self.options
-
     def stops(self) -> Sequence[Any]:
         return self.options
-
-    def allows(self, value: Any) -> bool:
-        return value in self.options
 
     def widget(self, value: Any) -> widgets.ValueWidget:
         return widgets.Dropdown(options=self.options, value=value)
@@ -159,9 +148,6 @@ class ListSlider(Choice):
 class Toggle(Control):
     label: str
     value: bool
-
-    def extremes(self) -> Sequence[bool]:
-        return False, True
 
     def stops(self) -> Sequence[bool]:
         return False, True

@@ -9,14 +9,3 @@ from lsqlearn.course.chapters.ch13.sampling import (
     trials_required,
 )
 from lsqlearn.course.chapters.ch13.vision import matches, two_views
-
-__all__ = [
-    "charges",
-    "landscape",
-    "matches",
-    "stars",
-    "threshold",
-    "trial_by_trial",
-    "trials_required",
-    "two_views",
-]

@@ -10,17 +10,3 @@ from lsqlearn.course.chapters.ch14.recovery import (
 )
 from lsqlearn.course.chapters.ch14.relaxation import envelope, penalties, stars
 from lsqlearn.course.chapters.ch14.self_scaling import lever, own_model
-
-__all__ = [
-    "envelope",
-    "good_against_bad",
-    "isometry",
-    "lever",
-    "own_model",
-    "penalties",
-    "phase_diagram",
-    "smallest_solution",
-    "spikes",
-    "stars",
-    "worst_change",
-]

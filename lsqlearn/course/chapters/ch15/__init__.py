@@ -3,19 +3,3 @@
 from lsqlearn.course.chapters.ch15.echo import echo_rounds, logarithm, recording, responses, static
 from lsqlearn.course.chapters.ch15.simplex import kernel_path, subgradients, vertices
 from lsqlearn.course.chapters.ch15.traps import captured, masking, outcomes, reweighting, tally
-
-__all__ = [
-    "captured",
-    "echo_rounds",
-    "kernel_path",
-    "logarithm",
-    "masking",
-    "outcomes",
-    "recording",
-    "responses",
-    "reweighting",
-    "static",
-    "subgradients",
-    "tally",
-    "vertices",
-]

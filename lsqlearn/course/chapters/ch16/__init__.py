@@ -5,18 +5,3 @@ from lsqlearn.course.chapters.ch16.hyperplanes import duel, scoreboard, six_kind
 from lsqlearn.course.chapters.ch16.occlusion import covered_face, error_maps, faces, gallery
 from lsqlearn.course.chapters.ch16.race import equal_time
 from lsqlearn.course.chapters.ch16.rivals import split_residual, split_table
-
-__all__ = [
-    "annealing",
-    "covered_face",
-    "duel",
-    "equal_time",
-    "error_maps",
-    "faces",
-    "gallery",
-    "scoreboard",
-    "six_kinds",
-    "split_residual",
-    "split_table",
-    "valleys",
-]

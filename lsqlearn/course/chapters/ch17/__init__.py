@@ -11,19 +11,3 @@ from lsqlearn.course.chapters.ch17.figures import (
 from lsqlearn.course.chapters.ch17.reporting import rounded, save_report
 from lsqlearn.course.tables.reading import read_table
 from lsqlearn.inference.diagnosis import SYMPTOMS, healthy_ranges, linearised, symptoms
-
-__all__ = [
-    "SYMPTOMS",
-    "clinic",
-    "first_guess",
-    "first_look",
-    "healthy_ranges",
-    "influence",
-    "linearised",
-    "read_table",
-    "residual_plots",
-    "result",
-    "rounded",
-    "save_report",
-    "symptoms",
-]
