@@ -344,7 +344,8 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
                 return graph.record(op.PARAMETER, first + int(flat[0]), 0, positions.shape)
             if operation == op.CONVOLVE and flat[0] == 0 and _is_full(graph.nodes, self.index):
                 return graph.record(op.CONVOLVE_HEAD, first, second, positions.shape)
-        return graph.record(op.GATHER, self.index, graph.lift(flat).index, positions.shape)
+        places = graph.constant(flat.astype(np.float64), flat.shape)
+        return graph.record(op.GATHER, self.index, places.index, positions.shape)
 
     def add_into(self, bins: Any, shape: tuple[int, ...]) -> "Tracer":
         """An array of this shape, in which each entry has been added at its flat position."""
@@ -373,7 +374,7 @@ def _is_full(nodes: list[Node], convolution: int) -> bool:
 
 
 def _is_a_range(flat: Any) -> bool:
-    return flat[-1] - flat[0] == flat.size - 1 and bool((np.diff(flat) == 1).all())
+    return flat[-1] - flat[0] == flat.size - 1 and not np.count_nonzero(flat[1:] - flat[:-1] - 1)
 
 
 def unary(operation: int, a: Tracer) -> Tracer:

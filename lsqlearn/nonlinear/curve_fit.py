@@ -1,7 +1,7 @@
 """``curve_fit``: fit a model, written in plain NumPy, to data."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,11 +87,12 @@ def curve_fit(
         choice(noise, "noise", ("normal", "poisson"))
     is_real = not is_complex(y)
     if has_counts or not (is_real and by is shared is sigma_x is None):
-        _require_compatible(
-            by is not None, shared is not None, sigma_x is not None, has_counts, not is_real,
-            sigma is not None, loss is not None, jac is not None, method == "newton",
-            tuning.get("batch_size") is not None,
-        )  # fmt: skip
+        _require_compatible({
+            "by": by is not None, "shared": shared is not None, "sigma_x": sigma_x is not None,
+            'noise="poisson"': has_counts, "complex y": not is_real, "sigma": sigma is not None,
+            "loss": loss is not None, "jac": jac is not None, 'method="newton"': method == "newton",
+            "batch_size": tuning.get("batch_size") is not None,
+        })  # fmt: skip
     curve: CurveModel
     if by is None:
         parameters, model = curve_parameters(model, p0, bounds, fixed)
@@ -113,10 +114,6 @@ def curve_fit(
     return fit
 
 
-_OPTIONS = (
-    "by", "shared", "sigma_x", 'noise="poisson"', "complex y", "sigma", "loss", "jac",
-    'method="newton"', "batch_size",
-)  # fmt: skip
 _OWN_DERIVATIVES = "Leave jac out, and the derivatives are worked out."
 _UNSUPPORTED = {
     ('noise="poisson"', "sigma"): "The variance of a count is its mean, so leave sigma out.",
@@ -132,9 +129,7 @@ _UNSUPPORTED = {
 }
 
 
-@cache
-def _require_compatible(*is_given: bool) -> None:
-    given = dict(zip(_OPTIONS, is_given, strict=True))
+def _require_compatible(given: dict[str, bool]) -> None:
     if given["shared"] and not given["by"]:
         raise ValueError("shared names the parameters that data sets have in common. Give by too.")
     for (one, other), mend in _UNSUPPORTED.items():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.losses import Loss
@@ -18,7 +17,7 @@ from lsqlearn.nonlinear.user import UserFunction
 
 def least_squares(
     residuals: Callable[[Any], Any],
-    p0: ArrayLike,
+    p0: Any,
     *,
     absolute_sigma: bool = False,
     bounds: Any = None,
@@ -34,9 +33,9 @@ def least_squares(
 ) -> Fit:
     """Minimise F = ½ Σ rᵢ², where ``residuals(p)`` returns r for the array of parameters p.
 
-    ``jac(p)`` returns ∂r/∂p, and ``names`` labels the parameters. The other arguments are those
-    of `curve_fit`. The standard errors take the residuals to be equally noisy observations,
-    and with ``absolute_sigma`` to have been divided by their standard deviations already.
+    ``jac(p)`` returns ∂r/∂p, and ``names``, or the keys of p0, label the parameters. The other
+    arguments are those of `curve_fit`. The standard errors take the residuals to be equally noisy
+    observations, and with ``absolute_sigma`` to be in units of their standard deviations.
 
     A large problem is solved as a sparse one if it is one. ``jac_sparsity`` (m, n) marks where the
     Jacobian may be nonzero, for a function that cannot be traced. With ``by_row``, the loss acts
@@ -48,6 +47,7 @@ def least_squares(
     if jac is not None:
         require_function(jac, "jac")
     options, start = checked_options(method, loss, tuning), checked_start(p0)
+    names = list(p0) if names is None and isinstance(p0, Mapping) else names
     labels = numbered(len(start)) if names is None else tuple(map(str, names))
     if len(labels) != len(start):
         raise ValueError(f"names has length {len(labels)}, but p0 has length {len(start)}.")
@@ -58,6 +58,11 @@ def least_squares(
         zeros = np.zeros(user.at_start(parameters.values, options.retry).size)
     if len(zeros) == 0:
         raise ValueError("The residuals function returned an empty array.")
+    if user.shape == () and len(parameters.start) > 1:
+        raise ValueError(
+            "Too few rows: the residuals function returned one number. Return the residuals "
+            "themselves, and not the sum of their squares."
+        )
     if by_row:
         if loss is None or len(user.shape or ()) != 2:
             raise ValueError(

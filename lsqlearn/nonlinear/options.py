@@ -114,8 +114,10 @@ def _unexpected(keyword: str, method: str) -> Exception:
         "weights": " Use sigma, which is 1/√weight.",
         "args": " Bind the arguments with a lambda or functools.partial.",
         **dict.fromkeys(("ftol", "xtol", "gtol"), " Use tolerance."),
+        **dict.fromkeys(("nan_policy", "missing"), " Mask the gaps: np.ma.masked_invalid(y)."),
     }
-    return TypeError(f"There is no keyword {keyword!r}.{instead.get(keyword, '')}")
+    mend = instead.get(keyword, " A parameter's start goes in p0.")
+    return TypeError(f"There is no keyword {keyword!r}.{mend}")
 
 
 def require_function(function: Any, name: str) -> None:

@@ -183,6 +183,7 @@ class _ByKeyword:
 
 def _signature(model: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool]:
     """The arguments after x, and whether there may be any number more."""
+    model = model.pyfunc if isinstance(model, np.vectorize) else model
     try:
         arguments = list(inspect.signature(model).parameters.values())
     except (TypeError, ValueError):

@@ -236,11 +236,14 @@ class UserFunction:
         return "It must return the same number of residuals at every call."
 
     def _describe(self, error: Exception, theta: Floats, where: str = "") -> str:
-        hint = " It is given whole arrays: write np.exp for math.exp, and np.where for if."
-        wants_scalars = "scalar" in str(error) or "truth value" in str(error)
+        hint = ""
+        if "scalar" in str(error) or "truth value" in str(error):
+            hint = " It is given whole arrays: write np.exp for math.exp, and np.where for if."
+        elif "valid indices" in str(error) and self.label == "residuals":
+            hint = " It is given the parameters as an array, in the order of p0."
         return (
             f"The {self.label} function raised {type(error).__name__} at {where}"
-            f"{self.spell(theta)}: {str(error).rstrip('.')}.{hint if wants_scalars else ''}"
+            f"{self.spell(theta)}: {str(error).rstrip('.')}.{hint}"
         )
 
     def _flatten(self, result: Any) -> Floats:

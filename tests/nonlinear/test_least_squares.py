@@ -85,3 +85,16 @@ def test_bad_residuals_are_named(residuals, message):
 def test_a_cost_without_a_minimum_is_not_reported_as_converged():
     with pytest.raises(lsq.ConvergenceError):
         lsq.least_squares(lambda p: 1 / np.log(p), [3.0], max_iterations=50)
+
+
+def test_the_keys_of_p0_name_the_parameters():
+    t = np.arange(5.0)
+    fit = lsq.least_squares(lambda p: p[0] * t + p[1] - (2 * t + 1), {"slope": 1, "level": 0})
+    assert (fit["slope"], fit["level"]) == pytest.approx((2, 1))
+    with pytest.raises(ValueError, match="as an array, in the order of p0"):
+        lsq.least_squares(lambda p: p["slope"] * t, {"slope": 1})
+
+
+def test_a_sum_of_squares_is_not_taken_for_residuals():
+    with pytest.raises(ValueError, match="not the sum of their squares"):
+        lsq.least_squares(lambda p: np.sum((p - 1) ** 2), [0.0, 0.0])

@@ -105,3 +105,15 @@ def test_the_hint_for_f_scale_gives_scipys_fit():
     fit = lsq.curve_fit(decay, X, y, [1, 1, 0], loss=lsq.Loss("huber", tuning=1), scale=0.1)
     peer, _ = optimize.curve_fit(decay, X, y, [1, 1, 0], method="trf", loss="huber", f_scale=0.1)
     np.testing.assert_allclose(fit.params, peer, rtol=1e-5)
+
+
+def test_a_vectorized_model_shows_its_parameters():
+    x = np.arange(6.0)
+    fit = lsq.curve_fit(np.vectorize(lambda x, slope, level: slope * x + level), x, 2 * x + 1)
+    assert (fit["slope"], fit["level"]) == pytest.approx((2, 1))
+
+
+@pytest.mark.parametrize(("keyword", "mend"), [("nan_policy", "masked_invalid"), ("a", "in p0")])
+def test_another_librarys_keyword_is_pointed_to_its_twin(keyword, mend):
+    with pytest.raises(TypeError, match=mend):
+        lsq.curve_fit(lambda x, a: a * x, [1, 2, 3], [2, 4, 6], **{keyword: 1})
