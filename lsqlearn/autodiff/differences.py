@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import all_finite, norm
+from lsqlearn.core.vectors import all_finite, norm, row_lengths
 
 # Relative errors of a slope: one that ends the search, one that smooth float64 arithmetic never
 # leaves, and one that makes it worthless.
@@ -25,6 +25,11 @@ RUNG = 16.0
 # Until something changes, steps grow by this much at a time, up to so many times the parameter.
 LEAP, FARTHEST = RUNG**3, 1e40
 _NOTHING = np.empty(0)
+# For each side, these turn the changes at the four `_offsets` into h·f′, h²·f″, how much a step
+# twice as long would add to the first, and the fourth difference, which is mostly noise.
+_ABOUT = np.array([[0.5, -0.5, 0, 0], [1, 1, 0, 0], [-0.5, 0.5, 0.25, -0.25], [-4, -4, 1, 1]])
+_AHEAD = np.array([[2, -0.5, 0, 0], [-2, 1, 0, 0], [-2, 1.5, 0, -0.25], [-4, 6, -4, 1]])
+STENCILS = {0: _ABOUT, 1: _AHEAD, -1: _AHEAD * [[-1], [1], [-1], [1]]}
 
 
 class Probe(NamedTuple):
@@ -101,16 +106,15 @@ class Differences:
 
     def _changes(
         self, theta: Floats, centre: Floats, j: int, offsets: list[float]
-    ) -> list[Floats] | None:
+    ) -> Floats | None:
         """f(θ + offset·eⱼ) − f(θ) for each offset. None if one is out of bounds or not finite."""
         here = float(theta[j])
         if not self.lower[j] <= here + min(offsets) <= here + max(offsets) <= self.upper[j]:
             return None
-        changes, moved = [], theta.copy()
-        for offset in offsets:
+        changes, moved = np.empty((len(offsets), len(centre))), theta.copy()
+        for k, offset in enumerate(offsets):
             moved[j] = here + offset
-            changes.append(self.function(moved) - centre)
-            if not all_finite(changes[-1]):
+            if not all_finite(np.subtract(self.function(moved), centre, changes[k])):
                 return None
         return changes
 
@@ -125,7 +129,7 @@ class Differences:
         changes = self._changes(theta, centre, j, _offsets(h, last.side)[:2])
         if changes is None:
             return None
-        rise, bend = _rise_and_bend(changes[0], changes[1], last.side)
+        rise, bend = STENCILS[last.side][:2, :2].dot(changes)
         change = norm(rise)
         if not last.change / 30 < change < last.change * 30:
             return None
@@ -138,7 +142,7 @@ class Differences:
         probe = self.probes[j]
         if probe and probe.side == 0 and probe.error < SMOOTH:
             h = RUNG * probe.step
-            if changes := self._changes(theta, centre, j, _offsets(h, 0)):
+            if (changes := self._changes(theta, centre, j, _offsets(h, 0))) is not None:
                 finer = (8 * (changes[0] - changes[1]) - (changes[2] - changes[3])) / (12 * h)
                 return finer if norm(finer - slope) < SMOOTH * norm(slope) else slope
         return slope
@@ -154,26 +158,19 @@ class Differences:
         """Measure a step: about θ if there is room and the function is finite, else to a side."""
         h = 2.0 ** round(math.log2(step))  # a power of two, so that θ + h is mostly exact
         for side in sides:
-            if changes := self._changes(theta, centre, j, _offsets(h, side)):
+            if (changes := self._changes(theta, centre, j, _offsets(h, side))) is not None:
                 break
         else:
             return None
-        near, far, third, fourth = changes
-        rise, bend = _rise_and_bend(near, far, side)
-        if side == 0:
-            double_rise, _ = _rise_and_bend(third, fourth, side)
-            roughness = third + fourth - 4 * (near + far)
-        else:
-            double_rise, _ = _rise_and_bend(far, fourth, side)
-            roughness = fourth - 4 * third + 6 * far - 4 * near
-        change = norm(rise)
-        noise = max(norm(roughness) / math.sqrt(70), EPS * norm(centre) / 2, EPS * change)
+        measures = STENCILS[side].dot(changes)
+        rise, (change, bend, added, roughness) = measures[0], row_lengths(measures).tolist()
+        noise = max(roughness / math.sqrt(70), EPS * norm(centre) / 2, EPS * change)
         if change == 0:
             return Probe(
                 theta[j], h, side, rise, math.inf, noise, max(map(norm, changes)), math.inf
             )
-        error = (norm(double_rise / 2 - rise) / 3 + noise) / change
-        bent = norm(bend) / change + error**0.5
+        error = (added / 3 + noise) / change
+        bent = bend / change + error**0.5
         return Probe(theta[j], h, side, rise / h, error, noise, change, bent)
 
     def _search(self, theta: Floats, centre: Floats, j: int) -> Probe | None:
@@ -236,10 +233,3 @@ def _error_or_length(probe: Probe) -> tuple[float, float]:
 
 def _offsets(h: float, side: int) -> list[float]:
     return [h, -h, 2 * h, -2 * h] if side == 0 else [side * k * h for k in (1, 2, 3, 4)]
-
-
-def _rise_and_bend(near: Floats, far: Floats, side: int) -> tuple[Floats, Floats]:
-    """h·f′ and h²·f″, from the changes at the first two offsets."""
-    if side == 0:
-        return (near - far) / 2, near + far
-    return side * (2 * near - far / 2), far - 2 * near
