@@ -149,6 +149,8 @@ class Estimate:
                 f"No parameter is called {name!r}. The names are {', '.join(self.names)}, "
                 "and fit.params holds their values in that order."
             )
+        if self.names.count(name) > 1:
+            raise KeyError(f"Several parameters are called {name!r}. Rename the columns of X.")
         return float(self.params[self.names.index(name)])
 
     def __iter__(self) -> Any:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from lsqlearn.core.estimate import Estimate
@@ -76,11 +77,12 @@ def _one_by_one(
     return params
 
 
-def percentiles(fit: Estimate, samples: Floats, level: float) -> Floats:
-    """The limits (k, 2) of each column of samples.
+def percentiles(fit: Estimate, estimates: Floats, samples: Floats, level: float) -> Floats:
+    """The limits (k, 2) of k estimates, from a column of samples for each.
 
-    The tails are those of Student's t, since resamples take the noise level as known. A failed
-    resample could lie anywhere, so it counts against both ends.
+    The tails are those of Student's t, since resamples take the noise level as known. If those
+    are thinner than one resample, the extremes are moved out in proportion. A failed resample
+    could lie anywhere, so it counts against both ends.
     """
     absolute = fit.likelihood is not None and fit.likelihood.absolute
     t = t_quantile(math.inf if absolute else spare_rows(fit, "bootstrap"), level)
@@ -100,6 +102,8 @@ def percentiles(fit: Estimate, samples: Floats, level: float) -> Floats:
         place = min(max(share * (last + 2) - 1, 0), last)
         below, above = ordered[:, int(place)], ordered[:, math.ceil(place)]
         ends[:, side] = below + place % 1 * (above - below)
+    if t > (reached := -float(scipy.special.ndtri(1 / max(len(samples) + 1, 3)))):
+        ends += (t / reached - 1) * (ends - estimates[:, None])
     return ends
 
 

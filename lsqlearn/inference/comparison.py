@@ -18,6 +18,7 @@ from lsqlearn.inference.statistics import (
     chi2,
     dof,
     information,
+    is_exact,
     is_sandwich,
     kept,
     likelihood_of,
@@ -146,10 +147,17 @@ def _is_linear(fit: Estimate) -> bool:
 
 
 def _spans(larger: Estimate, smaller: Estimate) -> bool:
-    """Whether the larger linear fit can make every move of the smaller, going by one mixture."""
+    """Whether the larger linear fit can make every move of the smaller, going by one mixture.
+
+    The gap between the two fits is among them, as they may hold a parameter at different values.
+    """
     root = uncertainty_of(smaller, "comparison").root
     move = moves(smaller, root.dot(_mixture(root.shape[1])))
-    allowed = 1e-5 * norm(move)
+    gap = whitened(larger, larger.residuals) - whitened(smaller, smaller.residuals)
+    size = norm(move) or 1.0
+    if not is_exact(smaller):  # the gap is given less say, since it has more rounding
+        move += gap * (size / 100 / misfit(smaller))
+    allowed = 1e-5 * size
     if norm(move - _following(larger, move)) <= allowed:
         return True
     outer = tangents(larger, "comparison")

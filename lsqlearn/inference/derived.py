@@ -60,44 +60,40 @@ def derived(
         if not isinstance(result := call(fit.params), float) and np.iscomplexobj(result):
             raise ValueError("The function's result is complex. Return its parts, or its abs.")
         value = floats(result, "The function's result")
-        if not all_finite(value.ravel()):
+        if not all_finite(centre := value.flatten()):
             raise ValueError(f"At the fitted parameters, the function gives {value}.")
+        places, params = np.array(sorted(used), np.intp), fit.params.copy()
 
-        def nearby(params: Floats) -> Floats:
+        def g(values: Floats) -> Any:
+            """The function of the parameters that it reads."""
+            params[places] = values
             try:
                 if isinstance(result := call(params), float):
-                    return np.array([result])
+                    return result
                 return floats(result, "The function's result").flatten()
             except (ArithmeticError, ValueError):  # how math says that it has left its domain
-                return np.full(value.size, np.nan)
+                return centre * np.nan
 
         if method == "linear":
-            gradients = _gradients(nearby, fit, sorted(used), value.size)
+            differences = Differences(g, *limits_of(fit).take(places, axis=1))
+            differences.latest = (theta := params[places]).tobytes(), centre
+            differences.jacobian(theta, slopes := np.empty((len(places), len(centre))))
+            gradients = np.zeros((len(params), len(centre)))
+            gradients[places] = slopes
             stderr = uncertainty.stderr_of(gradients.T)
             reach = uncertainty.quantile(level) * stderr
-            ends = value.ravel() - reach, value.ravel() + reach
+            lower, upper = centre - reach, centre + reach
         else:
-            samples = np.array([nearby(params) for params in bootstrap(fit, resamples, seed)])
-            ends = tuple(percentiles(fit, samples, level).T)
+            refits = bootstrap(fit, resamples, seed)
+            places, samples = np.arange(len(params)), np.empty((len(refits), len(centre)))
+            for k, values in enumerate(refits):  # with all of them, as another branch may be taken
+                samples[k] = g(values)
+            lower, upper = percentiles(fit, centre, samples, level).T
             stderr = np.nanstd(samples, axis=0, ddof=1)
-    estimate, error, lower, upper = (
-        each.reshape(value.shape) if value.ndim else each.item() for each in (value, stderr, *ends)
-    )
-    return Derived(estimate, error, (lower, upper))
-
-
-def _gradients(g: Callable[[Floats], Floats], fit: Estimate, used: list[int], size: int) -> Floats:
-    """∇g (n, size), which is zero but for the parameters that are ``used``."""
-    params, gradients = fit.params.copy(), np.zeros((len(fit.params), size))
-    places, rows = np.array(used, np.intp), np.empty((len(used), size))
-
-    def of_used(values: Floats) -> Floats:
-        params[places] = values
-        return g(params)
-
-    Differences(of_used, *limits_of(fit).take(places, axis=1)).jacobian(params[places], rows)
-    gradients[places] = rows
-    return gradients
+    if value.ndim == 0:
+        return Derived(value.item(), stderr.item(), (lower.item(), upper.item()))
+    stderr, lower, upper = (each.reshape(value.shape) for each in (stderr, lower, upper))
+    return Derived(value, stderr, (lower, upper))
 
 
 def _by_name(
@@ -114,27 +110,28 @@ def _by_name(
         if "[" in name and (member := re.fullmatch(r"(\w+)\[(.*)\]", name)):
             families.setdefault(member[1], {})[member[2]] = j
     positions = {name: j for j, name in enumerate(names)}
+    if len(positions) < len(names):
+        raise ValueError(f"The parameters {listed(names)} repeat a name. Rename the columns of X.")
     needed, named, takes_all = _arguments(function)
-    known = families.keys() | positions.keys()
-    if unknown := [name for name in needed if name not in known]:
+    if unknown := [name for name in needed if name not in positions and name not in families]:
         raise ValueError(
             f"The function takes {unknown[0]!r}, but the parameters are {listed(names)}. "
             'Call its arguments by those names, or write lambda **p: p["any name"].'
         )
-    wanted = known.intersection(named) | (positions.keys() if takes_all else set())
-    used = {positions[name] for name in wanted & positions.keys()}
+    singles = positions if takes_all else {n: positions[n] for n in named if n in positions}
+    groups = [name for name in named if name in families and name not in positions]
+    used = set(singles.values())
 
     def call(params: Floats) -> Any:
-        values = {
-            name: params[positions[name]]
-            if name in positions
-            else _Values(families[name], params, used)
-            for name in wanted
-        }
+        values: dict[str, Any] = {}
+        for name, j in singles.items():
+            values[name] = params[j]
+        for name in groups:
+            values[name] = _Values(families[name], params, used)
         try:
             return function(**values)
         except TypeError as error:
-            for name in sorted(wanted - positions.keys()):
+            for name in groups:
                 labels = list(families[name])
                 error.add_note(
                     f"{name} holds a value for each of {listed(labels)}. "

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE
+from lsqlearn.core.vectors import norm
 from lsqlearn.inference.influence import jacobian, tangents
 from lsqlearn.inference.statistics import is_exact, is_held, likelihood_of, rows_used, whitened
 
@@ -28,8 +30,9 @@ class Diagnosis(NamedTuple):
         return [name for name, value, (low, high) in rows if not low <= value <= high]
 
     def __repr__(self) -> str:
+        style = "z5.2f" if self.ranges[2, 1] - self.ranges[2, 0] > 0.1 else "z7.4f"  # of many rows
         return "\n".join(
-            f"{name:19}{value:z6.2f}   healthy from {low:z5.2f} to {high:z5.2f}"
+            f"{name:20}{value:{style}}   healthy from {low:{style}} to {high:{style}}"
             + "   UNUSUAL" * (name in self.unusual)
             for name, value, (low, high) in zip(SYMPTOMS, self.values, self.ranges, strict=True)
         )
@@ -42,7 +45,8 @@ def diagnose(fit: Estimate) -> Diagnosis:
             "This fit was given residuals and no y, so it has no fitted values to check."
         )
     Q, fitted = _checkable_tangents(fit), (fit.y + fit.residuals)[rows_used(fit)]
-    return Diagnosis(symptoms(whitened(fit, fit.residuals), Q, fitted), healthy_ranges(Q, fitted))
+    r, fitted = (v / (norm(v) or 1.0) for v in (whitened(fit, fit.residuals), fitted))
+    return Diagnosis(symptoms(r, Q, fitted), healthy_ranges(Q, fitted))
 
 
 def linearised(fit: Estimate) -> tuple[Floats, Floats]:
@@ -88,9 +92,11 @@ def symptoms(r: Floats, Q: Floats, fitted: Floats) -> Floats:
 def healthy_ranges(Q: Floats, fitted: Floats) -> Floats:
     """For each symptom, the limits that hold it 95% of the time when nothing is wrong: (4, 2)."""
     rng, found = np.random.default_rng(0), []
-    for _ in range(BATCHES):
-        noise = rng.normal(size=(BATCH, len(Q)))
-        found.append(symptoms(noise @ Q @ Q.T - noise, Q, fitted))
+    with Progress("diagnosis", BATCHES * BATCH) as progress:
+        for batch in range(BATCHES):
+            progress.update(batch * BATCH, "healthy data sets")
+            noise = rng.normal(size=(BATCH, len(Q)))
+            found.append(symptoms(noise @ Q @ Q.T - noise, Q, fitted))
     return np.percentile(np.vstack(found), [2.5, 97.5], axis=0).T
 
 

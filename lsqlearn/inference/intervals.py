@@ -37,15 +37,16 @@ def confidence_intervals(
     linear[:, 0], linear[:, 1] = fit.params - reach, fit.params + reach
     if method == "linear":
         return linear
-    # Noise does not move a parameter that the data leave free, altogether or between two rows.
-    ends = percentiles(fit, bootstrap(fit, resamples, seed), level)
-    lower, upper = limits_of(fit)
-    still = (
-        (ends[:, 1] - ends[:, 0] <= 1e-3 * reach) & (lower != fit.params) & (upper != fit.params)
+    ends, limits = (
+        percentiles(fit, fit.params, bootstrap(fit, resamples, seed), level),
+        limits_of(fit),
     )
-    for j in (still | np.isinf(reach)).nonzero()[0]:
-        ends[j] = linear[j].clip(lower[j], upper[j])
-    return ends
+    # Noise does not move a parameter that the data leave free, altogether or between two rows.
+    rows = zip(ends.tolist(), reach.tolist(), fit.params.tolist(), limits.T.tolist(), strict=True)
+    for j, ((lower, upper), wanted, value, bounds) in enumerate(rows):
+        if wanted == np.inf or upper - lower <= 1e-3 * wanted and value not in bounds:
+            ends[j] = linear[j]
+    return np.minimum(np.maximum(ends.T, limits[0]), limits[1]).T.copy()
 
 
 def _reach(fit: Estimate, level: float) -> Floats:

@@ -27,3 +27,10 @@ def test_only_the_rows_and_parameters_that_were_fitted_count():
     same = lsq.ols(X, y, missing="drop", fixed={"intercept": 0}).diagnose()
     np.testing.assert_allclose(same.values, plain.values)
     np.testing.assert_allclose(same.ranges, plain.ranges)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_diagnosis_does_not_depend_on_the_unit_of_y(unit):
+    x = np.arange(20.0)
+    plain, scaled = (lsq.ols(x, size * (x + np.cos(x))).diagnose() for size in (1, unit))
+    assert np.allclose(np.c_[scaled], np.c_[plain])

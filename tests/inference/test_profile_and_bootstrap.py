@@ -157,3 +157,15 @@ def test_a_decay_that_could_be_a_line_has_no_longest_lifetime():
     fit = lsq.curve_fit(lambda x, a, tau, c: a * np.exp(-x / tau) + c, x, y, [3, 5, 0])
     assert lsq.compare(lsq.ols(x, y), fit).p_value > 0.05
     assert fit.confidence_intervals(method="profile")[1, 1] == np.inf
+
+
+@pytest.mark.parametrize(("rows", "resamples", "least"), [(3, 1000, 0.8), (30, 10, 0.87)])
+def test_the_bootstrap_reaches_past_its_last_resample_if_it_must(rows, resamples, least):
+    rng, covered = np.random.default_rng(0), 0
+    for seed in range(400):
+        fit = lsq.ols(np.arange(rows), rng.normal(size=rows))
+        lower, upper = fit.confidence_intervals(method="bootstrap", resamples=resamples, seed=seed)[
+            0
+        ]
+        covered += lower < 0 < upper
+    assert covered / 400 > least

@@ -146,3 +146,19 @@ def test_derived_says_what_it_cannot_take():
         fit.derived(lambda site: np.exp(site))
     with pytest.raises(ValueError, match="Return its parts"):
         fit.derived(lambda intercept: 1j * intercept)
+
+
+def test_fits_that_fix_a_parameter_at_different_values_are_not_nested():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    y = X @ [2.0, 1.0] + np.cos(np.arange(30))
+    larger = lsq.ols(X, y, fixed={"x0": 2.0})
+    assert lsq.compare(lsq.ols(X, y, fixed={"x0": 2.0, "x1": 0.5}), larger).test == "F"
+    assert lsq.compare(lsq.ols(X, y, fixed={"x0": 1.9, "x1": 0.5}), larger).test is None
+
+
+def test_a_name_that_two_parameters_have_is_refused():
+    fit = lsq.ols({"intercept": [1.0, 2, 4, 5]}, [1.0, 3, 2, 6])
+    with pytest.raises(KeyError, match="Several parameters"):
+        fit["intercept"]
+    with pytest.raises(ValueError, match="repeat a name"):
+        fit.derived(lambda intercept: intercept)

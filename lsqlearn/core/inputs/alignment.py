@@ -78,7 +78,7 @@ def _labelled(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _labelled(f"{name}[{key!r}]", part)
     elif isinstance(value, tuple | list) and len(value) and hasattr(value[0], "__len__"):
         for k, part in enumerate(value):
-            if is_pandas(part) or is_xarray(part):
+            if type(part) not in (list, tuple) and (is_pandas(part) or is_xarray(part)):
                 yield f"{name}[{k}]", part
 
 

@@ -158,7 +158,7 @@ def _from_objects(array: NDArray[Any], name: str) -> Floats:
     result = np.empty(array.size)
     for index, item in enumerate(array.flat):
         try:
-            result[index] = _real(item)
+            result[index] = item if type(item) is float else _real(item)
         except ValueError as fault:
             raise ValueError(f"{place(name, array.shape, index)} is {fault}") from None
     return result.reshape(array.shape)
@@ -178,7 +178,7 @@ def _real(item: Any) -> float:
     try:
         return float(item)
     except (TypeError, ValueError, OverflowError):
-        raise ValueError(f"a {type(item).__name__} that is not a real number.") from None
+        raise ValueError(f"a {type(item).__name__}, and not a real number.") from None
 
 
 def finite(value: Any, name: str, unit: Any = None) -> Floats:

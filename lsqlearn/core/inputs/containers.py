@@ -116,7 +116,7 @@ def numeric_frame(value: Any) -> tuple[list[Any], Any] | None:
     # Categories may pass for numbers there, but not in a view of several columns, all of one dtype.
     tells = whole is not None and (whole.dtype == object or width > 1 and not whole.flags.writeable)
     for dtype in [whole.dtype] if tells else value.dtypes.tolist():
-        if not (isinstance(dtype, np.dtype) and dtype.kind in "fiu"):
+        if not (isinstance(dtype, np.dtype) and dtype.kind in "fiub"):
             return None
     return value.columns.tolist(), _matrix_of(value) if whole is None else whole
 
@@ -124,7 +124,7 @@ def numeric_frame(value: Any) -> tuple[list[Any], Any] | None:
 def _matrix_of(frame: Any) -> Any:
     rows, width = frame.shape
     if rows < TALL or not 0 < width <= SLIM:
-        return opened(frame).data
+        return frame.to_numpy(float) if is_pandas(frame) else opened(frame).data
     return side_by_side([opened(column).data for _, column in columns_of(frame) or ()], rows)
 
 
