@@ -14,7 +14,7 @@ import numpy as np
 from numba import cfunc, config, float64, intp, types
 
 import lsqlearn.autodiff.machine as op
-from lsqlearn.autodiff.intrinsics import call_loop, onwards
+from lsqlearn.autodiff.intrinsics import ROUNDER, call_loop, onwards
 
 # Weideman's (1994) series for the Faddeeva function, in powers of (L + iz)/(L − iz). Nearer to the
 # real axis than LOWEST, it would lose digits of the real part, which is then tiny in the tails.
@@ -25,6 +25,11 @@ _SQUARES = (L * np.tan(_ANGLES / 2)) ** 2
 _SAMPLES = np.exp(-_SQUARES) * (L * L + _SQUARES) / (2 * TERMS)
 SERIES = np.cos(np.outer(np.arange(TERMS, 0, -1), _ANGLES)) @ _SAMPLES
 MOST_TERMS, BLOCK = 5000, 256
+# π/2 in three parts. The first two are short enough that their multiples are exact, up to FARTHEST.
+QUARTER, FARTHEST = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21), 1e6
+SINES, COSINES = (
+    tuple((-1) ** k / math.factorial(2 * k + odd) for k in range(8, 0, -1)) for odd in (1, 0)
+)
 
 
 @cache
@@ -41,6 +46,25 @@ def compiled(function: Any) -> Any:
     with suppress(RuntimeError, OSError):  # no folder can be written to
         return cfunc(signature, cache=True, **options)(function)
     return cfunc(signature, **options)(function)
+
+
+def _sine(operands: Any, size: Any, lengths: Any, quarters: Any) -> None:
+    """sin(x + quarters·π/2), from x = kπ/2 + u with |u| ≤ π/4. Unlike NumPy's, this vectorises."""
+    x, out, is_far = operands[0], operands[2], False
+    for i in range(size[0]):
+        is_far |= not abs(x[i]) < FARTHEST
+    if is_far:
+        for i in range(size[0]):
+            out[i] = np.cos(x[i]) if quarters else np.sin(x[i])
+        return
+    for i in range(size[0]):
+        k = (x[i] * (2 / math.pi) + ROUNDER) - ROUNDER
+        u = x[i] - k * QUARTER[0] - k * QUARTER[1] - k * QUARTER[2]
+        square, sine, cosine, quadrant = u * u, 0.0, 0.0, np.int32(k) + quarters
+        for term in range(8):
+            sine, cosine = (sine + SINES[term]) * square, (cosine + COSINES[term]) * square
+        value = 1 + cosine if quadrant & 1 else u + u * sine
+        out[i] = -value if quadrant & 2 else value
 
 
 def _combine(operands: Any, size: Any, lengths: Any, data: Any) -> None:
@@ -154,6 +178,8 @@ def faddeeva(operands: Any, size: Any, scipys: Any, data: Any) -> None:
 
 
 OWN_LOOPS = {
+    op.SIN: _sine,
+    op.COS: _sine,
     op.COMBINE: _combine,
     op.CONVOLVE: _convolve,
     op.CONVOLVE_HEAD: _convolve,

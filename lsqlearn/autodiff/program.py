@@ -202,9 +202,10 @@ class _Writer:
             return [row_of(operation, size, Operand(a.offset), Operand(0), out)]
         if operation in OWN_LOOPS:
             other = self._nodes[second][3]
-            skipped = (length + other - 1 - size) // 2 if operation == op.CONVOLVE else 0
+            skipped = (length + other - 1 - size) // 2
+            data = {op.CONVOLVE: skipped, op.COS: 1}.get(operation, 0)
             a, b, entry = a._replace(step=length), b._replace(step=other), OWN_LOOPS[operation]
-            return [row_of(operation, size, a, b, out, loop=(compiled(entry).address, skipped))]
+            return [row_of(operation, size, a, b, out, loop=(compiled(entry).address, data))]
         if operation == op.PART:
             return [_copy(size, a.plus(LOOPS[self._graph.nodes[index][0]].part), out)]
         if operation <= op.EXP:

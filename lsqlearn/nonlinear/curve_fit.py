@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.bounds import plain_numbers
 from lsqlearn.core.inputs.checks import choice
 from lsqlearn.core.inputs.containers import labels_of
 from lsqlearn.core.losses import Loss
@@ -85,6 +86,7 @@ def curve_fit(
         require_function(jac, "jac")
     if has_counts := noise != "normal":
         choice(noise, "noise", ("normal", "poisson"))
+    y = np.array(y) if plain_numbers(y) else y  # so that a long list is looked through only once
     is_real = not is_complex(y)
     if has_counts or not (is_real and by is shared is sigma_x is None):
         _require_compatible({

@@ -159,6 +159,16 @@ def test_zero_times_infinity_in_the_chain_rule_is_zero(function):
     assert J[:, 1].any()
 
 
+@pytest.mark.parametrize("wave", [np.sin, np.cos])
+@pytest.mark.parametrize("last", [0.0, 1e15, np.inf, np.nan])
+def test_waves_agree_with_numpy_even_near_their_zeros(wave, last):
+    spread = np.geomspace(1e-200, 9.9e5, 3000) * (-1) ** np.arange(3000)
+    x = np.r_[spread, np.linspace(-7, 7, 1001), np.arange(0, 600_000, 601) * np.pi / 2, last]
+    values, _ = evaluate(trace(lambda p: wave(p[0] * x), 1, as_vector=False), np.ones(1))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(values, wave(x), rtol=7e-16)
+
+
 def test_exp_agrees_with_numpy_over_its_whole_range():
     x = np.r_[np.linspace(-760, 720, 20001), np.linspace(-1, 1, 2001), np.nan, np.inf, -np.inf]
     x = np.r_[x, 1e300, -1e300, 709.78, 709.79, -745.1]
