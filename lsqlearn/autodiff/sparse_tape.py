@@ -16,11 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lsqlearn.autodiff.machine as op
-from lsqlearn.autodiff.machine import run
 from lsqlearn.autodiff.program import Program, write_program
 from lsqlearn.autodiff.rules import PARTIALS, Calculus
 from lsqlearn.autodiff.structure import STEPS, Roles, dependencies
-from lsqlearn.autodiff.tape import LoadedProgram
+from lsqlearn.autodiff.tape import LoadedProgram, tape_jacobian
 from lsqlearn.autodiff.tracer import Node, Tracer
 from lsqlearn.autodiff.vocabulary import chain
 from lsqlearn.core.kernel import kernel
@@ -30,7 +29,9 @@ from lsqlearn.linalg.sparse_rows import Index, Rows
 _LEAVES = (op.PARAMETER, op.CONSTANT)
 _MOVES = (op.JOIN, op.GATHER, op.SPREAD, op.SCATTER)
 _INDEXED = (op.GATHER, op.SCATTER)
-_NO_BINS, _NO_STEPS, U = np.empty(0, np.int64), np.empty((0, 3), Index), np.uint64
+# Steps are kept in arrays of at least this many, so that a small function has only one.
+FEWEST_STEPS = 8192
+U = np.uint64
 
 
 class TooDense(Exception):
@@ -38,19 +39,19 @@ class TooDense(Exception):
 
 
 class Plan(NamedTuple):
-    """``terms`` has the nodes with a gradient, and for each the node of its partial by an operand.
+    """All that follows from the graph alone. The program's Jacobian code gives so many ``factors``.
 
-    ``tables`` has the same as `merge` reads them. So many entries of partials are ``emitted``.
+    A gradient is a span of slots. Of so many ``spans``, the first n are the parameters', and those
+    from ``output`` on the result's. Each of the ``tasks`` finds some more, as `_plan_steps` says.
     ``edges`` are the parameters that go into a comparison, so that the function may jump.
     """
 
     program: Program
-    nodes: list[Node]
+    factors: int
+    tasks: Ints
+    terms: Ints
+    spans: int
     output: int
-    terms: dict[int, dict[int, int]]
-    emitted: int
-    tables: dict[int, Ints]
-    one: int
     edges: Flags
 
 
@@ -116,52 +117,93 @@ class _Partials(Calculus):
 def plan(nodes: tuple[Node, ...], output: int, n: int, with_zeros: frozenset[int]) -> Plan:
     graph = _Partials(nodes, with_zeros)
     value, one = graph.traced[output].index, graph.one.index
-    needed, terms = {value}, {}
+    needed = {value}
     for index in reversed(graph.of):
-        if index in needed:
-            terms[index] = {k: partial.index for k, partial in graph.of[index].items()}
-            needed.update(terms[index])
-    emitted = sorted({one, *(partial for each in terms.values() for partial in each.values())})
-    ends = np.cumsum([0] + [graph.nodes[k][3] for k in emitted]).tolist()
-    program = write_program(graph, [value], emitted, n, Roles(*np.zeros((3, 0), bool)))
-    places = dict(zip([*emitted, -1], ends, strict=True))
-    terms = dict(reversed(terms.items()))
+        needed.update(graph.of[index] if index in needed else ())
+    of = {index: own for index, own in graph.of.items() if index in needed}
+    emitted = sorted({one, *(partial.index for own in of.values() for partial in own.values())})
     sizes = [node[3] for node in graph.nodes]
-    tables = {
-        index: np.array([
-            (t * sizes[operand], places[partial], sizes[partial] > 1, partial in graph.fixed)
-            for t, (operand, partial) in enumerate(own.items())
-        ])
-        for index, own in terms.items()
-    }  # fmt: skip
+    *firsts, factors = np.cumsum([0] + [sizes[k] for k in emitted]).tolist()
+    program = write_program(graph, [value], emitted, n, Roles(*np.zeros((3, 0), bool)))
+
+    places, at, end, tasks, terms = dict(zip(emitted, firsts, strict=True)), {}, n, [], []
+    for index, own in of.items():
+        (operation, a, b, size), partials = graph.nodes[index], [p.index for p in own.values()]
+        if operation == op.PARAMETER or (partials == [one] and operation not in _MOVES):
+            at[index] = a if operation == op.PARAMETER else at[next(iter(own))]
+            continue
+        at[index], end = end, end + size
+        bins = program.places[graph.nodes[b][1]].start if operation in _INDEXED else 0
+        if operation == op.JOIN:
+            parts = (a, at[index]), (b, at[index] + sizes[a])
+            tasks += [(op.COPY, first, sizes[k], 0, at[k], 0, 0) for k, first in parts if k in own]
+        elif operation in (op.GATHER, op.SPREAD):
+            tasks.append((operation, at[index], size, bins, at[a], 0, 0))
+        else:
+            tasks.append((operation, at[index], size, bins, len(terms), len(own), sizes[a]))
+            for k, p in zip(own, partials, strict=True):
+                terms.append((at[k], places[p], sizes[p] > 1, p in graph.fixed))
+            end += (operation == op.SCATTER) * (size + sizes[a])
+
     pairs = zip(nodes, dependencies(nodes), strict=True)
     bits = reduce(or_, (bits for node, bits in pairs if node[0] in STEPS), 0)
     packed = np.frombuffer(bits.to_bytes(n // 8 + 1, "little"), np.uint8)
     edges = np.unpackbits(packed, count=n, bitorder="little") == 1
-    return Plan(program, graph.nodes, value, terms, places[-1], tables, one, edges)
-
-
-def _has_a_zero(data: Any) -> bool:
-    return bool(data == 0 if type(data) is float else np.count_nonzero(data == 0))
+    tables = np.array(tasks, np.int64).reshape(-1, 7), np.array(terms, np.int64).reshape(-1, 4)
+    spans = end if value in at else end + sizes[value]  # a constant's are empty
+    return Plan(program, factors, *tables, spans, at.get(value, end), edges)
 
 
 @kernel(allocates=False)
-def merge(
-    bins: Ints, entries: Ints, terms: Ints, spans: Any, factors: Floats,
-    columns: Any, used: int, latest: Any, steps: Any, out: Any,
-) -> int:  # fmt: skip
-    """Plan sums of gradients. Sum i has every term's ``entries`` from bins[i] up to bins[i + 1].
+def _plan_steps(
+    tasks: Ints, terms: Ints, memory: Floats, factors: Floats, spans: Any, columns: Any,
+    latest: Any, steps: Any, done: int, used: int,
+) -> tuple[int, int, int, int]:  # fmt: skip
+    """Do the tasks that are not ``done``, with new slots from ``used`` on, while there is room.
 
-    With no bins, it has entry i. A gradient is a span of slots, and ``columns`` has each slot's
-    parameter. A term is the place of its spans and of its factors, their stride, and whether a
-    factor of zero will always be zero. New slots are taken from ``used`` on, and ``latest`` is each
-    parameter's newest. Returns the new ``used``, or with no room for steps, only counts them.
+    Returns those two numbers, the steps that were planned, and those that the next task needs.
+    """
+    planned = 0
+    for j in range(len(latest) if done == 0 else 0):
+        spans[j, 0], spans[j, 1], columns[j] = j, j + 1, j
+    for task in range(done, len(tasks)):
+        operation, first, size, bins, source, count, entries = tasks[task]
+        out, links = spans[first : first + size], spans[first + size :, 0][:0]
+        if count == 0:  # it only renumbers gradients
+            for i in range(size):
+                k = int(memory[U(bins + i)]) if bins else 0 if operation == op.SPREAD else i
+                out[i, 0], out[i, 1] = spans[U(source + k), 0], spans[U(source + k), 1]
+            continue
+        if bins:  # each sum has a list of its entries, by their numbers from 1
+            links = spans[first + size : first + 2 * size + entries, 0]
+            for i in range(size):
+                links[i] = 0
+            for entry in range(entries - 1, -1, -1):
+                i = int(memory[bins + entry])
+                links[size + entry], links[i] = links[i], entry + 1
+        sums = terms[source : source + count], links, spans, factors, columns, latest, out
+        needed = _merge(*sums, steps[:0], used)
+        if planned + needed > len(steps) or used + needed > len(columns):
+            return task, used, planned, needed
+        used, planned = _merge(*sums, steps[planned:], used) if needed else used, planned + needed
+    return len(tasks), used, planned, 0
+
+
+@kernel(allocates=False)
+def _merge(
+    terms: Ints, links: Any, spans: Any, factors: Floats, columns: Any, latest: Any, out: Any,
+    steps: Any, used: int,
+) -> int:  # fmt: skip
+    """Plan sums of gradients. Sum i has every term's entry i, or else the entries that are linked.
+
+    A term is the place of its spans and of its factors, their stride, and whether a factor of zero
+    will always be zero. ``columns`` has each slot's parameter, and ``latest`` each parameter's
+    newest slot. Returns the slots ``used``, or with no room for steps, only counts those.
     """
     step, slot, one = U(0), U(used), U(1)
     for i in range(len(out)):
-        first = out[i, 0] = slot
-        for k in range(bins[i], bins[i + 1]) if len(bins) else range(i, i + 1):
-            entry = entries[k] if len(bins) else k
+        first, entry = slot, np.int64(links[i]) - 1 if len(links) else i
+        while entry >= 0:
             for t in range(len(terms)):
                 span, factor = U(terms[t, 0] + entry), U(terms[t, 1] + terms[t, 2] * entry)
                 if terms[t, 3] and factors[factor] == 0.0:
@@ -176,8 +218,17 @@ def merge(
                         slot += one
                     steps[step, 0], steps[step, 1], steps[step, 2] = latest[column], factor, source
                     step += one
-        out[i, 1] = slot
-    return int(slot if len(steps) else step)
+            entry = np.int64(links[len(out) + entry]) - 1 if len(links) else -1
+        out[i, 0], out[i, 1] = first, slot
+    return np.int64(slot if len(steps) else step).item()
+
+
+@kernel(allocates=False)
+def _collect(spans: Any, slots: Any, out: Any) -> None:
+    k = U(0)
+    for i in range(len(spans)):
+        for slot in range(spans[i, 0], spans[i, 1]):
+            out[k], k = slots[slot], k + U(1)
 
 
 @kernel(allocates=False)
@@ -196,91 +247,47 @@ class SparseTape(LoadedProgram):
     def __init__(self, result: Tracer, n: int, most_steps: float) -> None:
         traced, constants = tuple(result.graph.nodes), result.graph.constants
         indices = {traced[b][1] for kind, _, b, _ in traced if kind in _INDEXED}
-        with_zeros = frozenset(
-            k for k, data in enumerate(constants) if k not in indices and _has_a_zero(data)
-        )
-        self._plan = plan(traced, result.index, n, with_zeros)
-        super().__init__(self._plan.program, constants)
-        self.shape, self._steps_left = result.shape, min(most_steps, 2**31 - n)
-        self._factors, self._values = np.empty(self._plan.emitted), np.empty(result.size)
-        self._fill_factors(np.zeros(n))  # only the fixed ones are read
-        self._columns, self._used = np.arange(n, dtype=Index), n
-        self._latest, self.edges = np.zeros(n, Index), self._plan.edges
-        self._steps: list[tuple[Any, slice]] = []
+        with_zeros = [k for k, data in enumerate(constants) if k not in indices and _has_zero(data)]
+        own = plan(traced, result.index, n, frozenset(with_zeros))
+        super().__init__(own.program, constants)
+        self.shape, self.edges, self._n, m = result.shape, own.edges, n, result.size
+        self._codes = self.program.value_code, self.program.jacobian_code, self.memory
+        self._factors = np.empty((1, max(own.factors, m)))
+        tape_jacobian(*self._codes, np.zeros(n), self._factors)  # only the fixed ones are read
 
-        spans, starts = self._spans(constants), np.zeros(result.size + 1, np.int64)
-        (counts := spans[:, 1] - spans[:, 0]).cumsum(dtype=np.int64, out=starts[1:])
-        self._spend(starts[-1])
-        self._output = slots = (spans[:, 0] - starts[:-1]).repeat(counts) + np.arange(starts[-1])
-        self.pattern = Rows(starts.astype(Index), self._columns[slots], np.ones(len(slots), bool))
-        self._slots = np.empty(self._used)
+        spans, latest = np.zeros((own.spans, 2), Index), np.zeros(n, Index)
+        tables, columns = (own.tasks, own.terms, self.memory, self._factors[0]), latest[:0]
+        self._steps, done, used, needed, left = [], 0, n, 1, min(most_steps, 2**31 - n)
+        while needed:
+            steps = np.empty((room := max(needed, FEWEST_STEPS), 3), Index)
+            if used + room > len(columns):
+                columns, kept = np.empty(4 * (used + room), Index), columns[:used]
+                columns[: len(kept)] = kept
+            done, used, count, needed = _plan_steps(
+                *tables, spans, columns, latest, steps, done, used
+            )
+            self._steps.append(steps[:count])
+            if needed > (left := left - count):
+                raise TooDense
+        self._output, starts = spans[own.output :][:m].copy(), np.zeros(m + 1, np.int64)
+        np.add.accumulate(self._output[:, 1] - self._output[:, 0], dtype=np.int64, out=starts[1:])
+        if starts[-1] > left:
+            raise TooDense
+        _collect(self._output, columns, listed := np.empty(starts[-1], Index))
+        self.pattern = Rows(starts.astype(Index), listed, np.ones(len(listed), bool))
+        self._slots = np.empty(used)
         self._slots[:n] = 1.0
-        del self._columns, self._latest
 
     def sparse_jacobian(self, theta: Floats) -> tuple[Rows, float, float]:
         """J (m, n), with new values. Both its error and the function's noise are zero."""
-        self._fill_factors(theta)
-        for steps, targets in self._steps:
-            self._slots[targets] = 0.0
-            accumulate(steps, self._factors, self._slots)
-        return Rows(self.pattern.starts, self.pattern.columns, self._slots[self._output]), 0.0, 0.0
+        tape_jacobian(*self._codes, theta, self._factors)
+        (starts, columns, _), slots, factors = self.pattern, self._slots, self._factors[0]
+        slots[self._n :] = 0.0
+        for steps in self._steps:
+            accumulate(steps, factors, slots)
+        _collect(self._output, slots, values := np.empty(len(columns)))
+        return Rows(starts, columns, values), 0.0, 0.0
 
-    def _fill_factors(self, theta: Floats) -> None:
-        if np.count_nonzero(self.memory[: len(theta)] != theta):
-            self.values(theta, self._values)
-        run(self.program.jacobian_code, self.memory, self._factors)
 
-    def _spans(self, constants: list[Any]) -> Any:
-        """The first slot and the end of the gradient of each entry of the output."""
-        nodes, terms = self._plan.nodes, self._plan.terms
-        spans: dict[int, Any] = {}
-
-        def of(index: int) -> Any:
-            return spans[index] if index in spans else np.zeros((nodes[index][3], 2), Index)
-
-        last_read = {operand: index for index in terms for operand in terms[index]}
-        for index, own in terms.items():
-            operation, a, b, size = nodes[index]
-            if operation in _INDEXED:
-                places = np.array(constants[nodes[b][1]], np.int64, ndmin=1)
-            if operation == op.PARAMETER:
-                spans[index] = (
-                    np.arange(a, a + size + 1, dtype=Index).repeat(2)[1:-1].reshape(-1, 2)
-                )
-            elif operation == op.JOIN:
-                spans[index] = np.concatenate([of(a), of(b)])
-            elif operation == op.SPREAD:
-                spans[index] = spans[a].repeat(size, axis=0)
-            elif operation == op.GATHER:
-                spans[index] = spans[a].take(places, axis=0)
-            elif operation == op.SCATTER:
-                bins = np.concatenate([[0], np.bincount(places, minlength=size).cumsum()])
-                spans[index] = self._merged(index, spans, bins, places.argsort(kind="stable"))
-            elif list(own.values()) == [self._plan.one]:
-                spans[index] = spans[next(iter(own))]
-            else:
-                spans[index] = self._merged(index, spans, _NO_BINS, _NO_BINS)
-            for operand in own:
-                if last_read[operand] == index:
-                    del spans[operand]
-        return of(self._plan.output)
-
-    def _merged(self, index: int, spans: dict[int, Any], bins: Ints, entries: Ints) -> Any:
-        plan, first = self._plan, self._used
-        sources = np.concatenate([spans[operand] for operand in plan.terms[index]])
-        sums = bins, entries, plan.tables[index], sources, self._factors
-        out = np.empty((plan.nodes[index][3], 2), Index)
-        self._spend(count := merge(*sums, self._columns, first, self._latest, _NO_STEPS, out))
-        if first + count > len(self._columns):
-            self._columns, kept = np.empty(4 * (first + count), Index), self._columns[:first]
-            self._columns[:first] = kept
-        if count:
-            steps = np.empty((count, 3), Index)
-            self._used = merge(*sums, self._columns, first, self._latest, steps, out)
-            self._steps.append((steps, slice(first, self._used)))
-        return out
-
-    def _spend(self, steps: int) -> None:
-        self._steps_left -= steps
-        if self._steps_left < 0:
-            raise TooDense
+def _has_zero(data: Any) -> bool:
+    return data == 0 if type(data) is float else np.count_nonzero(data) < data.size

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import Floats
 
 # An unsigned index needs no test of its sign, which halves the time of these loops.
@@ -34,24 +35,24 @@ class Rows(NamedTuple):
         """The number of entries in each row."""
         return self.starts[1:] - self.starts[:-1]
 
-    def by_column(self, n: int, longest: int = 2**32) -> "Rows":
-        """The transpose of the rows up to a length. Its values say where each entry is here."""
-        tops, (rows, entries) = np.zeros(n + 2, Index), np.empty((2, len(self.columns)), Index)
-        _transpose(self.starts, self.columns, longest, tops, rows, entries)
-        return Rows(tops[:-1], rows, entries)
+    def by_column(self, n: int) -> "Rows":
+        """The pattern of the transpose."""
+        tops, rows = np.zeros(n + 2, Index), np.empty(len(self.columns), Index)
+        _transpose(self.starts, self.columns, tops, rows)
+        return Rows(tops[:-1], rows, None)
 
     def times(self, p: Floats) -> Floats:
-        multiply(*self, p, Jp := np.empty(len(self.starts) - 1))
+        _multiply(*self, p, Jp := np.empty(len(self.starts) - 1))
         return Jp
 
     def transposed_times(self, r: Floats, n: int) -> Floats:
-        add_transposed(*self, r, g := np.zeros(n))
+        add_transposed(*self, r, 1.0, g := np.zeros(n))
         return g
 
     def column_lengths(self, n: int) -> tuple[Floats, Floats]:
         """With their reciprocals, which are zero for a column of zeros."""
         lengths, scales = np.zeros(n), np.empty(n)
-        _measure(self.columns, self.values, lengths, scales)
+        measure_columns(self.columns, self.values, lengths, scales)
         return lengths, scales
 
     def weigh(self, root_weights: Floats) -> None:
@@ -60,42 +61,81 @@ class Rows(NamedTuple):
             _weigh(self.starts, self.values, root_weights)
 
 
-@kernel(allocates=False)
-def multiply(starts: Any, columns: Any, values: Floats, p: Floats, out: Floats) -> None:
-    for i in range(len(starts) - 1):
-        total = 0.0
-        for k in range(starts[i], starts[i + 1]):
-            total += values[k] * p[columns[k]]
-        out[i] = total
+class Damped(Record):
+    """J·diag(scales), whose columns have length 1 or 0, stacked over diag(d).
+
+    Its products leave out the rows of diag(d).
+    """
+
+    J: Rows
+    scales: Floats
+    d: Floats
+
+    def damped_by(self, d: Floats) -> "Damped":
+        return Damped(self.J, self.scales, d)
+
+    def holding(self, held: Any) -> "Damped":
+        return Damped(self.J, np.where(held, 0.0, self.scales), self.d)
+
+    def times(self, p: Floats) -> Floats:
+        return self.J.times(self.scales * p)
+
+    def transposed_times(self, r: Floats) -> Floats:
+        return self.scales * self.J.transposed_times(r, len(self.d))
 
 
 @kernel(allocates=False)
-def add_transposed(starts: Any, columns: Any, values: Floats, r: Floats, out: Floats) -> None:
+def row_product(starts: Any, columns: Any, values: Floats, i: int, p: Floats) -> float:
+    total = 0.0
+    for k in range(starts[i], starts[i + 1]):
+        total += values[k] * p[columns[k]]
+    return total
+
+
+@kernel(allocates=False)
+def _multiply(starts: Any, columns: Any, values: Floats, p: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = row_product(starts, columns, values, i, p)
+
+
+@kernel(allocates=False)
+def add_transposed(
+    starts: Any, columns: Any, values: Floats, r: Floats, factor: float, out: Floats
+) -> None:
     for i in range(len(starts) - 1):
-        entry = r[i]
+        entry = factor * r[i]
         for k in range(starts[i], starts[i + 1]):
             out[columns[k]] += values[k] * entry
 
 
 @kernel(allocates=False)
-def _transpose(starts: Any, columns: Any, longest: int, tops: Any, rows: Any, entries: Any) -> None:
-    """A counting sort."""
-    counts, places = tops[2:], tops[1:]
+def add_normal_product(starts: Any, columns: Any, values: Floats, p: Floats, out: Floats) -> float:
+    """Add JᵀJp, in one pass through J, and return ‖Jp‖²."""
+    squares = 0.0
     for i in range(len(starts) - 1):
-        if starts[i + 1] - starts[i] <= longest:
-            for k in range(starts[i], starts[i + 1]):
-                counts[columns[k]] += 1
-    for j in range(len(counts)):
-        counts[j] += places[j]
-    for i in range(len(starts) - 1):
-        if starts[i + 1] - starts[i] <= longest:
-            for k in range(starts[i], starts[i + 1]):
-                place = places[columns[k]]
-                rows[place], entries[place], places[columns[k]] = i, k, place + 1
+        total = row_product(starts, columns, values, i, p)
+        for k in range(starts[i], starts[i + 1]):
+            out[columns[k]] += values[k] * total
+        squares += total * total
+    return squares
 
 
 @kernel(allocates=False)
-def _measure(columns: Any, values: Floats, lengths: Floats, scales: Floats) -> None:
+def _transpose(starts: Any, columns: Any, tops: Any, rows: Any) -> None:
+    """A counting sort."""
+    counts, places = tops[2:], tops[1:]
+    for j in columns:
+        counts[j] += 1
+    for j in range(len(counts)):
+        counts[j] += places[j]
+    for i in range(len(starts) - 1):
+        for k in range(starts[i], starts[i + 1]):
+            rows[places[columns[k]]] = i
+            places[columns[k]] += 1
+
+
+@kernel(allocates=False)
+def measure_columns(columns: Any, values: Floats, lengths: Floats, scales: Floats) -> None:
     for k in range(len(columns)):
         lengths[columns[k]] += values[k] * values[k]
     in_range = True

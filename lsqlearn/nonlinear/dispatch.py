@@ -20,29 +20,26 @@ class Sparse:
 
 def dense_or_sparse(function: Function) -> Function:
     """A kernel on arrays. On a sparse problem, the same lines run as plain Python."""
-    return _choosing(kernel(function), lambda sparse, arguments: function(*arguments))
+    return _choosing(kernel(function), has_method=False)
 
 
 def dense_only(function: Function) -> Function:
-    """For a sparse argument, its method of the same name is called, with the other arguments.
+    """For a sparse argument, what its class has under the same name is called instead.
 
     A function that is no kernel is `compilable`, and must make no array.
     """
-
-    def method(sparse: Sparse, arguments: tuple[Any, ...]) -> Any:
-        return getattr(sparse, function.__name__)(*(a for a in arguments if a is not sparse))
-
-    return _choosing(function, method)
+    return _choosing(function, has_method=True)
 
 
-def _choosing(dense: Function, otherwise: Callable[[Sparse, tuple[Any, ...]], Any]) -> Function:
+def _choosing(dense: Function, has_method: bool) -> Function:
     source = getattr(dense, "py_func", dense)
 
     @wraps(source)
     def choose(*arguments: Any, **keywords: Any) -> Any:
         for argument in arguments:
             if isinstance(argument, Sparse):
-                return otherwise(argument, (*arguments, *keywords.values()))
+                sparse = getattr(type(argument), source.__name__) if has_method else source
+                return sparse(*arguments, **keywords)
         return dense(*arguments, **keywords)
 
     vars(choose)["py_func"] = source

@@ -77,6 +77,11 @@ class IncompleteCholesky:
         substitute(self._starts, self._columns, self._R, z)
         return z
 
+    @property
+    def rows(self) -> tuple[Ints, Ints, Floats]:
+        """Those of R, as `eliminate` takes them."""
+        return self._starts, self._columns, self._R
+
     def _factor(self, entries: Floats) -> bool:
         starts, columns, n = self._starts, self._columns, len(self._starts) - 1
         self._R, row = entries.copy(), np.zeros(n)

@@ -26,7 +26,7 @@ from lsqlearn.nonlinear.sparse.jacobians import (
     require_memory,
 )
 from lsqlearn.nonlinear.sparse.linearisation import SparseFunction
-from lsqlearn.nonlinear.sparse.normal_matrix import short_rows
+from lsqlearn.nonlinear.sparse.ordering import short_rows
 from lsqlearn.nonlinear.sparse.robust import sparse_robust_answer
 from lsqlearn.nonlinear.steps.methods import DOGLEG, LM
 from lsqlearn.nonlinear.user import UserFunction
@@ -34,8 +34,6 @@ from lsqlearn.nonlinear.user import UserFunction
 # J is sparse if JᵀJ takes no more than the first share of the products that a dense one would, or
 # the second from so many parameters.
 FEW_PRODUCTS, MOST_PRODUCTS, MANY = 0.05, 0.2, 100
-# With fewer parameters, finding a pattern takes longer than it saves.
-FEWEST_FOUND = 60
 BYTES_A_STEP = 40
 NUDGE = 1e-6
 # A long chain bends so easily that any usual damping would stop it. So the first step is undamped.
@@ -73,8 +71,6 @@ def sparse_numbers(
     n, kind = len(user.names), ColouredDifferences
     if options.jac_sparsity is not None:
         pattern: Any = Rows.of(as_rows(options.jac_sparsity, "jac_sparsity", m, parameters) != 0)
-    elif n < FEWEST_FOUND and not options.sparse:
-        return None
     elif pattern := pattern_near(user, parameters.start, parameters.bounds):
         kind = FoundDifferences
     elif options.sparse:

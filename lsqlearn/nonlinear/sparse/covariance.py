@@ -1,5 +1,6 @@
 """Standard errors of a sparse fit. (JᵀJ)⁻¹ is dense, so only what is asked of it is computed."""
 
+import math
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -7,18 +8,23 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
+from lsqlearn.core.kernel import kernel
+from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import norm, row_lengths
-from lsqlearn.nonlinear.sparse.cholesky import SHIFT
+from lsqlearn.linalg.sparse_rows import Damped
+from lsqlearn.nonlinear.sparse.cholesky import ONE, SHIFT, Cholesky, U
 from lsqlearn.nonlinear.sparse.gauge import Gauge, random_vector
-from lsqlearn.nonlinear.sparse.normal_matrix import Damped
 from lsqlearn.nonlinear.sparse.solver import Solver
 
 # Up to so many parameters, the whole covariance matrix is given to whoever asks for it.
 MOST_DENSE = 2000
 # With an eigenvalue below this, a Cholesky factor gives the variances to under four digits.
 WEAK = 1e4 * SHIFT
+# A variance below this share of its terms has lost too many of the covariances' digits.
+CANCELLED = 1e-5
+AT_A_TIME = 100  # rows, so that Ctrl-C is heard
 
 
 class Inverse:
@@ -47,8 +53,7 @@ class Inverse:
         return Solver(self.A.J, self.shape[0])
 
     def times(self, g: Floats) -> Floats:
-        A = self.A.damped_by(np.maximum(self.A.d, 1e-30))
-        return A.scales * self._solver.solve_normal(A, A.scales * g, 1e-16)
+        return self.A.scales * self._solver.solve(self.A, self.A.scales * g, 0.0, 1e-16).x
 
     @cached_property
     def deviations(self) -> Floats | None:
@@ -56,11 +61,11 @@ class Inverse:
         solver, A = self._solver, self.A
         if not (self.is_anchored and solver.insist_on_a_factor()):
             return None
-        inverse, triangle = solver.prepared(A), solver.cholesky.triangle()
+        inverse = solver.factored(A)
         v = inverse(inverse(random_vector(A, 0)))
         if not norm(inverse(v)) * WEAK < norm(v):
-            solver.cholesky.rotate(A, triangle)
-        return A.scales * np.sqrt(np.abs(solver.cholesky.inverse_diagonal(triangle)))
+            factorise_by_rotations(inverse)
+        return A.scales * np.sqrt(np.abs(inverse_diagonal(inverse)))
 
     def dense_root(self) -> Floats:
         J, scales, springs, root = self.A.J, self.A.scales, self.A.d, np.zeros(self.shape)
@@ -69,6 +74,79 @@ class Inverse:
         first = _inverse_factor((J.T @ J).toarray() + SHIFT * np.eye(J.shape[1]))
         root[springs == 0] = first @ _inverse_factor(_products(J, first))
         return root * scales[:, None]
+
+
+def factorise_by_rotations(cholesky: Cholesky) -> None:
+    """Find the same factor by QR, which is slower, but never squares A."""
+    (starts, heads, columns, R, order, _, _), n = cholesky.factor, len(cholesky.diagonal)
+    R[: starts[n]] = 0.0
+    R[starts[:n]], row = np.sqrt(cholesky.diagonal[order]), np.zeros(n)
+    rows = n + np.argsort(columns[heads[n:-1]])
+    for first in range(0, len(rows), AT_A_TIME):
+        _rotate_in(starts, heads, columns, R, rows[first : first + AT_A_TIME], row)
+    cholesky.take_in_long_rows()
+
+
+@kernel(allocates=False)
+def _rotate_in(starts: Any, heads: Any, columns: Any, R: Floats, rows: Ints, row: Floats) -> None:
+    """Givens rotations, which stay within the pattern of the Cholesky factor."""
+    for i in rows:
+        for k in range(starts[i + 1] - starts[i]):
+            row[columns[heads[i] + k]] = R[starts[i] + k]
+        j = following = columns[heads[i]]
+        while True:
+            length = math.sqrt(R[starts[j]] ** 2 + row[j] ** 2)
+            c, s = (R[starts[j]] / length, row[j] / length) if length > 0 else (1.0, 0.0)
+            for k in range(starts[j + ONE] - starts[j]):
+                a, column = starts[j] + k, columns[heads[j] + k]
+                R[a], row[column] = c * R[a] + s * row[column], c * row[column] - s * R[a]
+                following = column if following == j and row[column] != 0.0 else following
+            row[j] = 0.0
+            if following == j:
+                break
+            j = following
+
+
+def inverse_diagonal(cholesky: Cholesky) -> Floats:
+    starts, heads, columns, R, order, W, V = cholesky.factor
+    Z, (ratios, sums) = np.zeros(starts[n := len(order)]), np.zeros((2, n))
+    with Progress("standard errors", n) as progress:
+        for end in range(n, 0, -AT_A_TIME):
+            _select_inverse(
+                starts, heads, columns, R, max(end - AT_A_TIME, 0), end, ratios, sums, Z
+            )
+            progress.update(n - end, "parameters")
+    return cholesky.on_the_diagonal(Z) - (W * V).sum(axis=0)
+
+
+@kernel(allocates=False, reorder_sums=True)
+def _select_inverse(
+    starts: Any, heads: Any, columns: Any, R: Floats, first: int, end: int,
+    ratios: Floats, sums: Floats, Z: Floats,
+) -> None:  # fmt: skip
+    """Takahashi's recurrence: the entries Z of (RᵀR)⁻¹ that are in the pattern of R.
+
+    Right of the diagonal, row j is −Z times the ``ratios`` R[j]/Rⱼⱼ, and needs only later rows.
+    """
+    for j in range(end - 1, first - 1, -1):
+        start, right = U(starts[j]), range(ONE, starts[j + 1] - starts[j])
+        for a in right:
+            ratios[columns[heads[j] + a]], sums[columns[heads[j] + a]] = (
+                R[start + a] / R[start],
+                0.0,
+            )
+        for a in right:
+            k = columns[heads[j] + a]
+            own, head, ratio = U(starts[k]), U(heads[k]), ratios[k]
+            total = Z[own] * ratio
+            for b in range(ONE, starts[k + ONE] - own):
+                total += Z[own + b] * ratios[columns[head + b]]
+                sums[columns[head + b]] += Z[own + b] * ratio
+            sums[k] += total
+        Z[start] = 1 / R[start] ** 2
+        for a in right:
+            k = columns[heads[j] + a]
+            Z[start + a], Z[start], ratios[k] = -sums[k], Z[start] + ratios[k] * sums[k], 0.0
 
 
 def _inverse_factor(H: Floats) -> Floats:
@@ -149,6 +227,14 @@ class SparseUncertainty(Uncertainty):
         return self._placed(row_lengths(np.column_stack([found, self._edges])))
 
     def _deviations_of(self, gradients: Floats) -> Floats:
+        """One solve for each row, or else for each column that is used, as few are in a band."""
+        G = gradients[:, self._free]
+        if len(used := np.flatnonzero(G.any(axis=0))) < len(G):
+            block = [self._times(1.0 * (np.arange(G.shape[1]) == j))[used] for j in used]
+            G, block = G[:, used], np.reshape(block, (len(used), len(used)))
+            variances = ((G @ block) * G).sum(axis=1)
+            if (variances >= CANCELLED * (np.square(G) @ block.diagonal())).all():
+                return np.sqrt(variances)
         return np.sqrt([abs(g @ self._times(g)) for g in gradients[:, self._free]])
 
     def _times(self, g: Floats) -> Floats:

@@ -12,10 +12,8 @@ from scipy.linalg import qr
 
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.sparse_rows import Rows
-from lsqlearn.nonlinear.sparse import fill
-from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky
-from lsqlearn.nonlinear.sparse.normal_matrix import Damped, NormalMatrix
+from lsqlearn.linalg.sparse_rows import Damped, Rows
+from lsqlearn.nonlinear.sparse.cholesky import SHIFT
 from lsqlearn.nonlinear.sparse.solver import SMALL_CHANGE, Solver
 
 MOST_PROBES, MOST_ROUNDS = 12, 8
@@ -50,15 +48,18 @@ def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
     n, dead = len(A.d), (A.scales == 0).nonzero()[0]
     found, squares = np.empty((0, n)), []
     tolerance = tolerance if solver.is_direct else max(tolerance, WITHOUT_A_FACTOR)
-    is_clear = solver.is_direct and _is_far_from_singular(A, solver, random_vector(A, 0))
+    if solver.is_direct:
+        is_clear = _is_far_from_singular(A, solver, random_vector(A, 0))
+    else:
+        is_clear = solver.least_singular_value(A.J) > tolerance
     if is_clear and len(dead) == 0:
         return Gauge(found.T, 0, dead)
     while not is_clear and len(found) < MOST_PROBES:
         aim = tolerance if len(found) < FINE_PROBES else max(tolerance, ENOUGH_TO_COUNT)
         if (v := _null_part(A, solver, random_vector(A, 1 + len(found)), found, aim)) is None:
             break
-        squares.append(len(found) + v @ v)  # on average, the null space's dimension
-        found = np.vstack([found, v / norm(v)])
+        squares.append(len(found) + v.dot(v))  # on average, the null space's dimension
+        found = np.concatenate([found, v[None] / norm(v)])
     fine = found[:FINE_PROBES]
     blur = max(BLUR, 100 * tolerance) * np.abs(fine).max(axis=1, keepdims=True, initial=0.0)
     null = np.where(np.abs(fine) > blur, fine, 0.0) * A.scales
@@ -70,12 +71,12 @@ def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
         null = np.vstack([null, (3 + _draws(n, 0)) * (A.scales == 0)])
     if anchors is None:
         return Gauge(null.T, len(dead) + max(round(np.mean(squares)), MOST_PROBES), None)
-    return Gauge(null.T, len(dead) + len(anchors), np.union1d(anchors, dead))
+    return Gauge(null.T, len(dead) + len(anchors), np.concatenate([anchors, dead]))
 
 
 def random_vector(A: Damped, seed: int) -> Floats:
     """Entries of variance 1, but for the columns of zeros."""
-    return _draws(len(A.d), seed) * (A.scales != 0)
+    return _draws(len(A.d), seed) * np.sign(A.scales)
 
 
 def _draws(n: int, seed: int) -> Floats:
@@ -89,7 +90,7 @@ def _uniform(n: int, seed: int) -> Floats:
 
 def _is_far_from_singular(A: Damped, solver: Solver, v: Floats) -> bool:
     """Inverse iteration. The factor at hand serves, if the run was no longer changing it."""
-    inverse = solver.prepared(A, SMALL_CHANGE)
+    inverse = solver.factored(A, SMALL_CHANGE)
     shift = max(SHIFT, A.d[0] ** 2)
     for _ in range(4):
         v, before = shift * inverse(v), norm(v)
@@ -97,7 +98,7 @@ def _is_far_from_singular(A: Damped, solver: Solver, v: Floats) -> bool:
             return True
         if norm(v) > before / 2:
             break
-    solver.prepared(A)
+    solver.factored(A)
     return False
 
 
@@ -105,14 +106,14 @@ def _null_part(
     A: Damped, solver: Solver, v: Floats, found: Floats, tolerance: float
 ) -> Floats | None:
     """The part of v that is null, and at right angles to those found, if it has one."""
-    Av = A.J.times(A.scales * v)
+    Av = A.times(v)
     for _ in range(MOST_ROUNDS):
-        aim = max(tolerance * min(norm(v), 1.0) / norm(Av) / 10, 1e-11) if Av.any() else 1.0
-        v = v - solver.solve(A, Av, 1e-8 if solver.is_direct else aim**2)[0]
-        v -= (found @ v) @ found
+        aim = max(tolerance * min(norm(v), 1.0) / norm(Av) / 10, 1e-11) if norm(Av) else 1.0
+        v = v - solver.fit(A, Av, 1e-8 if solver.is_direct else aim**2)
+        v -= found.dot(v).dot(found)
         if not norm(v) > max(VANISHED, 100 * tolerance * (len(found) >= FINE_PROBES)):
             break
-        if norm(Av := A.J.times(A.scales * v)) <= tolerance * norm(v):
+        if norm(Av := A.times(v)) <= tolerance * norm(v):
             return v
     return None
 
@@ -123,11 +124,10 @@ def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
     Only the ``loose`` columns are factored, which is often quick when the whole is not.
     """
     part = Damped(Rows.of(A.J.matrix(len(A.d))[:, loose]), A.scales[loose], 0 * A.d[loose])
-    work, _ = fill.foreseen_work(normal := NormalMatrix(part.J, len(loose)))
-    if work > fill.QUICK_WORK:
+    if not (solver := Solver(part.J, len(loose))).has_a_quick_factor:
         return None
-    cholesky, pivots = Cholesky(normal, work), []
+    cholesky, pivots = solver.cholesky, []
     for multiple in (1, 2):
-        cholesky.factor(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
-        pivots.append(cholesky.pivots())
+        cholesky.factorise(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
+        pivots.append(cholesky.on_the_diagonal(cholesky.factor.values) ** 2)
     return loose[pivots[1] > 1.5 * pivots[0]]

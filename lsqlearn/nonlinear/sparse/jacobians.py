@@ -237,19 +237,20 @@ def _strides(theta: Floats, lengths: Floats, before: Floats | None = None) -> Fl
     They are powers of two, so that θ plus a step is mostly exact. A weak column's is limited, as
     it may be weak only here.
     """
-    sizes, live = np.abs(theta), lengths > 0
-    strides = _sizes(theta) if before is None else before
-    if live.any():
-        effect = _middle((lengths * _sizes(theta))[live])
-        most = np.maximum(1e6 * np.maximum(sizes, _middle(_sizes(theta))), strides)
-        strides = np.where(live, np.clip(effect / lengths, 1e-4 * sizes, most), strides)
+    own, sizes, live = np.abs(theta), _sizes(theta), lengths > 0
+    strides = sizes if before is None else before
+    if np.count_nonzero(live):
+        wanted = np.maximum(_middle((lengths * sizes)[live]) / lengths, 1e-4 * own)
+        most = np.maximum(1e6 * np.maximum(own, _middle(sizes)), strides)
+        strides = np.where(live, np.minimum(wanted, most), strides)
     return np.exp2(np.round(np.log2(strides)))
 
 
 def _sizes(theta: Floats) -> Floats:
     """A parameter that is zero is taken to be like the others, or about 1 if that is less."""
-    sizes = np.abs(theta)
-    return np.where(sizes > 0, sizes, min(_middle(sizes[sizes > 0]), 1.0) if sizes.any() else 1.0)
+    if np.count_nonzero(sizes := np.abs(theta)) < len(sizes):
+        sizes[sizes == 0] = min(_middle(sizes[sizes > 0]), 1.0) if sizes.any() else 1.0
+    return sizes
 
 
 def _inwards(theta: Floats, moves: Floats, bounds: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 There is no QR to boil J down to n rows. So A is J itself, with its columns divided by D, and b is
 the part of r/‖r‖ that a step could remove. One solve finds that, and the Gauss-Newton step with it.
+The steps need only Aᵀb, which is kept with A, so b itself is boiled down to its length.
 """
 
 import math
@@ -12,8 +13,8 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
-from lsqlearn.core.vectors import dot, norm
-from lsqlearn.linalg.sparse_rows import Rows
+from lsqlearn.core.vectors import norm
+from lsqlearn.linalg.sparse_rows import Damped, Rows, add_transposed, measure_columns, row_product
 from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import try_step
 from lsqlearn.nonlinear.linearisation import (
@@ -25,12 +26,13 @@ from lsqlearn.nonlinear.linearisation import (
 from lsqlearn.nonlinear.sparse.colouring import colours_of
 from lsqlearn.nonlinear.sparse.covariance import Inverse
 from lsqlearn.nonlinear.sparse.gauge import find_gauge
-from lsqlearn.nonlinear.sparse.normal_matrix import Damped
 from lsqlearn.nonlinear.sparse.solver import MOST_PUSH, STEP_TOLERANCE, Solver
 from lsqlearn.nonlinear.steps.methods import LM, Control, Settings, propose
 
 # Errors in J must be damped by this many times their size, or they would steer a free gauge.
 ERROR_DAMPING = 1e3
+# Damping changes nothing if it weighs this little beside what the undamped step fits.
+SLIGHT = STEP_TOLERANCE**0.5
 MOST_AHEAD = 3
 LONG_STEP = 100.0
 
@@ -51,99 +53,95 @@ class SparseFunction(Sparse):
         return SparseLinearisation(self)
 
     def solver_for(self, J: Rows, n: int) -> Solver:
-        if self._solver is None or not self._solver.normal.suits(J):
+        if self._solver is None or not self._solver.suits(J):
             self._solver = Solver(J, n)
         return self._solver
 
 
 @dataclass(eq=False)
 class SparsePoint(Sparse):
-    """As a dense `Point`, with J itself in place of R. ``U`` is J with columns of length 1 or 0."""
+    """As a dense `Point`, with J itself in place of R. ``U`` is J with columns of length 1 or 0.
+
+    ``cosines`` are those of the angles between its columns and r.
+    """
 
     theta: Floats
     r: Floats
     size: float
     U: Damped
     lengths: Floats
+    cosines: Floats
     error: float
     noise: float
     solver: Solver
 
-    @property
-    def cosines(self) -> Floats:
-        return self.U.transposed_times(self.r / self.size)
-
     def slope_and_curvature(self, step: Floats, size: float) -> tuple[float, float]:
-        change = self.U.J.times(step / size)
-        return np.float64(dot(self.r, change)) / size, np.float64(dot(change, change))
+        return _slope_and_curvature(*self.U.J, self.r, step, size)
 
     def has_collapsed(self, lengths: Floats, share: float) -> bool:
-        return bool(np.count_nonzero(self.U.scales[lengths < share * self.lengths]))
+        return _has_collapsed(self.lengths, self.U.scales, lengths, share)
 
     def covariance_root(self, tolerance: float, free: Flags) -> tuple[Inverse, Floats | None]:
         """What stands for the root of (JᵀJ)⁻¹, and vectors in J's null space."""
-        A = self.U.holding(~free).damped_by(np.full(len(free), _least_damping(self.error)))
+        A = self.U if np.count_nonzero(free) == len(free) else self.U.holding(~free)
         gauge = find_gauge(A, self.solver, tolerance)
         null = gauge.null * free[:, None]
-        return Inverse(A, gauge, self.solver), null if null.any() else None
+        return Inverse(A, gauge, self.solver), null if np.count_nonzero(null) else None
 
     def left_of(self, change: Floats, held: Flags) -> Floats:
         """What the parameters that are not held cannot undo of a change in r."""
         if not 0 < norm(change) < math.inf:
             return change
-        return change - self.solver.solve(self.U.holding(held), change, 1e-16)[1][: len(change)]
+        A = self.U.holding(held)
+        return change - A.times(self.solver.fit(A, change, 1e-16))
 
     def following(self, root: Inverse, which: Ints) -> Floats:
         moves = 1.0 * (which[:, None] == np.arange(len(self.theta)))
         A = self.U.holding(moves.any(axis=0))
-        follow = [self.solver.solve(A, self.U.J.times(move), 1e-16)[0] for move in moves]
+        follow = [self.solver.fit(A, self.U.J.times(move), 1e-16) for move in moves]
         return (moves - A.scales * follow).T
-
-
-def _least_damping(error: float) -> float:
-    return max(4 * EPS, ERROR_DAMPING * error)
 
 
 @dataclass(eq=False)
 class ScaledJacobian(Sparse):
     """A = U·diag(stretch), where U has unit columns. ``shrink`` undoes the stretch.
 
-    ``newton`` is the undamped step for ``b``.
+    ``pull`` is Uᵀb, and ``undamped`` is the x for which Ux = b, if it is known.
     """
 
     U: Damped
     stretch: Floats
     shrink: Floats
     solver: Solver
-    b: Floats | None = None
-    newton: Floats | None = None
+    pull: Floats
+    undamped: Floats | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.U.J.starts) - 1, len(self.stretch)
 
     def product(self, p: Floats) -> Floats:
-        return self.U.J.times(self.U.scales * self.stretch * p)
+        return self.U.times(self.stretch * p)
 
-    def gradient(self, r: Floats) -> Floats:
-        return self.stretch * self.U.transposed_times(r)
+    def gradient(self, b: Floats) -> Floats:
+        return self.stretch * self.pull
 
     def least_damping(self) -> Floats:
         return np.zeros(len(self.stretch))  # U has its own
 
-    def damped_solve(self, r: Floats, d: Floats) -> Floats:
-        known = self.newton if r is self.b else None
-        if known is not None and norm(d * known) <= STEP_TOLERANCE**0.5 * norm(r):
-            return known.copy()  # so little damping changes nothing
-        return self.solver.solve(self._damped(d), -r)[0] * self.shrink
+    def damped_solve(self, b: Floats, d: Floats) -> Floats:
+        x, p = self.undamped, np.empty(len(d))
+        if x is not None and _unstretch(x, self.shrink, d, p) <= SLIGHT * b[0]:
+            return p
+        return self.solver.solve(self._damped(d), -self.pull, b[0]).x * self.shrink
 
-    def damped_solve_again(self, r: Floats, d: Floats, g: Floats) -> None:
-        shrink = self.shrink
-        g[:] = -shrink * self.solver.solve_normal(self._damped(d), shrink * g, STEP_TOLERANCE)
+    def damped_solve_again(self, b: Floats, d: Floats, g: Floats) -> None:
+        g[:] = -self.shrink * self.solver.solve(self._damped(d), self.shrink * g, 0.0).x
 
-    def pin(self, r: Floats, pinned: Floats, q: Floats) -> tuple["ScaledJacobian", Floats]:
-        rest = self.U.holding(pinned)
-        return replace(self, U=rest, b=None), r + self.product(np.where(pinned, q, 0.0))
+    def pin(self, b: Floats, pinned: Floats, q: Floats) -> tuple["ScaledJacobian", Floats]:
+        rest, change = self.U.holding(pinned), self.product(np.where(pinned, q, 0.0))
+        pull = np.where(pinned, 0.0, self.pull) + rest.transposed_times(change)
+        return replace(self, U=rest, pull=pull, undamped=None), np.hypot(b, norm(change))
 
     def _damped(self, d: Floats) -> Damped:
         return self.U.damped_by(np.clip(d * self.shrink, self.U.d, 1e100))
@@ -172,24 +170,27 @@ class SparseLinearisation(Sparse):
         self.here = there
         return there
 
-    def linearise(self, objective: Any, trial: Any) -> SparsePoint:
-        theta, n, function = trial.theta, len(trial.theta), self.function
+    @staticmethod
+    def linearise(objective: Any, model: "SparseLinearisation", trial: Any) -> SparsePoint:
+        theta, n, function = trial.theta, model.n, model.function
         J, error, noise = function.source.sparse_jacobian(theta)
         if len(objective.root_weights):
             J.weigh(objective.root_weights)
             noise *= norm(objective.root_weights) / len(objective.y) ** 0.5
-        (lengths, scales), solver = J.column_lengths(n), function.solver_for(J, n)
-        effects = lengths * np.abs(theta)
+        solver, size = function.solver_for(J, n), trial.size
+        lengths, scales, cosines, d = np.zeros(n), np.empty(n), np.zeros(n), np.empty(n)
+        damping = max(4 * EPS, ERROR_DAMPING * error)
+        effect, least = _describe(*J, theta, trial.r, size, damping, lengths, scales, cosines, d)
         # Parameters' rounding errors add up only within a row.
-        in_theta = 2 * (n if len(solver.normal.long) else solver.normal.longest) ** 0.5
-        noise += EPS * (objective.y_size + trial.size + in_theta * norm(effects))
-        (d := np.empty(n)).fill(_least_damping(error))
+        in_theta = 2 * (n if len(solver.graph.long) else solver.graph.longest) ** 0.5
+        noise += EPS * (objective.y_size + float(size) + in_theta * effect)
         U = Damped(J, scales, d)
-        point = SparsePoint(theta, trial.r, trial.size, U, lengths, error, noise, solver)
-        faint = effects < FAR_ABOVE_ROUNDING * noise
+        point = SparsePoint(theta, trial.r, size, U, lengths, cosines, error, noise, solver)
         # Finite differences have measured their columns already.
-        if error == 0 and noise < math.inf and np.count_nonzero(faint):
-            scales[self._only_rounding(objective, point, faint & (scales != 0))] = 0.0
+        if error == 0 and least < FAR_ABOVE_ROUNDING * noise < math.inf:
+            faint = (lengths * np.abs(theta) < FAR_ABOVE_ROUNDING * noise) & (scales != 0)
+            false = model._only_rounding(objective, point, faint)
+            scales[false] = cosines[false] = 0.0
         return point
 
     def _only_rounding(self, objective: Any, point: SparsePoint, doubtful: Flags) -> Flags:
@@ -218,23 +219,19 @@ class SparseLinearisation(Sparse):
 
     def recentre(self, here: SparsePoint, scaling: bool) -> None:
         """A parameter that the gradient presses against a bound is held, with a zero column."""
-        U, solver, room = here.U, here.solver, self.room
-        self.pressed[0], self.state[CURRENT] = self.pressed[1], True
-        stretch, shrink = np.empty(self.n), np.empty(self.n)
+        U, g, solver, room = here.U, here.cosines, here.solver, self.room
+        stretch, shrink, self.state[CURRENT] = np.empty(self.n), np.empty(self.n), True
         point = here.theta, here.lengths, here.size, self.bounds, scaling
-        if _rescale(*point, self.D, self.units, room, stretch, shrink):
-            slopes = here.cosines
-            U = U.holding(((room[0] == 0) & (slopes >= 0)) | ((room[1] == 0) & (slopes <= 0)))
-        self.A = A = ScaledJacobian(U, stretch, shrink, solver)
-        if not (here.size > 0 and here.noise < math.inf):
-            self.b = np.zeros(self.m)
-            return
-        x, fitted = solver.solve(U, here.r * (1 / here.size))
-        self.b = A.b = fitted[: self.m]
+        if _rescale(*point, self.pressed, self.D, self.units, room, stretch, shrink):
+            U = U.holding(((room[0] == 0) & (g >= 0)) | ((room[1] == 0) & (g <= 0)))
+            g = g * (U.scales != 0)
+        is_sound = here.size > 0 and here.noise < math.inf
+        x, fitted, pull = solver.solve(U, g, 1.0) if is_sound else (np.zeros(self.n), 0.0, g)
         # A long step that does little may be the rounding in Jᵀr, pushing it along a free gauge.
         # It is then solved for again from b, which is much shorter than r.
-        if not LONG_STEP * norm(self.b) < norm(x) < MOST_PUSH:
-            A.newton = -x * shrink
+        is_pushed = LONG_STEP * fitted < norm(x) < MOST_PUSH
+        self.A = ScaledJacobian(U, stretch, shrink, solver, pull, None if is_pushed else x)
+        self.b = np.array([fitted])
 
     def look_ahead(self, objective: Any, here: SparsePoint, trial: Any, move: Floats) -> bool:
         """Whether a few more steps, from a trial that went uphill, come out lower than here.
@@ -246,7 +243,7 @@ class SparseLinearisation(Sparse):
         settings = Settings(LM, 0.0, 0.0, 0, True, False)
         ahead.D, control = self.D.copy(), Control(trial.step.control, 1.0, 0, 0, 0, math.inf)
         for _ in range(MOST_AHEAD if here.size < trial.size < math.inf else 0):
-            there = ahead.linearise(objective, trial)
+            there = ahead.linearise(objective, ahead, trial)
             if not there.noise < math.inf:
                 break
             ahead.recentre(there, True)
@@ -262,15 +259,61 @@ class SparseLinearisation(Sparse):
 
     def gradient_of_the_miss(self, here: SparsePoint, step: Floats, r: Floats, g: Floats) -> None:
         missed = (r - here.r - here.U.J.times(step)) / here.size
-        g[:] = np.where(step != 0, self.A.gradient(missed), 0.0)
+        g[:] = np.where(step != 0, self.A.stretch * self.A.U.transposed_times(missed), 0.0)
+
+
+@kernel(allocates=False)
+def _describe(
+    starts: Any, columns: Any, J: Floats, theta: Floats, r: Floats, size: float, damping: float,
+    lengths: Floats, scales: Floats, cosines: Floats, d: Floats,
+) -> tuple[float, float]:  # fmt: skip
+    """Fill the last four arrays. Returns the length of the effects |θⱼ|‖Jⱼ‖, and the least."""
+    measure_columns(columns, J, lengths, scales)
+    add_transposed(starts, columns, J, r, 1 / size if size > 1e-300 else 0.0, cosines)
+    least = math.inf
+    for j in range(len(d)):
+        cosines[j], d[j] = cosines[j] * scales[j], lengths[j] * abs(theta[j])
+        least = min(least, d[j])
+    effect = norm(d)
+    d.fill(damping)
+    return effect, least
+
+
+@kernel(allocates=False)
+def _slope_and_curvature(
+    starts: Any, columns: Any, J: Floats, r: Floats, step: Floats, size: float
+) -> tuple[float, float]:
+    slope, curvature, unit = 0.0, 0.0, 1 / size
+    for i in range(len(r)):
+        change = row_product(starts, columns, J, i, step) * unit
+        slope, curvature = slope + r[i] * unit * change, curvature + change * change
+    return slope, curvature
+
+
+@kernel(allocates=False)
+def _has_collapsed(before: Floats, scales: Floats, lengths: Floats, share: float) -> bool:
+    found = False
+    for j in range(len(lengths)):
+        found |= (lengths[j] < share * before[j]) & (scales[j] != 0.0)
+    return found
+
+
+@kernel(allocates=False)
+def _unstretch(x: Floats, shrink: Floats, d: Floats, p: Floats) -> float:
+    """Fill in the step p that goes with x, and return ‖dp‖."""
+    squares = 0.0
+    for j in range(len(x)):
+        p[j] = -x[j] * shrink[j]
+        squares += (d[j] * p[j]) ** 2
+    return math.sqrt(squares)
 
 
 @kernel(allocates=False)
 def _rescale(
-    theta: Floats, lengths: Floats, size: float, bounds: Floats, scaling: bool,
+    theta: Floats, lengths: Floats, size: float, bounds: Floats, scaling: bool, pressed: Floats,
     D: Floats, units: Floats, room: Floats, stretch: Floats, shrink: Floats,
 ) -> bool:  # fmt: skip
-    """Fill the last five arrays for a new point. True if it is on a bound."""
+    """Fill the last six arrays for a new point. True if it is on a bound."""
     is_on_a_bound = False
     for j in range(len(theta)):
         D[j] = min(max(D[j], lengths[j]), LONGEST_MEMORY * lengths[j]) if scaling else 1.0
@@ -278,5 +321,6 @@ def _rescale(
         stretch[j] = lengths[j] / D[j] if D[j] > 1e-300 else 0.0
         shrink[j] = 1 / stretch[j] if stretch[j] > 1e-300 else 0.0
         room[0, j], room[1, j] = theta[j] - bounds[0, j], bounds[1, j] - theta[j]
+        pressed[0, j] = pressed[1, j]
         is_on_a_bound |= room[0, j] == 0 or room[1, j] == 0
     return is_on_a_bound

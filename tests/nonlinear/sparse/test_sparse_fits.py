@@ -1,6 +1,4 @@
 import pickle
-from _thread import interrupt_main
-from threading import Event
 
 import numpy as np
 import pytest
@@ -8,12 +6,11 @@ from scipy import optimize, sparse
 
 import lsqlearn as lsq
 from lsqlearn.datasets.maps import camera_scene, city_drive
-from lsqlearn.linalg.sparse_rows import Rows
-from lsqlearn.nonlinear.sparse import cholesky, fill, solver
+from lsqlearn.linalg.sparse_rows import Damped, Rows
+from lsqlearn.nonlinear.sparse import cholesky, solver
 from lsqlearn.nonlinear.sparse.colouring import find_pattern
 from lsqlearn.nonlinear.sparse.covariance import SparseUncertainty
 from lsqlearn.nonlinear.sparse.linearisation import ScaledJacobian
-from lsqlearn.nonlinear.sparse.normal_matrix import Damped
 from lsqlearn.nonlinear.steps.dogleg import dogleg_step
 from lsqlearn.nonlinear.steps.levenberg_marquardt import lm_step
 
@@ -90,16 +87,18 @@ def test_a_pattern_serves_a_function_that_cannot_be_traced(name):
     assert_agree(fit, dense, rtol=1e-4)
 
 
-@pytest.mark.parametrize("products", [20, 0])
+@pytest.mark.parametrize(("entries", "steps"), [(1, 100), (10**8, 1)])
 @pytest.mark.parametrize("name", list(PATTERNS)[:7])
-def test_conjugate_gradients_alone_reach_the_same_fit(name, products, monkeypatch):
-    monkeypatch.setattr(fill, "QUICK_WORK", 0)
-    monkeypatch.setattr(fill, "FEW_PRODUCTS", products)
+def test_conjugate_gradients_alone_reach_the_same_fit(name, entries, steps, monkeypatch):
+    """In short shares by the diagonal, or by an incomplete factor once that has failed."""
+    monkeypatch.setattr(solver, "FEW_STEPS", steps)
+    monkeypatch.setattr(solver, "QUICK_WORK", 0)
+    monkeypatch.setattr(solver, "ENTRIES_AT_A_TIME", entries)
     assert_agree(*both(PATTERNS[name], np.ones(N), retry=False))
 
 
 def test_a_random_graph_is_solved_without_a_factor(monkeypatch):
-    monkeypatch.setattr(solver.Cholesky, "factor", None)
+    monkeypatch.setattr(solver, "Cholesky", None)
     n, rng = 40_000, np.random.default_rng(0)
     (i, j), truth = rng.integers(n, size=(2, 4 * n)), rng.uniform(1, 2, n)
     fit = lsq.least_squares(
@@ -114,12 +113,11 @@ def test_the_steps_are_the_same_lines_on_either_matrix():
     S = sparse.random_array((60, 20), density=0.3, rng=0, format="csr")
     J, r = S.toarray(), np.sin(np.arange(60.0))
     rows, lengths = Rows.of(S), np.hypot.reduce(J)
-    A = ScaledJacobian(
-        Damped(rows, 1 / lengths, np.zeros(20)), lengths, 1 / lengths, solver.Solver(rows, 20)
-    )
+    U, b = Damped(rows, 1 / lengths, np.zeros(20)), np.array([np.linalg.norm(r)])
+    A = ScaledJacobian(U, lengths, 1 / lengths, solver.Solver(rows, 20), U.transposed_times(r))
     for control in (0.01, 1.0, 100.0):
         for step in (lm_step, dogleg_step):
-            np.testing.assert_allclose(step(A, r, control), step(J, r, control), atol=1e-10)
+            np.testing.assert_allclose(step(A, b, control), step(J, r, control), atol=1e-10)
 
 
 def chain(n):
@@ -236,25 +234,16 @@ def test_a_large_fit_keeps_its_errors_when_saved(city, tmp_path):
         _ = loaded.cov
 
 
-def test_ctrl_c_does_not_wait_for_qdldl_and_the_errors_can_be_asked_for_again(monkeypatch):
-    monkeypatch.setattr(cholesky, "LONG_WORK", 0)
+def test_the_errors_can_be_asked_for_again_after_ctrl_c(monkeypatch):
     fit, dense = both(PATTERNS["banded"], np.ones(N))
-    fit.uncertainty = pickle.loads(pickle.dumps(fit.uncertainty))  # which drops its factor
-    solve, released = cholesky.qdldl.Solver, Event()
 
-    def slow(*arguments, **keywords):
-        released.wait(0.05)  # for the main thread to leave Thread.start, which Ctrl-C can spoil
-        interrupt_main()
-        released.wait(20)
-        finished.append(True)
+    def half_done(starts, heads, columns, R, *rest):
+        R[: starts[N // 2]] = 0.0
+        raise KeyboardInterrupt
 
-    finished = []
-    monkeypatch.setattr(cholesky.qdldl, "Solver", slow)
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(cholesky, "_eliminate", half_done)
         _ = fit.stderr
-    assert not finished
-    released.set()
-    monkeypatch.setattr(cholesky.qdldl, "Solver", solve)
     assert_agree(fit, dense)
 
 
@@ -336,16 +325,16 @@ def test_a_solve_at_the_minimum_does_not_chase_rounding_along_a_gauge():
         rows, dense, y = Rows.of(J.tocsr()), J.toarray(), rng.normal(size=180)
         y -= dense @ np.linalg.lstsq(dense, y, rcond=1e-10)[0] * (1 - left)
         A = Damped(rows, rows.column_lengths(90)[1], np.full(90, 1e-15))
-        x, fitted = solver.Solver(rows, 90).solve(A, y / np.linalg.norm(y))
+        x = solver.Solver(rows, 90).fit(A, y / np.linalg.norm(y), 1e-4)
         assert np.linalg.norm(x) < 1
-        assert np.linalg.norm(fitted) < 2 * left
+        assert np.linalg.norm(A.times(x)) < 2 * left
 
 
 @pytest.mark.parametrize("islands", [False, True])
 def test_many_free_directions_are_counted_without_a_factor(islands, monkeypatch):
     """If few parameters are loose the count is exact. If all are, it is near enough."""
-    monkeypatch.setattr(fill, "QUICK_WORK", 1e3)
-    monkeypatch.setattr(fill, "MOST_WORK", 1e3)
+    monkeypatch.setattr(solver, "QUICK_WORK", 1e3)
+    monkeypatch.setattr(solver, "MOST_WORK", 1e3)
     rng, n = np.random.default_rng(0), 4000
     i = np.arange(3 * n) % n
     if islands:
@@ -391,8 +380,8 @@ def test_errors_survive_hundreds_of_nearly_dependent_columns():
 @pytest.mark.parametrize("ridge", [0.0, 1.0])
 def test_a_solid_grid_with_a_term_for_each_cell_needs_no_factor(ridge, monkeypatch):
     """Without those terms it is ill-conditioned, and is factored."""
-    factors, factor = [], solver.Cholesky.factor
-    monkeypatch.setattr(solver.Cholesky, "factor", lambda *a: factors.append(factor(*a)))
+    factors, factor = [], solver.Cholesky.factorise
+    monkeypatch.setattr(solver.Cholesky, "factorise", lambda *a: factors.append(factor(*a)))
     y = np.random.default_rng(0).normal(size=(12, 12, 12))
 
     def residuals(p):
