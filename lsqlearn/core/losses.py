@@ -1,11 +1,13 @@
 """Robust losses: ρ, its derivative ψ, and the weight ψ(r)/r that IRLS gives a row.
 
 Every ρ is r²/2 near zero, and parts from it around |r| = c. In kernels a loss is an integer.
+A kernel cannot call a user's own loss, so it is given a table of that, and interpolates.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,18 @@ from numpy.typing import ArrayLike
 from lsqlearn.core.inputs.checks import choice, floats, number
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import all_finite
 
-HUBER, CAUCHY, TUKEY, GEMAN_MCCLURE = range(4)
+HUBER, CAUCHY, TUKEY, GEMAN_MCCLURE, OWN = range(5)
+
+# A table's nodes are evenly spaced in (1 + |u|)^(−1/4), out to |u| = 10¹⁰, on each side of zero.
+NODES = 512
+_SIZES = (1 - (np.arange(NODES) - 1) / NODES) ** -4  # 1 + |u|
+_NODES = np.array([_SIZES - 1, 1 - _SIZES])
+# Its rows: the weight and ψ′, each times 1 + |u|, and ρ over that. So they all level off.
+WEIGHTS, SLOPES, COSTS = range(3)
+_TO_LEVEL = np.array([_SIZES, _SIZES, 1 / _SIZES])[:, None]
+NO_TABLE = np.empty((3, 2, 0))
 
 # Each c, in scales, keeps 95% of the efficiency of least squares when the noise is normal.
 _BUILT_IN = {
@@ -52,6 +64,19 @@ def weight(loss: int, r: float, c: float) -> float:
     return 1 / (1 + u * u) ** 2  # Geman-McClure
 
 
+@kernel(allocates=False)
+def slope(loss: int, r: float, c: float) -> float:
+    """ψ′(r)."""
+    w, u = weight(loss, r, c), min(abs(r) / c, 1e100)
+    if loss == HUBER:
+        return 1.0 if u <= 1 else 0.0
+    if loss == CAUCHY:
+        return w * (2 * w - 1)
+    if loss == TUKEY:
+        return (1 - u * u) * (1 - 5 * u * u) if u <= 1 else 0.0
+    return w * (4 / (1 + u * u) - 3)  # Geman-McClure
+
+
 @kernel(reorder_sums=True, allocates=False)
 def reweigh(loss: int, r: Floats, c: float, w: Floats) -> float:
     """Fill in each row's weight, and return the cost Σρ(rᵢ)."""
@@ -62,10 +87,33 @@ def reweigh(loss: int, r: Floats, c: float, w: Floats) -> float:
     return cost
 
 
+@kernel(allocates=False, inline=False)
+def fill(what: int, loss: int, table: Floats, r: Floats, c: float, out: Floats) -> None:
+    """Fill in the `WEIGHTS`, `SLOPES` or `COSTS` of the residuals, for any loss."""
+    if loss == OWN:
+        for i in range(len(r)):
+            size = 1 + abs(r[i] / c)
+            value = _interpolated(table[what, int(r[i] < 0)], size)
+            out[i] = c * c * value * size if what == COSTS else value / size
+    elif what == WEIGHTS:
+        for i in range(len(r)):
+            out[i] = weight(loss, r[i], c)
+    elif what == SLOPES:
+        for i in range(len(r)):
+            out[i] = slope(loss, r[i], c)
+    else:
+        for i in range(len(r)):
+            out[i] = rho(loss, r[i], c)
+
+
 @kernel(allocates=False)
-def fill_rho(loss: int, r: Floats, c: float, out: Floats) -> None:
-    for i in range(len(r)):
-        out[i] = rho(loss, r[i], c)
+def _interpolated(values: Floats, size: float) -> float:
+    """By the cubic through the four nearest nodes."""
+    place = NODES * (1 - 1 / math.sqrt(math.sqrt(size)))
+    place = place if place < NODES - 4 else NODES - 4.0
+    t, near = place - int(place), values[int(place) :]
+    a, b, c, d = near[0], near[1], near[2], near[3]
+    return b + t * (c - b + (t - 1) * ((2 - t) * (a - 2 * b + c) + (t + 1) * (b - 2 * c + d)) / 6)
 
 
 @dataclass(frozen=True, init=False)
@@ -79,13 +127,13 @@ class Loss:
 
     name: str
     tuning: float
-    code: int | None
+    code: int
     function: Callable[[Floats], ArrayLike] | None
 
     def __init__(
         self, loss: "str | Callable[[Floats], ArrayLike] | Loss", tuning: float | None = None
     ) -> None:
-        code, function = None, None
+        code, function = OWN, None
         if isinstance(loss, Loss):
             name, code, function, default = loss.name, loss.code, loss.function, loss.tuning
         elif callable(loss):
@@ -105,7 +153,7 @@ class Loss:
     def rho(self, residuals: ArrayLike, scale: float = 1.0) -> Floats:
         """The loss of each residual."""
         r, c = floats(residuals, "residuals"), self.tuning * scale
-        return self._built_in(fill_rho, r, c) if self.function is None else c * c * self._own(r / c)
+        return c * c * self._own(r / c) if self.code == OWN else self._built_in(COSTS, r, c)
 
     def psi(self, residuals: ArrayLike, scale: float = 1.0) -> Floats:
         """ρ′: how hard each residual pulls on the fit."""
@@ -114,39 +162,54 @@ class Loss:
     def weight(self, residuals: ArrayLike, scale: float = 1.0) -> Floats:
         """ψ(r)/r."""
         r, c = floats(residuals, "residuals"), self.tuning * scale
-        if self.function is None:
-            return self._built_in(reweigh, r, c)
-        # The weight is flat near zero, where the quotient would be all rounding error.
-        u = np.copysign(np.maximum(np.abs(r / c), 1e-3), r)
-        h = 1e-4 * np.maximum(np.abs(u), 0.1)
-        points = np.array([u, u + h, u - h, u + 2 * h, u - 2 * h])
-        value, *around = self._own(points.ravel()).reshape(points.shape)
-        near, far = around[0] - around[1], around[2] - around[3]
-        if (near * u < -1e-9 * np.abs(value * u)).any():
-            raise ValueError(f"The loss {self.name} falls as a residual grows. It must not.")
-        return np.maximum((8 * near - far) / (12 * h * u), 0.0)
-
-    def weigh(self, r: Floats, scale: float) -> tuple[Floats, float]:
-        """The weights and the total loss at once, of a float vector that needs no checking."""
-        if self.code is None:
-            return self.weight(r, scale), float(self.rho(r, scale).sum())
-        w = np.empty(len(r))
-        return w, reweigh(self.code, r, self.tuning * scale, w)
+        return self._differences(r / c)[0] if self.code == OWN else self._built_in(WEIGHTS, r, c)
 
     def psi_slope(self, residuals: ArrayLike, scale: float = 1.0) -> Floats:
         """ψ′: how much harder each residual would pull if it grew."""
-        r = floats(residuals, "residuals")
-        h = (1e-6 if self.function is None else 1e-3) * (self.tuning * scale + np.abs(r))
-        ends = np.array([r + h, r - h])
-        above, below = self.weight(ends, scale) * ends
-        return (above - below) / (2 * h)
+        r, c = floats(residuals, "residuals"), self.tuning * scale
+        return self._differences(r / c)[1] if self.code == OWN else self._built_in(SLOPES, r, c)
 
-    def _built_in(self, fill: Callable[..., object], r: Floats, c: float) -> Floats:
+    def weigh(self, r: Floats, scale: float) -> tuple[Floats, float]:
+        """The weights and the total loss at once, of a float vector that needs no checking."""
+        c = self.tuning * scale
+        if self.code == OWN:
+            w, _, costs = self._differences(r / c)
+            return w, c * c * float(costs.sum())
+        w = np.empty(len(r))
+        return w, reweigh(self.code, r, c, w)
+
+    @cached_property
+    def table(self) -> Floats:
+        """What `fill` needs. Where a loss overflows, its last finite entry is carried on."""
+        if self.code != OWN:
+            return NO_TABLE
+        table = self._differences(_NODES, must_be_sound=False)
+        table *= _TO_LEVEL
+        if not all_finite(table.ravel()):
+            last = np.maximum.accumulate(np.isfinite(table).all(axis=0) * np.arange(NODES), axis=1)
+            table = np.take_along_axis(table, last[None], axis=2)
+        return table
+
+    def _built_in(self, what: int, r: Floats, c: float) -> Floats:
         out = np.empty(r.shape)
-        fill(self.code, r.reshape(-1), float(c), out.reshape(-1))
+        fill(what, self.code, NO_TABLE, r.reshape(-1), float(c), out.reshape(-1))
         return out
 
-    def _own(self, u: Floats) -> Floats:
+    def _differences(self, u: Floats, must_be_sound: bool = True) -> Floats:
+        """The weight, ψ′ and ρ of the user's own loss, from its values at and around each u."""
+        # The weight is flat near zero, where the quotient would be all rounding error.
+        at = np.copysign(np.maximum(np.abs(u), 1e-3), u)
+        h = 1e-4 * np.maximum(np.abs(at), 0.1)
+        points = np.array([u, at + h, at - h, at + 2 * h, at - 2 * h])
+        costs, a, b, c, d = self._own(points.ravel(), must_be_sound).reshape(points.shape)
+        with np.errstate(all="ignore"):
+            near = a - b
+            if must_be_sound and (near * at < -1e-9 * np.abs(costs * at)).any():
+                raise ValueError(f"The loss {self.name} falls as a residual grows. It must not.")
+            w = np.maximum((8 * near - (c - d)) / (12 * h * at), 0.0)
+            return np.array([w, (c + d - a - b) / (3 * h * h), costs])
+
+    def _own(self, u: Floats, must_be_finite: bool = True) -> Floats:
         function: Any = self.function
         try:
             with np.errstate(all="ignore"):
@@ -157,7 +220,7 @@ class Loss:
                 "It is called with an array of scaled residuals."
             ) from error
         values = floats(result, "the loss's result")
-        if values.shape != u.shape or not np.isfinite(values).all():
+        if values.shape != u.shape or (must_be_finite and not all_finite(values.ravel())):
             raise ValueError(
                 f"The loss {self.name} must return one finite value for each residual, but for "
                 f"shape {u.shape} it returned shape {values.shape}, or a NaN or an infinity."

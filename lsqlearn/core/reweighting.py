@@ -11,6 +11,7 @@ one unknown, scale of the residuals at θ(s) = s, which is solved by bracketing.
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,11 @@ class Iterate(NamedTuple):
     scale: float
     w: Floats
     cost: float
+
+    @property
+    def row(self) -> Floats:
+        """θ, the cost and the scale, as a path records them."""
+        return np.concatenate((self.point.theta, (self.cost, self.scale)))
 
 
 # From a point, fit by least squares with the weights w, on top of any that the rows have already.
@@ -130,10 +136,10 @@ def shift_in_scales(before: Floats, after: Floats, w: Floats, scale: float, blur
 
 
 class Reweighted(NamedTuple):
-    """The end of the iteration. ``steps`` has the θ, cost and scale of every iterate."""
+    """The end of the iteration. ``path`` has a `row` for every iterate."""
 
     last: Iterate
-    steps: list[tuple[Floats, float, float]]
+    path: Sequence[Floats] | Floats
     converged: bool
     reason: str
 
@@ -142,10 +148,14 @@ class Reweighted(NamedTuple):
         point, scale, w, _ = self.last
         return np.abs(point.r) <= INLIER_SCALES * scale if scale else w > 0
 
-    @property
-    def history(self) -> History:
-        params, cost, scale = zip(*self.steps, strict=True)
-        return History(params=params, cost=cost, scale=scale)
+
+def history_of(path: Sequence[Floats] | Floats) -> History:
+    return History.when_read(partial(_columns_of, path))
+
+
+def _columns_of(path: Sequence[Floats] | Floats) -> dict[str, Floats]:
+    table = np.asarray(path)
+    return {"params": table[:, :-2], "cost": table[:, -2], "scale": table[:, -1]}
 
 
 def reweight(
@@ -159,7 +169,7 @@ def reweight(
     max_iterations: int,
     leap: Leap | None = None,
     report: Callable[[int], object] | None = None,
-    earlier: Sequence[tuple[Floats, float, float]] = (),
+    earlier: Sequence[Floats] | Floats = (),
 ) -> Reweighted:
     """Iterate from ``start``. An exact fit ends with a scale of 0, and weights of 1 or 0.
 
@@ -167,11 +177,11 @@ def reweight(
     ``earlier`` has any plain steps that were taken on the way to the start.
     """
     steps = list(earlier)
-    path = iterates(refit, start, loss, scale_of, tolerance, leap, PLAIN_STEPS - len(steps))
-    while following := next(path, None):
+    way = iterates(refit, start, loss, scale_of, tolerance, leap, PLAIN_STEPS - len(steps))
+    while following := next(way, None):
         now = following
-        steps.append((now.point.theta, now.cost, now.scale))
-        if len(steps) > max_iterations and next(path, None):
+        steps.append(now.row)
+        if len(steps) > max_iterations and next(way, None):
             reason = f"The fit was still moving after {max_iterations} iterations"
             return Reweighted(now, steps, False, f"{reason}: raise max_iterations.")
         if report:
@@ -182,13 +192,13 @@ def reweight(
         if now.scale <= NEGLIGIBLE * point.rounding:
             exact = _through_most_rows(refit, now, scale_of)
             if exact and scale_of.may_vanish(exact.point.r, exact.w > 0, design(exact.point.theta)):
-                steps.append((exact.point.theta, 0.0, 0.0))
+                steps.append(exact.row)
                 return Reweighted(exact, steps, True, _exact_reason(exact))
         elif (on_fit := scale_of.single_ties(point.r, now.scale)) is not None:
             scale_of.may_vanish(point.r, on_fit, design(point.theta))
         if scale_of.least:  # the rows only tie, so go on at a scale that allows for that
-            path = iterates(refit, point, loss, scale_of, tolerance, leap)
-    return Reweighted(now, steps, *verdict(now, scale_of, len(steps) - 1))
+            way = iterates(refit, point, loss, scale_of, tolerance, leap)
+    return Reweighted(now, steps, *_verdict(now, scale_of, len(steps) - 1))
 
 
 def _through_most_rows(refit: Refit, now: Iterate, scale_of: Scale) -> Iterate | None:
@@ -212,7 +222,7 @@ def _exact_reason(exact: Iterate) -> str:
     return reason
 
 
-def verdict(last: Iterate, scale_of: Scale, iterations: int) -> tuple[bool, str]:
+def _verdict(last: Iterate, scale_of: Scale, iterations: int) -> tuple[bool, str]:
     point, scale, w, _ = last
     if np.count_nonzero(w) < len(point.theta):
         return False, (

@@ -11,25 +11,33 @@ weighted fit left. Then QᵀWQ = I, and neither units nor ill-conditioning remai
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.kernel import compilable, compiled_as, kernel
-from lsqlearn.core.losses import Loss, weight
-from lsqlearn.core.matrices import clipped_inverse, clipped_power, outer_sum, row_products, times
+from lsqlearn.core.kernel import compilable, kernel
+from lsqlearn.core.losses import WEIGHTS, Loss, fill
+from lsqlearn.core.matrices import (
+    clipped_inverse,
+    clipped_power,
+    outer_sum,
+    row_products,
+    take_root,
+    times,
+)
 from lsqlearn.core.reweighting import Iterate
-from lsqlearn.core.scale import INLIER_SCALES
+from lsqlearn.core.scale import INLIER_SCALES, largest
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import add_multiple, copy_into, dot
 
 # ψ′ is taken over this many standard errors of the fitted value, to each side of the residual.
-REACH, REACH_ROUNDS = 2.0, 3
+REACH = 2.0
+# Those errors depend on ψ′ in turn, which takes rounds, unless their squares are all below this.
+REACH_ROUNDS, AMPLE = 3, 0.05
 # A row is rejected only doubtfully if a scale this many times as large would have kept it.
 DOUBTFUL = 3.0
-# Such rows add no more variance than this many times what equal noise would give.
-MOST_DOUBT = 3.0
+# Such rows add at most the first multiple of what equal noise would give. The second is as nothing.
+MOST_DOUBT, NO_DOUBT = 3.0, 1e-3
 # Up to this many rows are too few to be sure of rejecting another.
 FEW = 4
 # A row with more leverage than one of three replicates is on its own.
@@ -46,11 +54,14 @@ CHOSEN_DOF, FEWEST_DOF = 0.5, 2.5
 # How far classical standard errors may fall below the weighted ones before they are given up.
 MOST_UNDERSTATEMENT = 1.5
 # Up to these sizes, loops are quicker than calls of BLAS and LAPACK.
-FEW_COLUMNS, FEW_ENTRIES = 16, 1_000_000
+FEW_COLUMNS, FEW_ENTRIES = 16, 100_000
 # In place of a loss's code: ψ(u) = u for the rows in a band, which have weight, and 0 beyond it.
 BAND = -1
 # Sizes are cut off here, so that their squares do not overflow.
 HUGE = 1e100
+
+# A loss's code, its constant and its table.
+Psi = tuple[int, float, Floats]
 
 
 def robust_uncertainty(
@@ -80,12 +91,11 @@ def robust_uncertainty(
     weighted = Uncertainty(root, scale, len(w) - root.shape[1], null)
     if cov == "classical":
         return _classical(weighted, basis, np.clip(point.r / scale, -HUGE, HUGE), w, loss)
-    psi, convex = loss if loss.code is None else (loss.code, loss.tuning), loss.convex
+    psi, convex = (loss.code, loss.tuning, loss.table), loss.convex
     found = sandwich(weighted, basis, point.r / scale, w, psi, reaches_of(convex))
     return found if convex else after_choosing(found)
 
 
-@compilable(allocates=False)
 def reaches_of(convex: bool) -> tuple[float, float]:
     """The least and the most over which a loss's ψ′ is taken, to each side of a residual."""
     return 1e-3, 1e6 if convex else 1.0
@@ -104,18 +114,17 @@ def sandwich(
     basis: Floats,
     u: Floats,
     w: Floats,
-    psi: Loss | tuple[int, float],
+    psi: Psi,
     reaches: tuple[float, float],
     farthest: float = 0.0,
 ) -> Uncertainty:
     """Mend the uncertainty of a weighted fit. u has its residuals, in units of its noise.
 
-    ``psi`` is a loss of the user's own, or a code and its constant. ``farthest`` is the largest
-    |u| of any rows that were left out of these arrays. u may be changed.
+    ``farthest`` is the largest |u| of any rows that were left out of these arrays. u may change.
     """
     Q, root, dof = np.ascontiguousarray(basis.T), weighted.root.copy(), np.empty(len(weighted.root))
     dof.fill(weighted.dof)
-    if type(psi) is tuple and len(Q) <= FEW_COLUMNS and Q.size <= FEW_ENTRIES:
+    if len(Q) <= FEW_COLUMNS and Q.size <= FEW_ENTRIES:
         mend_all(Q[None], u[None], w[None], psi, reaches, farthest, root[None], dof)
     else:
         with np.errstate(all="ignore"):
@@ -128,7 +137,7 @@ def mend_all(
     bases: Floats,
     U: Floats,
     W: Floats,
-    psi: tuple[int, float],
+    psi: Psi,
     reaches: tuple[float, float],
     farthest: float,
     roots: Floats,
@@ -144,81 +153,79 @@ def mend(
     Q: Floats,
     u: Floats,
     w: Floats,
-    psi: Any,
+    psi: Psi,
     reaches: tuple[float, float],
     farthest: float,
     root: Floats,
     dof: Floats,
 ) -> None:
     """Turn ``root`` into the sandwich's, and lower ``dof`` if it is not empty. Q is (k, m)."""
-    remoteness, work = row_products(Q, Q), np.empty((4, len(u)))  # xᵀ(XᵀWX)⁻¹x
-    h, first, second, third = work[0], work[1], work[2], work[3]
-    heaviest, spare, farthest = _leverages(u, w, remoteness, farthest, h, first, second)
-    fewness = row_products(times(outer_sum(Q, first), Q), Q)
-    own, doubt = _pulls(psi, u, u, w), _pulls(psi, second, u, w)
-    pooled = _variances(w, heaviest, h, remoteness, fewness, len(Q), spare, farthest, own, doubt)
-    B, doubted = outer_sum(Q, own), outer_sum(Q, doubt)
-    if not dot(doubt, remoteness) <= MOST_DOUBT * pooled:  # its trace, which no eigenvalue exceeds
-        doubted = clipped_power(doubted, 1.0, 0.0, MOST_DOUBT * pooled)
-    for j in range(len(B)):
-        add_multiple(B[j], 1.0, doubted[j])
+    remoteness, work = row_products(Q, Q), np.empty((7, len(u)))  # xᵀ(XᵀWX)⁻¹x
+    h, own, doubt, low, high, at_low, at_high = (
+        work[0], work[1], work[2], work[3], work[4], work[5], work[6]
+    )  # fmt: skip
+    heaviest, spare, farthest, most = _leverages(u, w, remoteness, farthest, h, low, high)
+    _fill_pulls(psi, u, u, w, own)
+    _fill_pulls(psi, high, u, w, doubt)
+    pooled, cap = _variances(w, heaviest, h, remoteness, len(Q), spare, farthest, own, doubt)
+    B = outer_sum(Q, own)
+    if not dot(doubt, remoteness) * FEW * most <= NO_DOUBT * pooled:
+        _temper(doubt, row_products(times(outer_sum(Q, low), Q), Q), remoteness, cap)
+        doubted = outer_sum(Q, doubt)
+        if not dot(doubt, remoteness) <= MOST_DOUBT * pooled:  # its trace bounds its eigenvalues
+            doubted = clipped_power(doubted, 1.0, 0.0, MOST_DOUBT * pooled)
+        add_multiple(B.ravel(), 1.0, doubted.ravel())
 
     # Where few rows bear on a parameter, ψ′ at the fit itself is a matter of luck. So it is taken
     # over the stretch in which the fit might lie.
     cov = give = B
+    is_fixed = reaches[0] == reaches[1]
     for _ in range(REACH_ROUNDS):
-        _stretches(u, h, row_products(times(cov, Q), Q), reaches, first, second)
-        at_first, at_second = _pulls(psi, first, u, w), _pulls(psi, second, u, w)
-        _slopes(first, second, at_first, at_second, remoteness, third)
-        give = clipped_inverse(outer_sum(Q, third), LEAST_STIFFNESS * heaviest)
+        variances = remoteness if is_fixed else row_products(times(cov, Q), Q)
+        _stretches(u, h, variances, reaches, low, high)
+        _fill_pulls(psi, low, u, w, at_low)
+        _fill_pulls(psi, high, u, w, at_high)
+        _slopes(low, high, at_low, at_high, remoteness, own)
+        give = clipped_inverse(outer_sum(Q, own), LEAST_STIFFNESS * heaviest)
         cov = times(times(give, B), give)  # A⁻¹BA⁻¹
+        if is_fixed or most * largest(cov.ravel()) < AMPLE:
+            break
 
     response = times(root, give)
     _satterthwaite(times(response[: len(dof)], Q), w, h, spare, farthest, dof)
-    mended = times(response, clipped_power(B, 0.5, 0.0, math.inf))
-    for j in range(len(root)):
-        copy_into(root[j], mended[j])
+    take_root(B, 0.0)
+    copy_into(root.ravel(), times(response, B).ravel())
 
 
-@kernel(allocates=False)
-def _fill_pulls(code: int, c: float, at: Floats, u: Floats, w: Floats, pulls: Floats) -> None:
-    for i in range(len(at)):
-        if code == BAND:  # its edge yields, so that each row is on the side that it was put
+@kernel(allocates=False, inline=False)
+def _fill_pulls(psi: Psi, at: Floats, u: Floats, w: Floats, pulls: Floats) -> None:
+    """Each row's ψ, if its residual were ``at`` that value in place of u."""
+    code, c, table = psi
+    if code == BAND:  # its edge yields, so that each row is on the side that it was put
+        for i in range(len(at)):
             edge = max(abs(u[i]), c) if w[i] else min(0.999 * abs(u[i]), c)
             pulls[i] = at[i] if abs(at[i]) <= edge else 0.0
-        else:
-            pulls[i] = weight(code, at[i], c) * at[i]
-
-
-def _built_in_pulls(psi: tuple[int, float], at: Floats, u: Floats, w: Floats) -> Floats:
-    pulls = np.empty(len(at))
-    _fill_pulls(psi[0], psi[1], at, u, w, pulls)
-    return pulls
-
-
-@compiled_as(_built_in_pulls)
-def _pulls(psi: Any, at: Floats, u: Floats, w: Floats) -> Floats:
-    """Each row's ψ, if its residual were ``at`` that value in place of u."""
-    return psi.psi(at) if isinstance(psi, Loss) else _built_in_pulls(psi, at, u, w)
+    else:
+        fill(WEIGHTS, code, table, at, c, pulls)
+        for i in range(len(at)):
+            pulls[i] *= at[i]
 
 
 @kernel(allocates=False, reorder_sums=True)
 def _leverages(
     u: Floats, w: Floats, remoteness: Floats, far: float, h: Floats, trusted: Floats, near: Floats
-) -> tuple[float, float, float]:
+) -> tuple[float, float, float, float]:
     """Fill in the leverages h, the same times each row's trust, and u at a doubtful scale.
 
-    Returns the greatest weight, the degrees of freedom to spare, and the greatest |u|.
+    Returns the greatest weight, the degrees of freedom to spare, and the greatest |u| and h.
     """
-    heaviest = spare = 0.0
+    heaviest, spare = largest(w), 0.0
     for i in range(len(u)):
         u[i], remoteness[i] = min(max(u[i], -HUGE), HUGE), min(remoteness[i], HUGE)
-        heaviest, far = max(heaviest, w[i]), max(far, abs(u[i]))
-    for i in range(len(u)):
         h[i], trust = min(w[i] * remoteness[i], 1.0), w[i] / heaviest
         trusted[i], near[i] = trust * h[i], u[i] / DOUBTFUL
         spare += trust * (1 - h[i])
-    return heaviest, max(spare, 1e-9), min(far, HUGE)
+    return heaviest, max(spare, 1e-9), min(max(far, largest(u)), HUGE), largest(h)
 
 
 @kernel(allocates=False)
@@ -227,17 +234,20 @@ def _variances(
     heaviest: float,
     leverages: Floats,
     remoteness: Floats,
-    fewness: Floats,
     k: int,
     spare: float,
     farthest: float,
     own: Floats,
     doubt: Floats,
-) -> float:
-    """Turn ψ, and ψ at a doubtful scale, into the two parts of B. Returns the pooled variance."""
-    pooled, strongest, rows = dot(own, own) / spare, 0.0, 0
+) -> tuple[float, float]:
+    """Turn ψ, and ψ at a doubtful scale, into the two parts of B.
+
+    Returns the pooled variance, and the most that any doubt may come to.
+    """
+    rows = 0
     for i in range(len(w)):  # a row that is masked has neither weight nor remoteness
-        strongest, rows = max(strongest, own[i] * own[i]), rows + (w[i] + remoteness[i] > 0)
+        rows += w[i] + remoteness[i] > 0
+    pooled, strongest = dot(own, own) / spare, largest(own)
     for i in range(len(w)):
         # A row draws the fit towards itself, which leaves 1 − h of its variance to be seen in ψ².
         # Times 1 + h, that is all but h² of it, and the other rows must speak for what is left.
@@ -254,12 +264,17 @@ def _variances(
         own[i] = variance * (1 + k / rows) + borrowed  # the weights were fitted to these too
 
         # One of a few rows that is rejected, but not by far, may only show that they are all noisy.
-        # The mean leverage of the rows that decide its fit is 1 over their number.
         extra = DOUBTFUL**2 * max(doubt[i] * doubt[i] - pull, 0.0)
-        few = FEW * fewness[i] / remote
-        extra *= (few if few < 1 else 1.0) * min(FEW * remote, 1 / remote)
-        doubt[i] = min(extra, 2 * strongest)
-    return pooled
+        doubt[i] = extra * min(FEW * remote, 1 / remote)
+    return pooled, 2 * strongest * strongest
+
+
+@kernel(allocates=False)
+def _temper(doubt: Floats, fewness: Floats, remoteness: Floats, cap: float) -> None:
+    """The mean leverage of the rows that decide a row's fit is 1 over their number."""
+    for i in range(len(doubt)):
+        few = FEW * fewness[i] / remoteness[i]
+        doubt[i] = min(doubt[i] * (few if few < 1 else 1.0), cap)
 
 
 @kernel(allocates=False)
@@ -291,12 +306,14 @@ def _satterthwaite(
     are the noisiest.
     """
     for j in range(len(dof)):
-        greatest = total = borrowed = squares = 0.0
+        shares, total, borrowed, squares = influence[j], 0.0, 0.0, 0.0
         for i in range(len(w)):
-            greatest = max(greatest, abs(influence[j, i]) * w[i])
+            shares[i] *= w[i]
+        unit = 1 / largest(shares)
         for i in range(len(w)):
-            share = abs(influence[j, i]) * w[i] / greatest
-            share *= share * math.sqrt(share * math.sqrt(math.sqrt(share)))
+            share = abs(shares[i]) * unit
+            rough = np.float32(share)  # its roots take a quarter of the time
+            share *= share * np.sqrt(rough * np.sqrt(np.sqrt(rough)))
             # If there is any outlier, the noise of a row that stands alone is anyone's guess.
             is_alone = far > INLIER_SCALES and ALONE < h[i] < 1 - 1e-9
             total, borrowed = total + share, borrowed + share * h[i] * h[i]

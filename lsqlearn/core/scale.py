@@ -57,13 +57,16 @@ def median_scale(r: Floats, parameters: int) -> float:
 
 @kernel(allocates=False)
 def smallest_sizes(r: Floats, k: int) -> tuple[float, float]:
-    """The (k − 1)-th and k-th smallest |r|, from 1. NaN counts as infinite. Destroys r.
-
-    This is quickselect, with no branch to mispredict.
-    """
-    left, before = len(r), 0.0
-    for i in range(left):
+    """The (k − 1)-th and k-th smallest |r|, from 1. NaN counts as infinite. Destroys r."""
+    for i in range(len(r)):
         r[i] = abs(r[i]) if abs(r[i]) < math.inf else math.inf
+    return smallest(r, k)
+
+
+@kernel(allocates=False, inline=False)
+def smallest(r: Floats, k: int) -> tuple[float, float]:
+    """The same of values with signs, and no NaN: quickselect, with no branch to mispredict."""
+    left, before = len(r), -math.inf
     while True:
         pivot, below, equal = r[int(0.618 * left)], 0, 0
         for i in range(left):
@@ -71,7 +74,7 @@ def smallest_sizes(r: Floats, k: int) -> tuple[float, float]:
             equal += r[i] == pivot
         if below < k <= below + equal:
             for i in range(left):
-                before = max(before, r[i] if r[i] < pivot else 0.0)
+                before = max(before, r[i] if r[i] < pivot else -math.inf)
             return before if k == below + 1 else pivot, pivot
         side, kept = 1.0 if k <= below else -1.0, np.uint64(0)
         for i in range(left):
@@ -81,6 +84,15 @@ def smallest_sizes(r: Floats, k: int) -> tuple[float, float]:
         if k > below:
             before, k = pivot, k - below - equal
         left = int(below if side > 0 else left - below - equal)
+
+
+@kernel(allocates=False, inline=False)
+def largest(a: Floats) -> float:
+    """max |aᵢ|. Sizes are in the order of their bits, and a maximum of integers is vectorised."""
+    bits = 0
+    for i in range(len(a)):
+        bits = max(bits, np.float64(abs(a[i])).view(np.int64))
+    return np.int64(bits).view(np.float64)
 
 
 @compilable(allocates=False)

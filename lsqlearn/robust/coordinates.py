@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsqlearn.core.linear_data import LinearData
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.triangular import back_substitute
@@ -38,7 +39,7 @@ class Coordinates:
     R: Floats | None = None
 
     def residuals(self, z: Floats) -> Floats:
-        return z @ self.columns - self.y
+        return z.dot(self.columns) - self.y
 
     def params(self, z: Floats) -> Floats:
         """θ, in the user's units."""
@@ -49,8 +50,8 @@ class Coordinates:
     def rounding(self, z: Floats) -> Floats:
         """How far each residual at z may be from the one that exact data would have given."""
         standard, design = np.abs(self._standard(z)), self.design
-        offsets = np.abs(design.centre / design.spread) @ standard[: len(design.centre)]
-        terms = self.extent * standard.sum() + np.abs(self.y)
+        offsets = np.abs(design.centre / design.spread).dot(standard[: len(design.centre)])
+        terms = self.extent * sum(standard.tolist()) + np.abs(self.y)
         return ROUNDING * terms + 4 * EPS * (offsets + abs(self.level))
 
     def _standard(self, z: Floats) -> Floats:
@@ -71,13 +72,14 @@ class Coordinates:
 def coordinates(data: LinearData, level: float) -> Coordinates:
     """Centre and scale the data, and refuse too few rows or collinear columns."""
     require_enough_rows(data)
-    design = median_design(data.X, data.intercept)
+    design = median_design(data.X, data.intercept, most_rows=2000)
     columns = np.ones((data.n, data.m))
     slopes = columns[: len(design.centre)]
-    np.subtract(data.X.T, design.centre[:, None], out=slopes)
+    transpose_into(slopes, data.X)
+    slopes -= design.centre[:, None]
     slopes /= design.spread[:, None]
     extent = np.abs(columns).max(axis=0, initial=1.0)
-    design.weights = extent**-2.0
+    design.weights = 1 / (extent * extent)
     seen = slice(None) if design.weights.all() else design.weights > 0  # the rest may overflow
     factored = standard_factors(data.X[seen], data.y[seen], design.weights[seen], data.intercept)
     refuse_collinear(*factored, data.names)

@@ -3,17 +3,27 @@
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.scale import largest, smallest
 from lsqlearn.core.types import Floats
 from lsqlearn.linalg.design import Design
-from lsqlearn.linalg.scaling import Response, largest, power_of_two, unscaled_design
+from lsqlearn.linalg.scaling import Response, power_of_two, unscaled_design
 
 # Centred and scaled data are cut off here, so that no product overflows.
 LARGEST = 1e60
+# Ctrl-C waits for this many entries of X to be sorted out.
+ENTRIES_PER_CALL = 10_000_000
+
+
+@kernel(allocates=False)
+def _cut_off(values: Floats) -> None:
+    for i in range(len(values)):
+        values[i] = min(max(values[i], -LARGEST), LARGEST)
 
 
 def cut_off(values: Floats) -> Floats:
-    """Bring the values within ±LARGEST, in place."""
-    return np.maximum(np.minimum(values, LARGEST, out=values), -LARGEST, out=values)
+    """Bring the values of a contiguous array within ±LARGEST, in place."""
+    _cut_off(values.reshape(-1))
+    return values
 
 
 def order_statistic(values: Floats, place: float) -> float:
@@ -37,23 +47,9 @@ def middle_and_spread(values: Floats, centred: bool = True) -> tuple[float, floa
 
     Leaving out the ties gives a dummy column a spread of 1, where its usual MAD would be 0.
     """
-    ordered = values.copy()
-    ordered.sort()
-    return _middle_and_spread(ordered, bool(centred))
-
-
-@kernel(allocates=False)
-def _middle_and_spread(ordered: Floats, centred: bool) -> tuple[float, float]:
-    """Peel the furthest values off the two ends, until the middle one of the distances is met."""
-    low, high, distance = 0, len(ordered) - 1, 0.0
-    centre, differing = ordered[len(ordered) // 2] if centred else 0.0, 0
-    for i in range(len(ordered)):
-        differing += ordered[i] != centre
-    for _ in range((differing + 1) // 2):
-        below, above = centre - ordered[low], ordered[high] - centre
-        distance = max(below, above)
-        low, high = low + (below > above), high - (below <= above)
-    return centre, distance or abs(centre) or 1.0
+    centre, spread = np.empty(1), np.empty(1)
+    _fill_medians(values[:, None], 1, bool(centred), 0, centre, spread)
+    return centre.item(), spread.item()
 
 
 def median_design(X: Floats, intercept: bool, most_rows: int | None = None) -> Design:
@@ -63,11 +59,30 @@ def median_design(X: Floats, intercept: bool, most_rows: int | None = None) -> D
     those are all alike.
     """
     design, stride = unscaled_design(X, None, intercept), 1 + len(X) // (most_rows or 2 * len(X))
-    for j, x in enumerate(X.T):
-        is_enough = stride > 1 and (x[::stride] != x[0]).any()
-        some = x[:: stride if is_enough else 1]
-        design.centre[j], design.spread[j] = middle_and_spread(some, intercept)
+    for first in range(0, X.shape[1], count := 1 + ENTRIES_PER_CALL // len(X)):
+        some = slice(first, first + count)
+        _fill_medians(X, stride, intercept, first, design.centre[some], design.spread[some])
     return design
+
+
+@kernel
+def _fill_medians(
+    X: Floats, stride: int, centred: bool, first: int, centre: Floats, spread: Floats
+) -> None:
+    """`middle_and_spread` of the columns from the ``first`` on."""
+    column, work = np.empty(len(X)), np.empty(len(X))
+    for j in range(len(centre)):
+        for every in (stride, 1):
+            m, ties = (len(X) - 1) // every + 1, 0
+            for i in range(m):
+                column[i] = work[i] = X[i * every, first + j]
+            centre[j] = level = smallest(work[:m], m // 2 + 1)[1] if centred else 0.0
+            for i in range(m):
+                work[i], ties = abs(column[i] - level), ties + (column[i] == level)
+            spread[j] = abs(level) or 1.0
+            if ties < m:
+                spread[j] = smallest(work[:m], ties + (m - ties) // 2 + 1)[1]
+                break
 
 
 def median_response(design: Design, y: Floats) -> Response:

@@ -12,11 +12,11 @@ from functools import partial
 
 import numpy as np
 
-from lsqlearn.core.losses import Loss
+from lsqlearn.core.losses import OWN, Loss
 from lsqlearn.core.reweighting import NEGLIGIBLE, Iterate, Reweighted
 from lsqlearn.core.sandwich import robust_uncertainty
 from lsqlearn.core.scale import INLIER_SCALES, robust_scale
-from lsqlearn.core.types import Floats
+from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
 from lsqlearn.core.vectors import all_finite, norm
@@ -29,9 +29,7 @@ from lsqlearn.nonlinear.robust.descent import Descent, best_descent
 from lsqlearn.nonlinear.robust.groups import look_for_groups, partitions_by
 from lsqlearn.nonlinear.robust.reweighting import WeightedCurve, robust_fields
 from lsqlearn.nonlinear.robust.spikes import drop_spikes
-from lsqlearn.nonlinear.robust.starts import (
-    for_first_fit,
-)
+from lsqlearn.nonlinear.robust.starts import ROWS_TO_HALVE, for_first_fit
 from lsqlearn.nonlinear.soundness import doubt_about
 from lsqlearn.nonlinear.verdict.explained import WELL_EXPLAINED, row_orders
 from lsqlearn.nonlinear.verdict.judge import Verdict
@@ -39,6 +37,11 @@ from lsqlearn.nonlinear.verdict.judge import Verdict
 CAUCHY = Loss("cauchy")
 # In a second search, no row counts as further than this many scales from the first curve.
 CAP = 6.0
+# A curve has missed the data if its residuals are this many times the noise between neighbours.
+# It is then sought again without this share of the rows at one end of x, and then at the other.
+MISSED, END_SHARE = 1.5, 0.2
+# The table of a loss may shift a typical residual by this many scales.
+TABLE_ERROR = 3e-8
 
 
 def robust_answer(
@@ -55,21 +58,19 @@ def robust_answer(
     if not loss.convex and options.scale is None and len(inputs):
         curve, descent = _with_noisier_groups(curve, loss, inputs, descent)
 
-    last, basis, scale_of = descent.last, descent.basis, curve.scale_of
+    basis, scale_of, theta = descent.basis, curve.scale_of, descent.last.point.theta
     # The kernel's scale passes over a floor, which is the whole rule once that holds half the rows.
-    has_ties = last.scale <= scale_of.single or (
+    has_ties = descent.last.scale <= scale_of.single or (
         scale_of.floor is not None and scale_of.floor.mean() < 0.5
     )
-    theta = last.point.theta
-    steps = [] if loss.code is None else [(row[:-2], row[-2], row[-1]) for row in descent.path]
-    if descent.is_clear and steps and not has_ties:
-        root_m, done = len(last.w) ** 0.5, Reweighted(last, steps, True, "")
+    if descent.is_clear and not has_ties and (last := _confirmed(descent, loss)) is not None:
+        root_m, done = len(last.w) ** 0.5, Reweighted(last, descent.path, True, "")
         size, noise = last.scale * root_m, last.point.blur * root_m
         run = firsts[0].run._replace(theta=theta, status=Status.STATIONARY, size=size, noise=noise)
         verdict = Verdict(run, descent.root)
     else:
         meant = np.where(np.isnan(start), theta, start)
-        done, verdict = curve.finish(loss, theta, meant, steps[:-1])
+        done, verdict = curve.finish(loss, theta, meant, descent.path[:-1])
         if verdict.converged:
             basis = curve.jacobian(verdict.run.theta) @ verdict.root
 
@@ -84,6 +85,17 @@ def robust_answer(
         ending = basis, verdict, done.last
         fields["uncertainty"] = partial(_uncertainty, *ending, loss, absolute_sigma)
     return Answer(verdict, fields)
+
+
+def _confirmed(descent: Descent, loss: Loss) -> Iterate | None:
+    """The end of a descent, unless the user's own loss would move it from where its table did."""
+    point, scale, tabulated, _ = last = descent.last
+    if loss.code != OWN:
+        return last
+    w, cost = loss.weigh(point.r, scale)
+    descent.path[-1, -2], shift = cost, ((w - tabulated) * point.r).dot(descent.basis)
+    is_close = norm(shift) <= TABLE_ERROR * scale * w.sum() ** 0.5
+    return Iterate(point, scale, w, cost) if is_close else None
 
 
 def _set_out(
@@ -112,7 +124,24 @@ def _set_out(
         return firsts, None
     if firsts[0].note and (capped := _capped(curve, firsts[0])):
         firsts.append(minimise(capped, options, start, bounds))
-    return firsts, best_descent(curve, loss, [fit.run.theta for fit in firsts] + p0)
+    descent = best_descent(curve, loss, [fit.run.theta for fit in firsts] + p0)
+    if firsts[0].note and not loss.convex and (parts := _without_ends(curve, inputs, descent)):
+        for part in parts:
+            inner = objective.towards(Target(objective.y, kept * part))
+            firsts.append(minimise(inner, options, start, bounds))
+        descent = best_descent(curve, loss, [fit.run.theta for fit in firsts] + p0)
+    return firsts, descent
+
+
+def _without_ends(curve: WeightedCurve, inputs: Floats, descent: Descent) -> list[Flags]:
+    """A run of outliers at one end can pass for a feature, and mislead every search of all rows."""
+    if len(inputs) != 1 or len(curve.y) < ROWS_TO_HALVE * curve.bounds.shape[1]:
+        return []
+    x, r = inputs[0, curve.used], descent.last.point.r
+    if not robust_scale(r) > MISSED * robust_scale(np.diff(r[x.argsort()])) / 2**0.5 > 0:
+        return []
+    first, last = np.quantile(x, [END_SHARE, 1 - END_SHARE])
+    return [inputs[0] >= first, inputs[0] <= last]
 
 
 def _explains_its_inliers(curve: WeightedCurve, descent: Descent) -> bool:

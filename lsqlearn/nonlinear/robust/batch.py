@@ -6,6 +6,7 @@ A curve that would leave that file's straight path keeps the status 0, and is th
 import numpy as np
 
 from lsqlearn.autodiff.tape import Tape
+from lsqlearn.core.losses import OWN
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.sandwich import mend_all, reaches_of
 from lsqlearn.core.threads import map_on_threads
@@ -41,7 +42,7 @@ def run_robust_block(
 ) -> None:
     """As `run_block`. The ``roots`` are those of the covariances, and ``sizes`` are √(2·cost)."""
     loss, (count, m), n = options.loss, block.Y.shape, bounds.shape[1]
-    if loss is None or loss.code is None or not tape or not (most := curves_at_once(tape, m)):
+    if loss is None or loss.code == OWN or not tape or not (most := curves_at_once(tape, m)):
         return
     if m > MANY_ROWS and not loss.convex:  # one by one is quicker, for each then takes a sample
         return
@@ -59,7 +60,7 @@ def run_robust_block(
 
     def work(which: Ints) -> None:
         Y, weights, ends = block.Y[which], precision[which], new_ends(len(which), m, n, rule)
-        code = tape.program.value_code, tape.program.jacobian_code, tape.memory.copy()
+        code = tape.for_a_thread()
         fit_curves(code, rule, bounds, floor, Y, weights, starts[which], not loss.convex, ends)
         last = ends.paths[np.arange(len(which)), ends.facts[:, STEPS].astype(int)]
         (values, r, w), cost, scale = ends.rows, last[:, n], last[:, n + 1 :]
@@ -68,7 +69,7 @@ def run_robust_block(
         if partitions is not None:
             is_done &= ~look_for_groups(values, r / scale, weights, partitions)[1]
         if not absolute_sigma:
-            psi, reaches = (rule.loss, rule.tuning), reaches_of(loss.convex)
+            psi, reaches = (rule.loss, rule.tuning, rule.table), reaches_of(loss.convex)
             mend_all(ends.bases, r / scale, w, psi, reaches, 0.0, ends.roots, floor[:0])
         block.params[which], block.values[which] = last[:, :n], values
         block.roots[which] = ends.roots if absolute_sigma else ends.roots * scale[:, None]

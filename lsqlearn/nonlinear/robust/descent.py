@@ -1,5 +1,7 @@
 """One curve's way through `fit_curves`, with a cheaper stand-in to scout for its start."""
 
+from typing import Any
+
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
@@ -12,9 +14,8 @@ from lsqlearn.core.types import Floats
 from lsqlearn.nonlinear.objective import Objective, Target, objective_of
 from lsqlearn.nonlinear.robust.reweighting import WeightedCurve
 from lsqlearn.nonlinear.robust.starts import curves_at_once, fit_curves, new_ends, rule_for
-from lsqlearn.nonlinear.untraced import Untraced
+from lsqlearn.nonlinear.untraced import FINEST_OFFSET, Untraced
 
-TUKEY = Loss("tukey")
 # Beyond the first number of rows, rival starts are followed on a sample of the second.
 MANY_ROWS, SAMPLE = 3000, 1000
 
@@ -41,60 +42,64 @@ def best_descent(
 
     If the first start ``is_trusted`` to have found the curve's features, it need only beat that.
     """
-    objective = curve.objective
+    function = curve.objective.function
     sample = None if loss.convex else _sample(curve)
-    if not (scout := sample or _with_forward_differences(objective)):
-        return _compiled(curve, loss, starts, not loss.convex)
-    scouting = WeightedCurve(scout, curve.options, curve.bounds)
-    best = _compiled(scouting, loss, starts, not loss.convex)
+    if not (sample or (isinstance(function, Differences) and function.may_be_smooth)):
+        return _compiled(curve, loss, starts, with_parts=not loss.convex)
+    scout = WeightedCurve(sample, curve.options, curve.bounds) if sample else curve
+    best = _compiled(scout, loss, starts, with_parts=not loss.convex, is_rough=True)
     others = [] if sample is None else starts[:1] if is_trusted else starts
-    found = _compiled(curve, loss, [*others, best.last.point.theta], False)
+    found = _compiled(curve, loss, [*others, best.last.point.theta], with_parts=False)
     if found.origin < len(others):
         return found
     return found._replace(origin=best.origin, is_clear=found.is_clear and best.is_clear)
 
 
 def _sample(curve: WeightedCurve) -> Objective | None:
-    objective, tape = curve.objective, curve.objective.function
-    if len(curve.y) <= MANY_ROWS or type(tape) is not Tape:
+    objective, whole = curve.objective, curve.objective.function
+    if len(curve.y) <= MANY_ROWS:
         return None
     rows = np.random.default_rng(0).choice(np.flatnonzero(curve.root_weights), SAMPLE, False)
-    target, few = Target(objective.y[rows], curve.root_weights[rows]), tape.for_rows(rows)
-    return objective_of(few, target, objective.inputs, objective.progress) if few else None
-
-
-def _with_forward_differences(objective: Objective) -> Objective | None:
-    function = objective.function
-    if not (isinstance(function, Differences) and function.may_be_smooth):
-        return None
-    return objective._replace(function=_Forward(function, len(objective.y)))
+    few: Any = whole.for_rows(rows) if type(whole) is Tape else None
+    if isinstance(whole, Differences) and whole.may_be_smooth:  # it is still called on every row
+        few = Differences(lambda theta: whole.function(theta)[rows], whole.lower, whole.upper)
+    target = Target(objective.y[rows], curve.root_weights[rows])
+    return few and objective_of(few, target, objective.inputs, objective.progress)
 
 
 class _Forward:
-    """A function whose Jacobian takes one call for each parameter, wherever that will do."""
+    """A function whose Jacobian takes one call for each parameter, wherever that will do.
 
-    def __init__(self, careful: Differences, m: int) -> None:
-        self._careful, self.values = careful, careful.values
+    Unless it ``is_rough``, its bends are measured at the start, and allowed for from then on.
+    """
+
+    def __init__(self, careful: Differences, m: int, is_rough: bool) -> None:
+        self._careful, self.values, self._is_rough = careful, careful.values, is_rough
         self._forward = Forward(careful.function, m, careful.lower, careful.upper, careful.ensemble)
 
     def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
-        is_sound = self._forward.measure(theta, self._careful.at(theta), out)
-        return (STEP, 0.0) if is_sound else self._careful.jacobian(theta, out)
+        with_bends = not (self._is_rough or len(self._forward.bends))
+        if self._forward.measure(theta, self._careful.at(theta), out, with_bends):
+            return STEP if self._is_rough else FINEST_OFFSET, 0.0
+        return self._careful.jacobian(theta, out)
 
 
-def _compiled(curve: WeightedCurve, loss: Loss, starts: list[Floats], with_parts: bool) -> Descent:
-    """A user's own loss cannot be compiled, and is given the start that Tukey's finds."""
+def _compiled(
+    curve: WeightedCurve, loss: Loss, starts: list[Floats], with_parts: bool, is_rough: bool = False
+) -> Descent:
     objective, used, n = curve.objective, curve.used, len(starts[0])
     y, floor, tape = objective.y, np.zeros(len(objective.y)), objective.function
     if curve.scale_of.floor is not None:
         floor[used] = curve.scale_of.floor
-    rule = rule_for(TUKEY if loss.code is None else loss, curve.options)
+    rule = rule_for(loss, curve.options)
     ends = new_ends(1, len(y), n, rule)
     given = y[None], curve.root_weights[None], np.array([starts])
     data = rule, curve.bounds, floor, *given, with_parts, ends
     if type(tape) is Tape and curves_at_once(tape, len(y)):
         fit_curves((tape.program.value_code, tape.program.jacobian_code, tape.memory), *data)
     else:
+        if isinstance(tape, Differences) and tape.may_be_smooth and (is_rough or not tape.enough):
+            objective = objective._replace(function=_Forward(tape, len(y), is_rough))
         untraced = Untraced(objective.towards(Target(y)), n)
         fit_curves(untraced.traced[:3], *data)
         untraced.raise_any_failure()

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from lsqlearn.autodiff.tape import tape_values
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.losses import CAUCHY, HUBER, TUKEY, reweigh, rho, weight
+from lsqlearn.core.losses import CAUCHY, COSTS, SLOPES, WEIGHTS, fill
 from lsqlearn.core.matrices import fill_outer_sum
 from lsqlearn.core.reweighting import NEGLIGIBLE
-from lsqlearn.core.scale import median_scale
+from lsqlearn.core.scale import largest, median_scale
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
@@ -30,15 +30,16 @@ LEAST_STRIDE, MOST_STRIDE = 0.1, 3.0
 JOINED = 1.0
 
 # The rows of `Curve.rows`: the model's values, the residuals, their weights, and work.
-VALUES, RESIDUALS, WEIGHTS, PULLS, CURVATURES, MOVES, AHEAD, ROWS = range(8)
+VALUES, RESIDUALS, TRUST, PULLS, CURVATURES, MOVES, AHEAD, NEXT, SPARE, ROWS = range(10)
 # How a descent ended.
 SETTLED, UNSETTLED, MERGED = range(3)
 
 
 class Rule(NamedTuple):
-    """A built-in loss, and when to stop. A ``scale`` of 0 is taken from the residuals."""
+    """A loss, and when to stop. A ``scale`` of 0 is taken from the residuals."""
 
     loss: int
+    table: Floats
     tuning: float
     scale: float
     tolerance: float
@@ -83,7 +84,7 @@ def descend(
     ``known`` residuals of an earlier one goes no further.
     """
     objective, rows, n = curve.objective, curve.rows, len(theta)
-    values, r, w, trial = rows[VALUES], rows[RESIDUALS], rows[WEIGHTS], curve.vectors[1]
+    values, r, w, trial = rows[VALUES], rows[RESIDUALS], rows[SPARE], curve.vectors[1]
     tape_values(objective.value_code, objective.memory, theta, values)
     caution, scale, stride, gap, t = 1.0, 0.0, 0.0, 0.0, 0
     while True:
@@ -95,12 +96,12 @@ def descend(
             return End(MERGED, t, scale, 0.0, 0.0)
         if len(path):
             copy_into(path[t, :n], theta)
-            path[t, n], path[t, n + 1] = reweigh(rule.loss, r, bend, w), scale
+            path[t, n], path[t, n + 1] = total_cost(rule.loss, rule.table, r, bend, w), scale
 
         error, noise = fill_jacobian(objective, theta, curve.J)
         noise *= norm(objective.root_weights) / len(r) if noise else 0.0  # for one weighted row
         while True:
-            shift, rounding = _propose(curve, rule.loss, bend, caution, theta, trial)
+            shift, rounding = _propose(curve, rule, bend, caution, theta, trial)
             blur = 4 * (rounding + noise + error * scale)
             # A scale that was given may be far larger than the residuals.
             allowed = rule.tolerance * min(scale, math.sqrt(dot(r, r) / len(r))) + blur
@@ -110,7 +111,7 @@ def descend(
                 return End(SETTLED, t, scale, blur, error)
             if t == rule.steps:
                 return End(UNSETTLED, t, scale, blur, error)
-            if shift < math.inf and _succeeds(curve, rule.loss, bend, blur, theta, trial):
+            if shift < math.inf and _succeeds(curve, rule, bend, blur, theta, trial):
                 break
             caution *= FACTOR
         copy_into(theta, trial)
@@ -149,34 +150,49 @@ def _is_near(r: Floats, known: Floats, reach: float) -> bool:
     return far == 0
 
 
-@kernel(allocates=False)
-def slope(loss: int, r: float, c: float) -> float:
-    """ψ′(r), if the loss bends at c."""
-    w, u = weight(loss, r, c), min(abs(r) / c, 1e100)
-    if loss == HUBER:
-        return 1.0 if u <= 1 else 0.0
-    if loss == CAUCHY:
-        return w * (2 * w - 1)
-    if loss == TUKEY:
-        return (1 - u * u) * (1 - 5 * u * u) if u <= 1 else 0.0
-    return w * (4 / (1 + u * u) - 3)  # Geman-McClure
+@kernel(allocates=False, inline=False)
+def total_cost(loss: int, table: Floats, r: Floats, bend: float, work: Floats) -> float:
+    """Σρ. Cauchy's logarithms are slow, so they are taken of products, of 16 terms each."""
+    count, total = len(r), 0.0
+    if loss == CAUCHY and largest(r) < 1e9 * bend:
+        for i in range(count):
+            work[i] = (r[i] / bend) ** 2
+        for _ in range(4):
+            pairs, count = work[(count + 1) // 2 : count], (count + 1) // 2
+            for i in range(len(pairs)):
+                work[i] += pairs[i] * (1 + work[i])  # (1 + a)(1 + b) − 1
+        for i in range(count):
+            total += math.log1p(work[i])
+        return bend * bend / 2 * total
+    fill(COSTS, loss, table, r, bend, work)
+    return _sum(work)
+
+
+@kernel(allocates=False, reorder_sums=True)
+def _sum(terms: Floats) -> float:
+    total = 0.0
+    for i in range(len(terms)):
+        total += terms[i]
+    return total
 
 
 @kernel(allocates=False, reorder_sums=True)
 def _propose(
-    curve: Curve, loss: int, bend: float, caution: float, theta: Floats, trial: Floats
+    curve: Curve, rule: Rule, bend: float, caution: float, theta: Floats, trial: Floats
 ) -> tuple[float, float]:
     """Fill in the ``trial`` θ. Returns how far it shifts a typical residual, and their rounding.
 
     The shift is infinite if A has a direction of negative curvature.
     """
     rows, A, R, bounds, n = curve.rows, curve.A, curve.R, curve.bounds, len(theta)
-    r, w, pulls, curvatures = rows[RESIDUALS], rows[WEIGHTS], rows[PULLS], rows[CURVATURES]
+    r, w, pulls, curvatures = rows[RESIDUALS], rows[TRUST], rows[PULLS], rows[CURVATURES]
     precision, step = curve.objective.root_weights, curve.vectors[0]
+    fill(WEIGHTS, rule.loss, rule.table, r, bend, w)
+    fill(SLOPES, rule.loss, rule.table, r, bend, curvatures)
     total = squares = 0.0
     for i in range(len(r)):
-        w[i], stiffness = weight(loss, r[i], bend), slope(loss, r[i], bend)
-        pulls[i], curvatures[i] = w[i] * r[i], stiffness + min(caution, 1.0) * (w[i] - stiffness)
+        pulls[i] = w[i] * r[i]
+        curvatures[i] += min(caution, 1.0) * (w[i] - curvatures[i])
         value = precision[i] * rows[VALUES, i] / bend
         total += w[i] if precision[i] != 0.0 else 0.0
         squares += w[i] * value * value if precision[i] != 0.0 else 0.0
@@ -204,38 +220,42 @@ def _propose(
 
 @kernel(allocates=False)
 def _succeeds(
-    curve: Curve, loss: int, bend: float, blur: float, theta: Floats, trial: Floats
+    curve: Curve, rule: Rule, bend: float, blur: float, theta: Floats, trial: Floats
 ) -> bool:
     """Try the step, and if it fails, give it a second chance."""
     for is_corrected in range(2):
         if is_corrected:
             _correct(curve, theta, trial)
-        if _is_lower(curve, loss, bend, blur, trial):
+        if _is_lower(curve, rule, bend, blur, trial):
             return True
     return False
 
 
 @kernel(allocates=False, reorder_sums=True)
-def _is_lower(curve: Curve, loss: int, bend: float, blur: float, trial: Floats) -> bool:
+def _is_lower(curve: Curve, rule: Rule, bend: float, blur: float, trial: Floats) -> bool:
     """Whether a trial θ costs no more, as far as rounding lets that be seen.
 
     A wild row would drown the difference of two totals. So each row's change is taken as its move
     times its mean pull, unless the move is too long for that.
     """
     rows, precision = curve.rows, curve.objective.root_weights
-    r, pulls, moves = rows[RESIDUALS], rows[PULLS], rows[MOVES]
+    r, pulls, moves, after, w = rows[RESIDUALS], rows[PULLS], rows[MOVES], rows[NEXT], rows[SPARE]
     tape_values(curve.objective.value_code, curve.objective.memory, trial, rows[AHEAD])
+    for i in range(len(r)):
+        moves[i] = precision[i] * (rows[AHEAD, i] - rows[VALUES, i]) if precision[i] != 0.0 else 0.0
+        after[i] = r[i] + moves[i]
+    fill(WEIGHTS, rule.loss, rule.table, after, bend, w)
     rise, long_moves = 0.0, 0
     for i in range(len(r)):
-        move = precision[i] * (rows[AHEAD, i] - rows[VALUES, i]) if precision[i] != 0.0 else 0.0
-        is_long = not abs(move) < bend / 4
-        mean_pull = (pulls[i] + weight(loss, r[i] + move, bend) * (r[i] + move)) / 2
-        rise += (0.0 if is_long else move * mean_pull) - blur * abs(pulls[i])
-        moves[i], long_moves = move, long_moves + is_long
-    for i in range(len(r) if long_moves else 0):
-        if not abs(moves[i]) < bend / 4:
-            rise += rho(loss, r[i] + moves[i], bend) - rho(loss, r[i], bend)
-            rise += 0.0 * moves[i]  # a loss that levels off would not mind an overflow
+        is_long = not abs(moves[i]) < bend / 4
+        mean_pull = (pulls[i] + w[i] * after[i]) / 2
+        rise += (0.0 if is_long else moves[i] * mean_pull) - blur * abs(pulls[i])
+        long_moves += is_long
+    if long_moves:
+        fill(COSTS, rule.loss, rule.table, after, bend, after)
+        fill(COSTS, rule.loss, rule.table, r, bend, w)
+        for i in range(len(r)):  # a loss that levels off would not mind an overflow, but 0·∞ does
+            rise += 0.0 if abs(moves[i]) < bend / 4 else after[i] - w[i] + 0.0 * moves[i]
     return rise <= 0
 
 

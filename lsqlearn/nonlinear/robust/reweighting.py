@@ -7,14 +7,13 @@ exact fits, kinks, edges, long valleys and parameters that have no effect.
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.history import History
 from lsqlearn.core.losses import Loss
-from lsqlearn.core.reweighting import Iterate, Point, Reweighted, move, reweight
+from lsqlearn.core.reweighting import Iterate, Point, Reweighted, history_of, move, reweight
 from lsqlearn.core.scale import Scale, robust_scale, spent_rows
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.nonlinear.iteration import Status
@@ -32,23 +31,17 @@ MOST_UNFINISHED = 4000
 # The verdict may move the fit, as to the middle of an edge, and it is then reweighted again.
 MOST_VERDICTS = 3
 
-Steps = Sequence[tuple[Floats, float, float]]
+Path = Sequence[Floats] | Floats
 
 
 def robust_fields(curve: "WeightedCurve", loss: Loss, done: Reweighted) -> dict[str, Any]:
     last, m = done.last, len(curve.objective.y)
     weights, inliers = np.zeros(m), np.zeros(m, bool)
     weights[curve.used], inliers[curve.used] = last.w, done.inliers
-    history = History.when_read(partial(_columns_of, done.steps))
     return {
-        "cost": last.cost, "history": history, "settings": {"loss": loss.name},
+        "cost": last.cost, "history": history_of(done.path), "settings": {"loss": loss.name},
         "scale": last.scale, "robust_weights": weights, "inliers": inliers,
     }  # fmt: skip
-
-
-def _columns_of(steps: Steps) -> dict[str, Any]:
-    params, cost, scale = map(np.array, zip(*steps, strict=True))
-    return {"params": params, "cost": cost, "scale": scale}
 
 
 class WeightedCurve:
@@ -100,13 +93,13 @@ class WeightedCurve:
         return self.objective.towards(Target(y, root_weights))
 
     def finish(
-        self, loss: Loss, theta: Floats, meant: Floats, earlier: Steps = ()
+        self, loss: Loss, theta: Floats, meant: Floats, earlier: Path = ()
     ) -> tuple[Reweighted, Verdict]:
         """Reweight to the end, and judge the last weighted fit, until that leaves it in place."""
         options = self.options._replace(batch_size=None, learning_rate=None)
         tolerance = SCALES_PER_TOLERANCE * options.settings.tolerance
         rounds = options.settings.max_iterations
-        steps: list[tuple[Floats, float, float]] = []
+        path: list[Floats] = []
         for _ in range(MOST_VERDICTS):
             done = self._reweight(loss, theta, options.scale, tolerance, rounds, earlier)
             point, scale, w, _ = last = done.last
@@ -117,7 +110,7 @@ class WeightedCurve:
             verdict = local_minimum(
                 self.weighted(w, point), options, point.theta, meant, self.bounds
             )
-            theta, steps, earlier = verdict.run.theta, steps + done.steps, ()
+            theta, path, earlier = verdict.run.theta, [*path, *done.path], ()
             judged = self.at(
                 theta, verdict.run.noise, verdict.run.jacobian_error * verdict.run.size
             )
@@ -125,11 +118,11 @@ class WeightedCurve:
             if stays or not (done.converged and verdict.converged):
                 break
         last = Iterate(judged, scale, *(loss.weigh(judged.r, scale) if scale else (w, 0.0)))
-        steps[-1] = theta, last.cost, scale
+        path[-1] = last.row
         if verdict.converged and not (done.converged and stays):
-            run = verdict.run._replace(status=Status.LIMIT, iterations=len(steps) - 1)
+            run = verdict.run._replace(status=Status.LIMIT, iterations=len(path) - 1)
             verdict = verdict._replace(run=run)
-        return done._replace(last=last, steps=steps), verdict
+        return done._replace(last=last, path=path), verdict
 
     def scale(self, given: float | None) -> Scale:
         loss = self.options.loss
@@ -148,7 +141,7 @@ class WeightedCurve:
         scale: float | None,
         tolerance: float,
         rounds: int,
-        earlier: Steps = (),
+        earlier: Path = (),
     ) -> Reweighted:
         self._unfinished = 0
         return reweight(

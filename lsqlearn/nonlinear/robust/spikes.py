@@ -19,7 +19,7 @@ def drop_spikes(Y: Floats, orders: Ints, n: int, root_weights: Floats) -> None:
     ``orders`` sorts the rows by each input in turn, and a spike must stand out in all of them.
     """
     m, fewest = Y.shape[1], max(2 * n, WINDOW)
-    rows, votes, work = np.empty(m, np.int64), np.empty(m), np.empty((WINDOW + 2, m))
+    rows, votes, work = np.empty(m, np.int64), np.empty(m), np.empty((3, m))
     for k in range(len(Y)):
         weights = root_weights[k]
         for _ in range(PASSES):
@@ -41,7 +41,7 @@ def drop_spikes(Y: Floats, orders: Ints, n: int, root_weights: Floats) -> None:
 @kernel(allocates=False)
 def _vote(y: Floats, order: Ints, weights: Floats, rows: Ints, work: Floats, votes: Floats) -> None:
     """Add a vote for each row that is a spike in this order."""
-    sorted_y, steps, count, ties = work[WINDOW], work[WINDOW + 1], 0, 0
+    sorted_y, steps, count, ties = work[0], work[1], 0, 0
     for i in order:
         rows[count], sorted_y[count] = i, y[i]
         count += weights[i] > 0
@@ -49,20 +49,24 @@ def _vote(y: Floats, order: Ints, weights: Floats, rows: Ints, work: Floats, vot
         steps[i] = sorted_y[i + 1] - sorted_y[i]
         ties += steps[i] == 0
     typical, windows = median_scale(steps[: count - 1], ties), count - WINDOW + 1
-
-    for j in range(WINDOW):
-        for i in range(windows):
-            work[j, i] = sorted_y[i + j]
-    for sweep in range(WINDOW):  # sort all the windows at once, by exchanges of neighbours
-        for j in range(sweep % 2, WINDOW - 1, 2):
-            low, high = work[j], work[j + 1]
-            for i in range(windows):
-                low[i], high[i] = min(low[i], high[i]), max(low[i], high[i])
-
-    half = WINDOW // 2
-    for i in range(count):
-        window = min(max(i - half, 0), windows - 1)
-        below, middle, above = work[half - 1, window], work[half, window], work[half + 1, window]
+    middles = work[2]
+    for i in range(windows):
+        below, middles[i], above = _middle_three(sorted_y, i)
         # On the steep part of a curve, the steps are larger than they are elsewhere.
-        step = max(typical, min(middle - below, above - middle))
-        votes[rows[i]] += abs(sorted_y[i] - middle) > SPIKE * step
+        steps[i] = max(typical, min(middles[i] - below, above - middles[i]))
+    for i in range(count):
+        window = np.uint64(min(max(i - WINDOW // 2, 0), windows - 1))
+        if abs(sorted_y[i] - middles[window]) > SPIKE * steps[window]:
+            votes[rows[i]] += 1
+
+
+@kernel(allocates=False)
+def _middle_three(y: Floats, i: int) -> tuple[float, float, float]:
+    """Of the seven values from y[i] on, by a sorting network, which needs no branches."""
+    a, b, c, d, e, f, g = y[i], y[i + 1], y[i + 2], y[i + 3], y[i + 4], y[i + 5], y[i + 6]
+    a, g, c, d, e, f = min(a, g), max(a, g), min(c, d), max(c, d), min(e, f), max(e, f)
+    a, c, b, e, d, g = min(a, c), max(a, c), min(b, e), max(b, e), min(d, g), max(d, g)
+    b, c, f, d, e = max(a, b), min(c, f), max(c, f), min(d, e), max(d, e)
+    b, c, e = min(b, c), max(b, c), min(e, g)
+    c, d, e = min(c, d), max(c, d), min(e, f)
+    return max(b, c), min(d, e), max(d, e)

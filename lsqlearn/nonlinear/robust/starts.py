@@ -11,12 +11,12 @@ import numpy as np
 
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.losses import HUBER, TUKEY, Loss, reweigh
-from lsqlearn.core.matrices import fill_outer_sum
+from lsqlearn.core.losses import HUBER, OWN, TUKEY, Loss
+from lsqlearn.core.matrices import divide_by_triangle, fill_outer_sum
 from lsqlearn.core.reweighting import PLAIN_STEPS
 from lsqlearn.core.scale import smallest_sizes, spent_rows
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import add_multiple, copy_into, divide, norm
+from lsqlearn.core.vectors import copy_into, divide, norm
 from lsqlearn.linalg.triangular import cholesky
 from lsqlearn.nonlinear.iteration import NEGLIGIBLE_OFFSET, Status
 from lsqlearn.nonlinear.objective import Traced
@@ -28,10 +28,11 @@ from lsqlearn.nonlinear.robust.newton import (
     RESIDUALS,
     ROWS,
     SETTLED,
-    WEIGHTS,
+    TRUST,
     Curve,
     Rule,
     descend,
+    total_cost,
 )
 from lsqlearn.nonlinear.run import LONGEST_COMPILED_RUN, seconds_per_iteration
 from lsqlearn.nonlinear.verdict.judge import is_clear_minimum
@@ -76,10 +77,14 @@ def new_ends(count: int, m: int, n: int, rule: Rule) -> Ends:
 
 
 def rule_for(loss: Loss, options: Options) -> Rule:
-    assert loss.code is not None
     tolerance, steps = options.settings.tolerance, min(options.settings.max_iterations, PLAIN_STEPS)
     return Rule(
-        loss.code, loss.tuning, options.scale or 0.0, SCALES_PER_TOLERANCE * tolerance, steps
+        loss.code,
+        loss.table,
+        loss.tuning,
+        options.scale or 0.0,
+        SCALES_PER_TOLERANCE * tolerance,
+        steps,
     )
 
 
@@ -131,17 +136,18 @@ def fit_curves(
         end = descend(curve, rule, theta, path, floor[:0], 0.0)
 
         for i in range(m):
-            rows[WEIGHTS, i] *= precision[i] != 0.0
+            rows[TRUST, i] *= precision[i] != 0.0
         for j in range(len(ends.rows)):
             copy_into(ends.rows[j, k], rows[j])
-        fill_outer_sum(J, rows[WEIGHTS], A)
+        fill_outer_sum(J, rows[TRUST], A)
         error, status = max(end.error, NORMAL_ERROR), Status.STATIONARY.value
         is_clear = end.status == SETTLED and cholesky(A, R)
         is_clear = is_clear and is_clear_minimum(status, 0.0, 1.0, error, 1.0, m, theta, R, root)
         for j in range(n):  # a sign that has surely changed may have to be turned back
             if theta[j] * starts[k, origin, j] < 0:
                 is_clear &= abs(theta[j]) < SURE * end.scale * norm(root[j])
-        _fill_basis(J, R, ends.bases[k])
+        copy_into(ends.bases[k].ravel(), J.ravel())
+        divide_by_triangle(ends.bases[k], R)
         facts = ends.facts[k]
         facts[IS_CLEAR], facts[STEPS] = is_clear, end.steps
         facts[ORIGIN], facts[BLUR] = origin, end.blur
@@ -150,7 +156,9 @@ def fit_curves(
 @kernel(allocates=False)
 def _best_of(curve: Curve, rule: Rule, thetas: Floats, residuals: Floats, no_path: Floats) -> int:
     """Follow each θ a little way, and say which has least cost at the least of their scales."""
-    rough = Rule(rule.loss, rule.tuning, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
+    # The user's own loss may be convex, and is given the start that Tukey's finds.
+    loss, tuning = (TUKEY, TUKEY_TUNING) if rule.loss == OWN else (rule.loss, rule.tuning)
+    rough = Rule(loss, rule.table, tuning, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
     least, has_rivals = math.inf, False
     for j in range(len(thetas)):
         end = descend(
@@ -168,7 +176,7 @@ def _best_of(curve: Curve, rule: Rule, thetas: Floats, residuals: Floats, no_pat
     for j in range(len(thetas) * has_rivals):
         if not math.isnan(thetas[j, 0]):
             divide(residuals[j], least)
-            cost = reweigh(TUKEY, residuals[j], TUKEY_TUNING, curve.rows[AHEAD])
+            cost = total_cost(TUKEY, rule.table, residuals[j], TUKEY_TUNING, curve.rows[AHEAD])
             if cost < lowest:
                 best, lowest = j, cost
     return best
@@ -185,7 +193,7 @@ def _fit_parts(
 
     With too few rows to halve, the fit to them all takes the place of the halves.
     """
-    huber = Rule(HUBER, HUBER_TUNING, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
+    huber = Rule(HUBER, rule.table, HUBER_TUNING, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
     descend(curve, huber, thetas[0], no_path, whole[:0], 0.0)
     r, leverages, sizes = curve.rows[RESIDUALS], curve.rows[PULLS], curve.rows[AHEAD]
     J, used, on_floor = curve.J, 0, 0
@@ -196,7 +204,7 @@ def _fit_parts(
     for j in range(len(J)):  # J need not have full rank
         curve.A[j, j] = curve.A[j, j] * (1 + 1e-12) or 1.0
     cholesky(curve.A, curve.R)
-    _fill_basis(J, curve.R, J)
+    divide_by_triangle(J, curve.R)
     for j in range(len(J)):
         for i in range(len(r)):
             sizes[i] = leverages[i] = leverages[i] + J[j, i] * J[j, i]
@@ -216,13 +224,3 @@ def _fit_parts(
         descend(curve, huber, thetas[j], no_path, whole[:0], 0.0)
     copy_into(curve.objective.root_weights, whole)
     return count
-
-
-@kernel(allocates=False)
-def _fill_basis(J: Floats, R: Floats, Q: Floats) -> None:
-    """Q = JR⁻¹, with both transposed. Q may be J itself."""
-    for j in range(len(J)):
-        copy_into(Q[j], J[j])
-        for k in range(j):
-            add_multiple(Q[j], -R[k, j], Q[k])
-        divide(Q[j], R[j, j])

@@ -84,8 +84,9 @@ def sparse_robust_answer(
     curve = WeightedMeasurements(objective, options, bounds, options.width)
     theta = start if loss.convex else curve.best_start(start)
     done, verdict = curve.finish(loss, theta, start)
-    steps = [(theta, cost / curve.width, scale) for theta, cost, scale in done.steps]
-    done = done._replace(last=done.last._replace(cost=steps[-1][1]), steps=steps)
+    path = np.array(done.path)
+    path[:, -2] /= curve.width
+    done = done._replace(last=done.last._replace(cost=path.item(-1, -2)), path=path)
     if verdict.run.status == Status.NOT_FINITE:
         return Answer(verdict, {})
     fields = robust_fields(curve, loss, done)

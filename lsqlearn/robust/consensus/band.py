@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.vectors import dot
 from lsqlearn.robust.consensus.rows import Rows
 
 MOST_REFITS = 40
@@ -28,6 +30,10 @@ class Consensus(NamedTuple):
     members: Flags
     width: float
 
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.members))
+
 
 def around(rows: Rows, theta: Floats, width: float) -> Consensus:
     return Consensus(theta, np.abs(rows.residuals(theta)) <= width + rows.rounding, width)
@@ -36,17 +42,15 @@ def around(rows: Rows, theta: Floats, width: float) -> Consensus:
 def settle(rows: Rows, found: Consensus, epsilon: float, least: float = 0.0) -> Consensus:
     """Refit the members and choose the band again, no thinner than ``least``, until they stay."""
     theta, members, width = found
-    r, seen, widest = rows.residuals(theta), set[bytes](), WIDEST * epsilon
+    r, seen = rows.residuals(theta), set[bytes]()
     while len(seen) < MOST_REFITS and (key := members.tobytes()) not in seen:
         seen.add(key)
-        theta = rows.refit(theta, r, members)[0]
+        theta = rows.refit(theta, r, members)
         found, r = Consensus(theta, members, width), rows.residuals(theta)
-        sizes = np.sort(np.abs(r))
-        better = _wider(sizes, width + rows.rounding, rows.n, widest)
-        if better is None:
-            better = _narrower(sizes, width + rows.rounding, rows.n, epsilon)
+        sizes = np.abs(r)
+        better = _better_width(np.sort(sizes), width + rows.rounding, rows.n, epsilon)
         width = max(better, least, rows.rounding)
-        members = np.abs(r) <= width + rows.rounding
+        members = sizes <= width + rows.rounding
     return found
 
 
@@ -57,47 +61,56 @@ def largest_miss(rows: Rows, found: Consensus) -> float:
 
 def support(rows: Rows, found: Consensus, epsilon: float) -> int:
     """How many rows lie within both ε and the band, less the outliers to be expected there."""
-    sizes, reach = np.abs(rows.residuals(found.theta)), min(found.width, epsilon) + rows.rounding
-    inside = np.count_nonzero(sizes <= reach)
-    return int(inside - (np.count_nonzero(sizes <= 2 * reach) - inside))
+    r, reach = rows.residuals(found.theta), min(found.width, epsilon) + rows.rounding
+    return 2 * _within(r, reach) - _within(r, 2 * reach)
 
 
-def _wider(sizes: Floats, width: float, n: int, widest: float) -> float | None:
-    """A better band that the noise could reach, if there is one. ``sizes`` holds |r|, in order."""
-    inside = _count(sizes, 0.0, width)
-    if inside <= n:
-        return None
-    reach = min(_deviations(sizes[:inside], n, WIDE), widest)
-    beyond = sizes[inside : _count(sizes, 0.0, reach)]
-    flank = max(_count(sizes, width, 2 * width) + 1, _count(sizes, reach, reach + width))
-    gains = np.arange(1, len(beyond) + 1) - 2 * flank * (beyond / width - 1)
-    return float(beyond[gains.argmax()]) if gains.max(initial=0.0) > 0 else None
-
-
-def _narrower(sizes: Floats, width: float, n: int, epsilon: float) -> float:
-    inside = _count(sizes, 0.0, width)
+@kernel(allocates=False)
+def _better_width(sizes: Floats, width: float, n: int, epsilon: float) -> float:
+    """A wider band that the noise could reach, or a narrower. ``sizes`` holds |r|, in order."""
+    inside = _within(sizes, width)
+    flank = _within(sizes, 2 * width) - inside + 1
+    if inside > n:
+        reach = min(_deviations(sizes[:inside], n, WIDE), WIDEST * epsilon)
+        end = _within(sizes, reach)
+        toll = 2 * max(flank, _within(sizes, reach + width) - end)
+        count = inside + best_count(sizes[inside:end], width, toll / width)
+        if count > inside:
+            return sizes[count - 1]
     if inside <= n + 1:
         return epsilon
     # However crowded the flank, the band keeps whatever is over half of its own mean density.
-    flank = _count(sizes, width, 2 * width) + 1
-    toll = min(2 * flank, inside / 2)
-    count = n + 1 + int((np.arange(n, inside) - toll * sizes[n:inside] / width).argmax())
+    count = n + 1 + best_count(sizes[n + 1 : inside], sizes[n], min(2 * flank, inside / 2) / width)
     # A few outliers can bunch up by chance. Beyond the noise, it takes more than that to stay.
-    reach = _deviations(sizes[:count], n, WIDE)
-    stragglers = int(np.count_nonzero(sizes[:count] > reach))
+    stragglers = count - _within(sizes[:count], _deviations(sizes[:count], n, WIDE))
     expected = flank * sizes[count - 1] / width
     if stragglers <= expected + 3 * math.sqrt(expected):
         count = max(count - stragglers, n + 1)
     floor = min(_deviations(sizes[:count], n, NARROW), epsilon)
-    return max(float(sizes[count - 1]), floor, width / STRIDE if width > epsilon else 0.0)
+    return max(sizes[count - 1], floor, width / STRIDE if width > epsilon else 0.0)
 
 
+@kernel(allocates=False)
+def best_count(sizes: Floats, edge: float, toll: float) -> int:
+    """How many rows to take in, if each is worth 1, and each unit past the edge costs a toll."""
+    count, best = 0, 0.0
+    for i in range(len(sizes)):
+        gain = i + 1 - toll * (sizes[i] - edge)
+        if gain > best:
+            count, best = i + 1, gain
+    return count
+
+
+@kernel(allocates=False)
 def _deviations(sizes: Floats, n: int, multiple: float) -> float:
     """That multiple of the noise in these residuals, and more where too few leave it in doubt."""
     dof = len(sizes) - n
-    return multiple * (1 + multiple / dof) * math.sqrt(sizes @ sizes / dof)
+    return multiple * (1 + multiple / dof) * math.sqrt(dot(sizes, sizes) / dof)
 
 
-def _count(sizes: Floats, above: float, up_to: float) -> int:
-    """How many of the ordered sizes lie in that range. Zeros count if it starts at zero."""
-    return int(sizes.searchsorted(up_to, "right") - (above and sizes.searchsorted(above, "right")))
+@kernel(allocates=False, inline=False)
+def _within(r: Floats, reach: float) -> int:
+    count = 0
+    for i in range(len(r)):
+        count += abs(r[i]) <= reach
+    return count

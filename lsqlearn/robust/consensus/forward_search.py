@@ -20,7 +20,7 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import add_multiple
 from lsqlearn.robust.chance import log_choose
-from lsqlearn.robust.consensus.band import NARROW, Consensus
+from lsqlearn.robust.consensus.band import NARROW, Consensus, best_count
 from lsqlearn.robust.consensus.leverage import CLUMP_SHARE, CLUMP_TIGHTNESS, clumps, radius
 from lsqlearn.robust.consensus.rows import Rows
 
@@ -58,6 +58,10 @@ class Sheet(NamedTuple):
     members: Flags
     noise: float
 
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.members))
+
 
 @kernel(allocates=False)
 def before_gap(sizes: Floats, gaps: Floats, fewest: int, n: int, rounding: float) -> int:
@@ -91,6 +95,8 @@ class ForwardSearch:
         for k, theta in enumerate(planes):
             if is_new[k]:
                 yield (sheet := self.grow(theta))
+                if not np.count_nonzero(is_new[k + 1 :]):
+                    return
                 own = self._reach(np.abs(self.rows.residuals(sheet.theta)))
                 is_new &= (
                     (reach[:, 0] <= TIGHTER * own)
@@ -103,20 +109,20 @@ class ForwardSearch:
         grown = sorted(sheets, key=lambda each: each.noise)
         if len(grown) == 1:
             return grown[0]
-        tightest, dof = grown[0], max(int(grown[0].members.sum()) - self.rows.n, 1)
+        tightest, dof = grown[0], max(grown[0].size - self.rows.n, 1)
         most_noise = tightest.noise * (AS_TIGHT + math.sqrt(2 / dof))
-        larger = [each for each in grown if each.members.sum() > tightest.members.sum()]
+        larger = [each for each in grown if each.size > tightest.size]
         mended = (
             each
             for each in larger
             if each.noise <= most_noise and self._mends(each, tightest, gain)
         )
-        best = max(mended, key=lambda each: each.members.sum(), default=tightest)
-        size = best.members.sum()
+        best = max(mended, key=lambda each: each.size, default=tightest)
+        size = best.size
         if 2 * size < self.rows.m:  # a minority yields to a majority that opposes it
             for other in grown:
                 shared = (other.members & best.members).sum()
-                if 2 * (other.members.sum() - shared) > self.rows.m - shared and 2 * shared < size:
+                if 2 * (other.size - shared) > self.rows.m - shared and 2 * shared < size:
                     return other
         return self._off_clumps(best, grown)
 
@@ -125,11 +131,11 @@ class ForwardSearch:
 
         So a sheet that is too small without its clumps yields to a majority outside them.
         """
-        rows, share = self.rows, CLUMP_SHARE * sheet.members.sum()
+        rows, share = self.rows, CLUMP_SHARE * sheet.size
         rivals = [  # one that holds the clump too must not have gained its rows by being loose
             each
             for each in grown
-            if 2 * each.members.sum() > rows.m
+            if 2 * each.size > rows.m
             and (each.members & ~sheet.members).sum() > rows.n
             and ((sheet.members & ~each.members).sum() > share or each.noise < SLICES * sheet.noise)
         ]
@@ -137,12 +143,17 @@ class ForwardSearch:
             return sheet
         clumped, reach = clumps(rows, Consensus(sheet.theta, sheet.members, NARROW * sheet.noise))
         rest = sheet.members & ~clumped
-        noise = rows.noise(sheet.theta, rest) if rest.sum() > 2 * rows.n else math.inf
-        for rival in rivals if rest.sum() < self.fewest else ():
-            size = (own := rival.members & ~clumped).sum()
-            is_sliced, is_majority = size > SLICES * rest.sum(), 2 * size > rows.m
+        if not (left := np.count_nonzero(rest)) < min(self.fewest, sheet.size):
+            return sheet
+        noise = rows.noise(sheet.theta, rest) if left > 2 * rows.n else math.inf
+        reach = min(reach, radius(rows, clumped))
+        for rival in rivals:
+            size = np.count_nonzero(own := rival.members & ~clumped)
+            is_majority = 2 * size > rows.m
             # A slice through a share of the rival's rows is about that share as thick as it is.
-            if (is_majority or is_sliced) and rival.noise * rest.sum() / size <= WIDEST * noise:
+            is_thin = rival.noise * left <= WIDEST * noise * size
+            if is_thin and (is_majority or size > SLICES * left):
+                # Seen from far enough, any sheet is a clump. A loose one yields only to its like.
                 is_tight = radius(rows, own) > CLUMP_TIGHTNESS * reach
                 if is_tight or (is_majority and rival.noise < 2 * sheet.noise):
                     return rival
@@ -159,8 +170,8 @@ class ForwardSearch:
             if key in self._grown:  # another plane has come this way
                 return self._grown[key]
             seen.add(key)
-            (theta, triangle), fitted = rows.refit(theta, r, members), members
-            r, leverages = rows.residuals(theta), rows.leverages_in(members, triangle)
+            theta, fitted = rows.refit(theta, r, members), members
+            r, leverages = rows.residuals(theta), rows.leverages_in(members)
             # A row that was left out also misses by the error of the fit, which is large far away.
             sizes = np.abs(r) / np.sqrt(1 + np.where(members, 0.0, leverages))
             ordered = np.sort(sizes)
@@ -182,7 +193,7 @@ class ForwardSearch:
         m, spare = len(kept), len(kept) - rows.n
         if spare > MOST_TO_MASK:
             return sheet
-        basis = rows.columns[:, kept].T @ rows.root_in(sheet.members)
+        basis = rows.columns.take(kept, axis=1).T.dot(rows.root_in(sheet.members))
         counts = np.arange(1, min(MOST_MASKED, spare // 3, m - self.fewest) + 1)
         dropped, r = np.empty(len(counts), np.int64), rows.residuals(sheet.theta)[kept]
         whole, squares = r.dot(r), np.empty(len(counts))
@@ -199,7 +210,7 @@ class ForwardSearch:
             return sheet
         members = sheet.members.copy()
         members[kept[dropped[:count]]] = False
-        theta = rows.refit(sheet.theta, rows.residuals(sheet.theta), members)[0]
+        theta = rows.refit(sheet.theta, rows.residuals(sheet.theta), members)
         return Sheet(theta, members, rows.noise(theta, members))
 
     def _reach(self, sizes: Floats) -> Floats:
@@ -232,12 +243,12 @@ class ForwardSearch:
         """Go on past the gap while rows are clearly denser than the outliers further out."""
         inside, last = count, count
         for _ in range(MOST_REFITS):
-            reach = WIDEST * math.sqrt(sizes[:last] @ sizes[:last] / max(last - self.rows.n, 1))
-            end, beyond = sizes.searchsorted([reach, 2 * reach], "right")
+            reach = WIDEST * math.sqrt(sizes[:last].dot(sizes[:last]) / max(last - self.rows.n, 1))
+            end, beyond = sizes.searchsorted((reach, 2 * reach), "right").tolist()
             if end <= inside or reach <= WIDEST * self.rows.rounding:
                 break
-            toll = DENSER * (beyond - end) * (sizes[inside - 1 : end] - sizes[inside - 1]) / reach
-            count = inside + int((np.arange(len(toll)) - toll).argmax())
+            toll = DENSER * (beyond - end) / reach
+            count = inside + best_count(sizes[inside:end], sizes[inside - 1], toll)
             if count == last:
                 break
             last = count

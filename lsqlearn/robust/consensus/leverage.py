@@ -42,7 +42,7 @@ def clumps(rows: Rows, found: Consensus) -> tuple[Flags, float]:
     """
     clumped, widest = np.zeros(rows.m, bool), 0.0
     on_plane = found.members | (np.abs(rows.residuals(found.theta)) <= 3 * found.width)
-    least = CLUMP_SHARE * np.count_nonzero(found.members)
+    least = CLUMP_SHARE * found.size
     while len(members := (found.members & ~clumped).nonzero()[0]) >= max(least, 1):
         # A clump's rows are close in y too, so set out from those that are closest.
         members, size = members[rows.y[members].argsort()], math.ceil(least)
@@ -55,10 +55,9 @@ def clumps(rows: Rows, found: Consensus) -> tuple[Flags, float]:
             near = on_plane & ~clumped & (distances <= reach)
             own = middle(distances[near])
         others = ~near & ~clumped
-        if (
-            near[members].sum() < least
-            or others.sum() <= RIVAL_SHARE * found.members[~others].sum()
-        ):
+        if np.count_nonzero(near[members]) < least:
+            break
+        if np.count_nonzero(others) <= RIVAL_SHARE * np.count_nonzero(found.members & ~others):
             break
         if not CLUMP_TIGHTNESS * own < middle(distances[others]):
             break
@@ -89,7 +88,7 @@ def credible_rows(rows: Rows, found: Consensus) -> Flags:
     # Judge each member as the others see it, or members would all seem nearer than the rest.
     remoteness = leverages / np.where(members, np.maximum(1 - leverages, 1e-12), 1.0)
     order, far = remoteness.argsort(), np.zeros(rows.m, bool)
-    if (point := _thinning_point(members[order], int(members.sum()))) == rows.m:
+    if (point := _thinning_point(members[order], found.size)) == rows.m:
         return ~far
     far[order[point:]] = True
     hits = far & members
@@ -126,7 +125,7 @@ def remote_inliers(rows: Rows, found: Consensus) -> Flags:
     outside = ~found.members & (sizes > found.width)
     plausible = outside & (sizes <= PLAUSIBLE * widening * found.width) & (widening < MOST_WIDENING)
     flank = np.count_nonzero(outside & ~plausible & (sizes <= NEARBY * found.width))
-    return plausible & (flank * widening < STRAYS * found.members.sum())
+    return plausible & (flank * widening < STRAYS * found.size)
 
 
 def with_rare_levels(rows: Rows, found: Consensus) -> Floats:

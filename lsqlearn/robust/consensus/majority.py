@@ -22,10 +22,11 @@ from lsqlearn.robust.consensus.ties import hidden_noise
 from lsqlearn.robust.irls.irls import IrlsProblem
 from lsqlearn.robust.irls.s_estimator import (
     FINALISTS,
+    central_fits,
+    fill_two_valued,
     guarded_huber,
     s_estimates,
-    sample_size,
-    two_valued,
+    speaks_for_all,
     with_group_medians,
 )
 
@@ -41,14 +42,16 @@ TIES = " Many rows tie in y, so the noise was judged by the others."
 class MajoritySearch:
     """``starts`` records the name and θ of every start."""
 
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
+    def __init__(self, data: LinearData, seed: int) -> None:
+        self.seed, self.dummies = seed, np.ones(data.n, bool)
+        fill_two_valued(data.X, self.dummies)
         self.starts: list[Start] = []
 
     def run(self, rows: Rows) -> Sheet:
-        self.dummies, sample = two_valued(rows.columns), self._sample(rows)
-        huber = guarded_huber(rows.columns, rows.y)
-        planes = s_estimates(sample.columns, sample.y, huber, self.seed)[0]
+        sample = rows.sample(self.seed)
+        enough = sample if sample is rows or speaks_for_all(sample.columns) else rows
+        starts = [guarded_huber(enough.columns, enough.y), *central_fits(sample.columns, sample.y)]
+        planes = s_estimates(sample.columns, sample.y, starts, self.seed)[0]
         found = [*planes[:FINALISTS], _most_apart(sample, planes)]
         self.starts = [*(("s-estimate", theta) for theta in found), *probes(sample, found[0])]
         return self._tightest(rows, sample, [theta for _, theta in self.starts])
@@ -62,7 +65,7 @@ class MajoritySearch:
                 break
             rows, noise = rows.divided(multiples), noise * multiples
             planes = [sheet.theta, guarded_huber(rows.columns, rows.y)]
-            sheet = self._tightest(rows, self._sample(rows), planes)
+            sheet = self._tightest(rows, rows.sample(self.seed), planes)
 
         search = ForwardSearch(rows)
         sheet = search.grow(sheet.theta, sheet.members, tails=True)
@@ -82,11 +85,6 @@ class MajoritySearch:
         return (
             choice._replace(weights=noise**-2, note=NOISIER_GROUPS) if noise.max() > 1 else choice
         )
-
-    def _sample(self, rows: Rows) -> Rows:
-        if rows.m <= (size := sample_size(rows.n)):
-            return rows
-        return rows.only(np.random.default_rng(self.seed).choice(rows.m, size, replace=False))
 
     def _tightest(self, rows: Rows, sample: Rows, planes: list[Floats]) -> Sheet:
         search = ForwardSearch(rows)

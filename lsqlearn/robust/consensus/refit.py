@@ -5,12 +5,12 @@ go, and pull it further. The sandwich allows for that, given ψ(r) = r inside th
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lsqlearn.core.linear_data import LinearData
+from lsqlearn.core.losses import NO_TABLE
 from lsqlearn.core.sandwich import BAND, after_choosing, sandwich
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
@@ -57,23 +57,28 @@ def refit_members(
 
     precision = np.ones(data.m) if weights is None else np.sqrt(weights)
     u, band = r * precision / plain.noise, float(width / plain.noise)
-    farthest = float(np.fmax.reduce(np.abs(u)))
-    near = members | (np.abs(u) <= 3 * band)
-    basis = data.model.apply(data.X.compress(near, axis=0), plain.root) * precision[near, None]
-    # Rows that lie much further out in x than any member would not be let in, whatever their r.
-    remoteness, inside = np.einsum("ij,ij->i", basis, basis), members[near]
-    eligible = remoteness <= REMOTEST * remoteness[inside].max()
-    basis, u, inside = basis.compress(eligible, axis=0), u[near][eligible], inside[eligible]
-    doubt = CLOSE_CALL * min(int((near & ~members).sum()), MOST_CLOSE_CALLS) / members.sum()
+    sizes = np.abs(u)
+    farthest, near = float(np.fmax.reduce(sizes)), (members | (sizes <= 3 * band)).nonzero()[0]
+    basis = data.model.apply(data.X.take(near, axis=0), plain.root)
+    if weights is not None:
+        basis *= precision[near, None]
+    u, inside = u[near], members[near]
+    if close_calls := len(near) - len(y):
+        # Rows that lie much further out in x than any member would not be let in, whatever their r.
+        remoteness = np.einsum("ij,ij->i", basis, basis)
+        eligible = remoteness <= REMOTEST * remoteness[inside].max()
+        basis, u, inside = basis.compress(eligible, axis=0), u[eligible], inside[eligible]
+    doubt = CLOSE_CALL * min(close_calls, MOST_CLOSE_CALLS) / len(y)
 
     @np.errstate(all="ignore")
     def mended() -> Uncertainty:
-        psi, reach = (BAND, np.inf if members.all() else band), (EDGE * band,) * 2
+        psi, reach = (BAND, np.inf if len(y) == data.m else band, NO_TABLE), (EDGE * band,) * 2
         found = sandwich(plain, basis, u, 1.0 * inside, psi, reach, farthest)
-        root = found.root * (1 + doubt) ** 0.5
-        if by_epsilon:
-            root = np.column_stack([root, plain.root @ _shift_by_tails(basis, u, inside, band)])
-        return after_choosing(replace(found, root=root))
+        found.root *= (1 + doubt) ** 0.5
+        if by_epsilon and close_calls:
+            shift = plain.root.dot(_shift_by_tails(basis, u, inside, band))
+            found.root = np.column_stack([found.root, shift])
+        return after_choosing(found)
 
     return best._replace(residuals=r), mended
 
@@ -89,4 +94,7 @@ def _shift_by_tails(basis: Floats, u: Floats, inside: Flags, band: float) -> Flo
     beyond = np.count_nonzero(np.abs(u) > 2 * band)
     if not (above and below) or above + below - beyond <= (above + below + beyond) ** 0.5:
         return np.zeros(basis.shape[1])
-    return np.asarray(np.linalg.lstsq(basis[inside | flank], u[inside | flank])[0], float)
+    # The basis is orthonormal over the members, and their residuals balance.
+    extra = basis[flank]
+    stiffness = np.eye(basis.shape[1]) + extra.T.dot(extra)
+    return np.asarray(np.linalg.solve(stiffness, u[flank].dot(extra)), float)

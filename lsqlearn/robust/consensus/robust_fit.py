@@ -56,16 +56,18 @@ def robust_fit(
 
     # A start that is drawn from wild rows may overflow. It then loses to the others.
     with np.errstate(all="ignore"), Progress("robust_fit") as progress:
-        search: Any = MajoritySearch(seed) if epsilon is None else Search(bound, seed, progress)
-        # Rounding depends on θ, so the search has to guess it.
-        found = search.run(_rows(frame, unit, bound, frame.rounding(np.full(data.n, 8 * unit))))
-        rounding = frame.rounding(found.theta * unit)
-        rows = _rows(frame, unit, bound, np.append(rounding[found.members], 0.0))
-        members, width, weights, note, fault = search.finish(rows, found, data, unit)
-        history = History(
-            start=[name for name, _ in search.starts],
-            params=frame.params(np.array([theta for _, theta in search.starts]).T * unit).T,
+        search: Any = (
+            MajoritySearch(data, seed) if epsilon is None else Search(bound, seed, progress)
         )
+        # Rounding depends on θ, so the search has to guess it.
+        guess = _typical(frame.rounding(np.full(data.n, 8 * unit)), unit, bound)
+        rows = Rows(cut_off(frame.columns), cut_off(frame.y / unit), data.intercept, guess)
+        found = search.run(rows)
+        rounding = frame.rounding(found.theta * unit)
+        rows.rounding = _typical(rounding[found.members], unit, bound)
+        members, width, weights, note, fault = search.finish(rows, found, data, unit)
+        names, thetas = zip(*search.starts, strict=True)
+        history = History(start=names, params=frame.params(np.array(thetas).T * unit).T)
 
     best, sandwich = refit_members(data, members, width * unit, weights, epsilon is not None)
     weights = np.ones(data.m) if weights is None else weights
@@ -91,7 +93,7 @@ def robust_fit(
     return checked(fit, strict)
 
 
-@np.errstate(over="ignore")  # `_rows` cuts off whatever has overflowed
+@np.errstate(over="ignore")  # whatever overflows is cut off later
 def _frame(data: LinearData) -> tuple[Coordinates, float]:
     """Centred and scaled data, and a unit for y.
 
@@ -101,22 +103,24 @@ def _frame(data: LinearData) -> tuple[Coordinates, float]:
     low, high = (order_statistic(data.y, round(share * (data.m - 1))) for share in (0.1, 0.9))
     frame = coordinates(data, level=min(max(0.0, low), high) * data.intercept)
     sizes = np.abs(frame.y)
-    others = sizes[sizes > 0] if sizes.any() else np.ones(1)
-    # If y is mostly one value, the others may all be outliers, and only the least of them is small.
-    least = max(others.min(), order_statistic(others, (len(others) - 1) / 4) * 1e-50)
-    return frame, power_of_two(max(order_statistic(sizes, (data.m - 1) / 4), least))
+    if not (unit := order_statistic(sizes, (data.m - 1) / 4)):
+        # y is mostly one value. The others may all be outliers, and only the least of them small.
+        others = sizes[sizes > 0] if sizes.any() else np.ones(1)
+        unit = max(others.min(), order_statistic(others, (len(others) - 1) / 4) * 1e-50)
+    return frame, power_of_two(unit)
 
 
-def _rows(frame: Coordinates, unit: float, epsilon: float, roundings: Floats) -> Rows:
-    """The data in that unit, with a typical rounding that is well below any ε."""
-    rounding = min(max(4 * middle(roundings) / unit, 1 / LARGEST), epsilon / 1000 or np.inf)
-    return Rows(cut_off(frame.columns), cut_off(frame.y / unit), frame.design.intercept, rounding)
+def _typical(roundings: Floats, unit: float, epsilon: float) -> float:
+    """A typical rounding in that unit, which is well below any ε."""
+    typical = 4 * middle(roundings) / unit if len(roundings) else 0.0
+    return min(max(typical, 1 / LARGEST), epsilon / 1000 or np.inf)
 
 
 def _reason(epsilon: float | None, inliers: Flags, members: Flags) -> str:
-    rows, fitted = f"of the {len(members):,} rows", f"Least squares was fitted to {members.sum():,}"
+    rows = f"of the {len(members):,} rows"
+    fitted = f"Least squares was fitted to {np.count_nonzero(members):,}"
     if epsilon is not None:
-        return f"{inliers.sum():,} {rows} are within epsilon. {fitted}."
+        return f"{np.count_nonzero(inliers):,} {rows} are within epsilon. {fitted}."
     if members.all():
         return "No row stands apart from the others, so this is the least-squares fit."
     return f"{fitted} {rows}. The others stand apart."

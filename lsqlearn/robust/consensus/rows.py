@@ -1,7 +1,6 @@
 """Least squares on ever-changing subsets of the rows, which robust_fit does a thousand times."""
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import add_multiple, norm
 from lsqlearn.linalg.householder import fold_rows, householder_fold
 from lsqlearn.linalg.triangular import back_substitute, inverse_of_triangle
+from lsqlearn.robust.irls.s_estimator import sample_size
 from lsqlearn.robust.irls.weighted_fit import weighted_step
 
 # A column with no more than this share of its length to call its own follows from the others.
@@ -42,32 +42,30 @@ def correct_by_triangle(triangle: Floats, theta: Floats) -> None:
         add_multiple(theta, -1.0, step)
 
 
-@dataclass(frozen=True, eq=False)
 class Rows:
     """Centred and scaled data. ``columns`` (n, m) holds Xᵀ, with its ones last if it has any.
 
     Residuals below ``rounding`` cannot be told from zero.
     """
 
-    columns: Floats
-    y: Floats
-    intercept: bool
-    rounding: float
-    _leverages: dict[bytes, Floats] = field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def m(self) -> int:
-        return len(self.y)
-
-    @property
-    def n(self) -> int:
-        return len(self.columns)
+    def __init__(self, columns: Floats, y: Floats, intercept: bool, rounding: float) -> None:
+        self.columns, self.y, self.intercept, self.rounding = columns, y, intercept, rounding
+        self.n, self.m = columns.shape
+        # The rows of the last refit with its triangle, and the leverages of a few sets of rows.
+        self._latest: tuple[bytes, Floats] = b"", columns
+        self._leverages: dict[bytes, Floats] = {}
 
     def only(self, chosen: Ints | Flags) -> "Rows":
         chosen = chosen.nonzero()[0] if chosen.dtype == bool else chosen
         return Rows(
             self.columns.take(chosen, axis=1), self.y[chosen], self.intercept, self.rounding
         )
+
+    def sample(self, seed: int) -> "Rows":
+        """As many of the rows as a search looks at."""
+        if self.m <= (size := sample_size(self.n)):
+            return self
+        return self.only(np.random.default_rng(seed).choice(self.m, size, replace=False))
 
     def divided(self, noise: Floats) -> "Rows":
         """Each row over its own noise, which weights it."""
@@ -86,30 +84,32 @@ class Rows:
         moved = theta.copy()
         if weighted_step(self.columns, r, roots * roots, moved, 0.0) < math.inf:
             return moved
-        return self.refit(theta, r, roots)[0]
+        return self.refit(theta, r, roots)
 
-    def refit(self, theta: Floats, r: Floats, roots: Floats | Flags) -> tuple[Floats, Floats]:
-        """Least squares with weights roots², from a θ with residuals r. Returns θ and [R Qᵀr]."""
+    def refit(self, theta: Floats, r: Floats, roots: Floats | Flags) -> Floats:
+        """The θ of least squares with weights roots², from one that has the residuals r."""
+        key = roots.tobytes()
         n, chosen, roots = self.n, roots.nonzero()[0], roots.astype(np.float64, copy=False)
         triangle, theta, share = np.zeros((n, n + 1)), theta.copy(), WORK_PER_CALL // n**2 + 1
         for first in range(0, len(chosen), share):
             fold_rows(triangle, self.columns, r, chosen[first : first + share], roots)
         correct_by_triangle(triangle, theta)
-        return theta, triangle
+        self._latest = key, triangle
+        return theta
 
-    def root_in(self, members: Flags, triangle: Floats | None = None) -> Floats:
-        """The R⁻¹ of a fit to the members, whose ``triangle`` may be known."""
-        if triangle is None:
-            triangle = self.refit(np.zeros(self.n), self.y, members)[1]
-        return inverse_of_triangle(triangle)
+    def root_in(self, members: Flags) -> Floats:
+        """The R⁻¹ of a fit to the members."""
+        if self._latest[0] != members.tobytes():
+            self.refit(np.zeros(self.n), self.y, members)
+        return inverse_of_triangle(self._latest[1])
 
-    def leverages_in(self, members: Flags, triangle: Floats | None = None) -> Floats:
+    def leverages_in(self, members: Flags) -> Floats:
         """xᵀ(RᵀR)⁻¹x for each row: the variance of its fitted value, in units of the noise's."""
         known = self._leverages
         if (key := members.tobytes()) not in known:
             if len(known) == REMEMBERED:
                 del known[next(iter(known))]
-            whitened = self.root_in(members, triangle).T.dot(self.columns)
+            whitened = self.root_in(members).T.dot(self.columns)
             known[key] = np.einsum("ji,ji->i", whitened, whitened)
         return known[key]
 

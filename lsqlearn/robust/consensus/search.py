@@ -33,7 +33,6 @@ from lsqlearn.robust.consensus.ties import (
     rests_on_floor,
     tied_width,
 )
-from lsqlearn.robust.irls.s_estimator import sample_size
 
 # The bands that are tried about each start, as shares of ε; and how many of them are settled.
 BANDS, FINALISTS = (1, 1 / 4, 1 / 16), 6
@@ -75,13 +74,12 @@ class Search:
     """
 
     def __init__(self, epsilon: float, seed: int, progress: Progress) -> None:
-        self.epsilon, self.rng, self.progress = epsilon, np.random.default_rng(seed), progress
+        self.epsilon, self.seed, self.progress = epsilon, seed, progress
         self.starts: list[Start] = []
         self.piles = np.zeros(0)
 
     def run(self, rows: Rows) -> Consensus:
-        size, epsilon = sample_size(rows.n), self.epsilon or rows.rounding
-        sample = rows if rows.m <= size else rows.only(self.rng.choice(rows.m, size, replace=False))
+        sample, epsilon = rows.sample(self.seed), self.epsilon or rows.rounding
         found = self._off_piles(sample, epsilon) or self._off_clumps(sample, epsilon, APPEALS)
         return found if sample is rows else around(rows, found.theta, found.width)
 
@@ -137,7 +135,7 @@ class Search:
         size = np.count_nonzero(found.members & clear_of_piles(rows, levels, rival.theta, width))
         # An exact rival to an exact constant is just another sheet, unless the constant is a limit.
         is_suspect = width > 4 * rows.rounding or rows.y.min() in levels or rows.y.max() in levels
-        if size < max(RIVAL_SHARE * piled.sum(), rival.members.sum() / 2) or not is_suspect:
+        if size < max(RIVAL_SHARE * piled.sum(), rival.size / 2) or not is_suspect:
             return None
         if explains(rest, rival.theta, rival.members) and _is_real(rest, rival, epsilon):
             self.piles = levels
@@ -148,7 +146,7 @@ class Search:
         """If the largest consensus rests on clumps, let the other rows overrule it."""
         found = self._largest(rows, epsilon)
         clumped, tightness = clumps(rows, found)
-        on_clumps, elsewhere = found.members[clumped].sum(), found.members[~clumped]
+        on_clumps, elsewhere = np.count_nonzero(found.members & clumped), found.members[~clumped]
         needed = max((RIVAL_SHARE if tightness < np.inf else 1) * on_clumps, rows.n + 1)
         if not appeals or not on_clumps or len(elsewhere) < needed:
             return found
@@ -166,7 +164,7 @@ class Search:
 
     def _largest(self, rows: Rows, epsilon: float) -> Consensus:
         """The best-supported plane. The search goes on if the first starts leave it in doubt."""
-        starts = Starts(rows, COARSE[0] * epsilon, COARSE[1], self.rng)
+        starts = Starts(rows, COARSE[0] * epsilon, COARSE[1], self.seed + len(self.starts))
         found = _best_supported(rows, self._recorded(starts.first()), epsilon)
         if not (is_decided := starts.are_enough(support(rows, found, epsilon))):
             found = _best_supported(rows, [found.theta, *self._recorded(starts.more())], epsilon)
@@ -174,7 +172,7 @@ class Search:
             found = _best_supported(rows, [found.theta, *self._recorded(starts.further())], epsilon)
         if not _has_clear_edge(rows, found, epsilon):
             # If ε is generous, a far thinner sheet may lie within the band.
-            finer = Starts(rows, FINE[0] * epsilon, FINE[1], self.rng)
+            finer = Starts(rows, FINE[0] * epsilon, FINE[1], self.seed + len(self.starts))
             again = chain(finer.first(), () if is_decided else finer.more())
             found = _best_supported(rows, [found.theta, *self._recorded(again)], epsilon)
         return found
@@ -198,12 +196,12 @@ def _best_supported(rows: Rows, thetas: list[Floats], epsilon: float) -> Consens
         if len(finalists) == FINALISTS:
             break
     best = max(finalists, key=score)
-    if not _has_clear_edge(rows, best, epsilon):
+    if len(finalists) > 1 and not _has_clear_edge(rows, best, epsilon):
         # A thick band can gain a few outliers by tilting across the thin sheet that is in it.
         for thin in sorted(finalists, key=score, reverse=True):
             shared = best.members[thin.members].sum()
             beyond_luck = shared - LUCKY * rows.n
-            is_inside = 2 * shared > thin.members.sum() and beyond_luck > SHEET_SHARE * score(best)
+            is_inside = 2 * shared > thin.size and beyond_luck > SHEET_SHARE * score(best)
             if 2 * rows.rounding < thin.width < best.width / THINNER and is_inside:
                 return thin
     return best
@@ -212,7 +210,7 @@ def _best_supported(rows: Rows, thetas: list[Floats], epsilon: float) -> Consens
 def _is_slice(rows: Rows, members: Flags, theta: Floats, sheet: Consensus) -> bool:
     """Whether the members of the plane θ are only those rows of the sheet that it cuts across."""
     shared = members & sheet.members
-    if not shared.any() or sheet.members.sum() <= 2 * (members & ~shared).sum() + LUCKY * rows.n:
+    if not shared.any() or sheet.size <= 2 * (members & ~shared).sum() + LUCKY * rows.n:
         return False
     noise = rows.noise(sheet.theta, sheet.members) + rows.rounding
     apart = ((theta - sheet.theta) @ rows.columns)[shared]
@@ -222,25 +220,25 @@ def _is_slice(rows: Rows, members: Flags, theta: Floats, sheet: Consensus) -> bo
 def _holds(band: Consensus, found: Consensus) -> bool:
     """Whether a band is, near enough, one that has been found before."""
     shared = np.count_nonzero(band.members & found.members)
-    return bool(shared >= SAME_BAND * max(found.members.sum(), band.members.sum()))
+    return bool(shared >= SAME_BAND * max(found.size, band.size))
 
 
 def _has_clear_edge(rows: Rows, found: Consensus, epsilon: float) -> bool:
-    return bool(support(rows, found, epsilon) >= CLEAR_EDGE * found.members.sum())
+    return bool(support(rows, found, epsilon) >= CLEAR_EDGE * found.size)
 
 
 def _judged(rows: Rows, found: Consensus, choice: Choice, epsilon: float, is_real: bool) -> Choice:
     """The choice, with a fault if it has one."""
     if rests_on_floor(rows, choice.members):
         return choice._replace(fault=ON_FLOOR)
-    if is_real and choice.members.sum() >= rows.n:
+    if is_real and np.count_nonzero(choice.members) >= rows.n:
         return choice
     # Too few rows may be to spare to prove any choice, while all of them fit well enough.
     r, everything = rows.residuals(found.theta), Choice(np.ones(rows.m, bool), epsilon, None)
-    theta = rows.refit(found.theta, r, everything.members)[0]
+    theta = rows.refit(found.theta, r, everything.members)
     if _is_real(rows, found._replace(theta=theta), epsilon):
         return everything
-    choice = choice if choice.members.sum() >= rows.n else everything
+    choice = choice if np.count_nonzero(choice.members) >= rows.n else everything
     return choice._replace(fault=no_consensus(int(np.sum(np.abs(r) <= epsilon)), rows.m))
 
 

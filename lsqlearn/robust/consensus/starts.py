@@ -86,10 +86,8 @@ class Starts:
     Annealing ends at a width of ``narrowest``, or sooner if only that ``share`` of rows is left.
     """
 
-    def __init__(
-        self, rows: Rows, narrowest: float, share: float, rng: np.random.Generator
-    ) -> None:
-        self.rows, self.rng = rows, rng
+    def __init__(self, rows: Rows, narrowest: float, share: float, seed: int) -> None:
+        self.rows, self.seed = rows, seed
         self.narrowest, self.share = max(narrowest, rows.rounding), share
         self.ssr3_path: list[Floats] = []
         self.drawn = 0
@@ -101,7 +99,7 @@ class Starts:
         near = np.count_nonzero(np.abs(rows.residuals(self._overall)) <= self.narrowest)
         needed = trials_needed(SURELY_INLIERS * near, rows.m, rows.n, CONFIDENCE)
         self.drawn = int(min(needed, SAMPLINGS * TRIALS))
-        yield from self._samples(self.drawn, 1)
+        yield self._sample(self.drawn, self.seed)
 
     def are_enough(self, inliers: int) -> bool:
         """Whether the `first` starts can hardly have missed a plane with more rows than this."""
@@ -129,6 +127,10 @@ class Starts:
         yield from self._bands(self.ssr3_path[0], THIN_BAND)
         yield from self._neighbourhoods()
         yield from self._samples(max(FURTHER_TRIALS // self.rows.n, 1))
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
 
     @cached_property
     def _overall(self) -> Floats:
@@ -166,7 +168,7 @@ class Starts:
         """The rows nearest in x to a random row."""
         rows = self.rows
         count = int(np.clip(WORK // (rows.m * rows.n**2), *NEIGHBOURHOODS))
-        for row, share in zip(self.rng.integers(rows.m, size=count), cycle(NEIGHBOURHOOD_SHARES)):
+        for row, share in zip(self._rng.integers(rows.m, size=count), cycle(NEIGHBOURHOOD_SHARES)):
             nearest = np.argsort(rows.distances_from(rows.columns[:, row]))
             yield "neighbourhood", self._from_part(nearest[: _size(self.rows, share)])
 
@@ -175,12 +177,13 @@ class Starts:
         for layer in _layers(self.rows, theta, share, count):
             yield "band", self._from_part(layer)
 
-    def _samples(self, trials: int, runs: int = SAMPLINGS) -> Iterator[Start]:
-        """The best exact fits to n random rows."""
-        rows = self.rows
-        for seed in self.rng.integers(2**62, size=runs).tolist():
-            sampler = Sampler(rows.columns.T, rows.y, self.narrowest, "msac", seed).run(trials)
-            yield "sample", self._from_plane(sampler.theta)
+    def _samples(self, trials: int) -> Iterator[Start]:
+        return (self._sample(trials, k) for k in self._rng.integers(2**62, size=SAMPLINGS).tolist())
+
+    def _sample(self, trials: int, seed: int) -> Start:
+        """The best exact fit to n random rows."""
+        sampler = Sampler(self.rows.columns.T, self.rows.y, self.narrowest, "msac", seed)
+        return "sample", self._from_plane(sampler.run(trials).theta)
 
 
 def probes(rows: Rows, theta: Floats) -> Iterator[Start]:

@@ -67,7 +67,7 @@ def _is_floor(rows: Rows, members: Flags, floor: Flags) -> bool:
     if lowest > CROWDED * median or not _side(offsets[np.abs(offsets) <= median]):
         return False
     # Outliers off a flat truth may lie anywhere, but rows leave a floor where x lifts them.
-    lifted = rows.refit(np.zeros(rows.n), floor - floor.mean(), np.ones(rows.m))[0] @ rows.columns
+    lifted = rows.refit(np.zeros(rows.n), floor - floor.mean(), np.ones(rows.m)) @ rows.columns
     chi_squared, dof = lifted @ lifted / floor.var(), rows.n - rows.intercept
     return bool(chi_squared > dof + 4 * math.sqrt(2 * dof) + 4)
 

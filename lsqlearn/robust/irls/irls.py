@@ -1,7 +1,7 @@
 """Robust linear regression by iteratively reweighted least squares.
 
-The iteration is core/reweighting.py, and each of its steps is a `WeightedFit`. This file chooses
-where it starts, and takes its answer back to the user's units.
+The usual fit is one kernel, in at_once.py. Where that gives up, core/reweighting.py takes the same
+steps from Python, each a `WeightedFit`, and looks into ties, cycles and exact fits on the way.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,36 +13,31 @@ from numpy.typing import ArrayLike
 
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
-from lsqlearn.core.history import History
 from lsqlearn.core.inputs.checks import choice, count, finite, flat, in_order, number
 from lsqlearn.core.linear_data import LinearData, linear_data
-from lsqlearn.core.losses import Loss
+from lsqlearn.core.losses import OWN, Loss
+from lsqlearn.core.progress import Progress
 from lsqlearn.core.record import Record
-from lsqlearn.core.reweighting import NEGLIGIBLE, PLAIN_STEPS, STOPPED, Iterate, Point
+from lsqlearn.core.reweighting import PLAIN_STEPS, STOPPED, Iterate, Point, history_of, reweight
 from lsqlearn.core.sandwich import robust_uncertainty
-from lsqlearn.core.scale import Scale, floor_of, robust_scale, spent_rows
+from lsqlearn.core.scale import Scale, floor_of, spent_rows
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.unequal_spread import GROUP_ROUNDS, NOISIER_GROUPS, relative_noise
+from lsqlearn.core.unequal_spread import NOISIER_GROUPS
 from lsqlearn.linalg.design import SHARE
 from lsqlearn.linalg.scaling import refuse_overflow
 from lsqlearn.linear.direct.factorise import factorise, refuse_collinear, require_enough_rows
 from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.linear.fixed import with_fixed
-from lsqlearn.robust.irls.at_once import (
-    BASIS,
-    FEW_ENTRIES,
-    JUDGED,
-    RESIDUALS,
-    WEIGHTS,
-    irls_at_once,
-)
-from lsqlearn.robust.irls.s_estimator import MM_TUNING, guarded_huber, mm_estimate, two_valued
-from lsqlearn.robust.irls.weighted_fit import WeightedFit
-from lsqlearn.robust.medians import cut_off, median_design, median_response
+from lsqlearn.robust.irls.at_once import irls_at_once
+from lsqlearn.robust.irls.s_estimator import robust_start
+from lsqlearn.robust.irls.weighted_fit import WeightedFit, weighted_columns
+from lsqlearn.robust.medians import median_design, median_response
 
-_NO_WEIGHTS = np.empty(0)
+# One kernel takes an X of up to so many entries, which it copies, and multiplications in a step.
+MOST_ENTRIES, MOST_WORK = 2**20, 100_000_000
+_NONE = np.empty(0)
 
 
 def irls(
@@ -104,7 +99,7 @@ class IrlsProblem(Record):
     fixed: Mapping[str, float] | None = None
 
     def solve(self) -> Fit:
-        fit = self._with_fixed(self.fixed) if self.fixed else _at_once(self) or _general(self)
+        fit = self._with_fixed(self.fixed) if self.fixed else _solved(self)
         fit.problem = self
         return checked(fit, self.strict)
 
@@ -121,7 +116,7 @@ class IrlsProblem(Record):
     def _with_fixed(self, fixed: Mapping[str, float]) -> Fit:
         def solve(rest: LinearData, free: Flags) -> Fit:
             start = self.start if isinstance(self.start, str) else self.start[free]
-            return _general(self._replace(data=rest, start=start))
+            return _solved(self._replace(data=rest, start=start))
 
         if fixed.keys() >= set(self.data.names):
             raise ValueError("fixed holds every parameter, which leaves irls nothing to fit.")
@@ -132,123 +127,89 @@ class IrlsProblem(Record):
         return {"loss": self.loss.name, "tuning": self.loss.tuning, "cov": self.cov}
 
 
-def _at_once(problem: IrlsProblem) -> Fit | None:
-    """The fit, if it starts from least squares and one kernel can finish it."""
-    data, loss, start = problem.data, problem.loss, problem.start
-    m, n = len(data.y), len(data.model.names)
-    is_plain = n < m and m * n <= FEW_ENTRIES and type(start) is str and start != "robust"
-    if loss.code is None or not is_plain or floor_of(data.y) is not None:
+def _solved(problem: IrlsProblem) -> Fit:
+    data, start, weights = problem.data, problem.start, problem.data.weights
+    if isinstance(start, str):
+        start, weights = (
+            robust_start(data, may_regroup=problem.scale is None)
+            if start == "robust"
+            else (_NONE, weights)
+        )
+    spent = 0 if problem.loss.convex else spent_rows(data.m, data.n)
+    arguments = problem, start, weights, spent
+    params, residuals, fields = _compiled(*arguments) or _step_by_step(*arguments)
+    if weights is not data.weights:
+        fields["reason"] += NOISIER_GROUPS
+    return data.fit(params, residuals, method="irls", settings=problem.settings, **fields)
+
+
+def _compiled(
+    problem: IrlsProblem, start: Floats, weights: Floats | None, spent: int
+) -> tuple[Floats, Floats, dict[str, Any]] | None:
+    data, loss = problem.data, problem.loss
+    m, n = data.m, data.n
+    is_modest = n < m and m * n <= MOST_ENTRIES and m * n * n <= MOST_WORK
+    if loss.code == OWN or not is_modest or floor_of(data.y) is not None:
         return None
     path = np.empty((min(problem.max_iterations, PLAIN_STEPS) + 1, n + 2))
-    rows, inliers, root = np.empty((BASIS + n, m)), np.empty(m, bool), np.empty((n, n))
-    weights = _NO_WEIGHTS if data.weights is None else data.weights
-    rules = problem.scale or 0.0, 0 if loss.convex else spent_rows(m, n), problem.tolerance
-    steps = irls_at_once(
-        data.X, data.y, weights, loss.code, loss.tuning, *rules, path, rows, inliers, root
-    )
-    if not steps:
+    out = np.empty((3, m)), np.empty(m, bool), np.empty((n, m)), np.empty((n, n))
+    given = data.X, data.y, _NONE if weights is None else weights, start, loss.code, loss.tuning
+    rules = problem.scale or 0.0, spent, problem.tolerance
+    if not (count := irls_at_once(*given, *rules, path, *out)):
         return None
-    theta, cost, scale = path[steps - 1, :n], path.item(steps - 1, n), path.item(steps - 1, n + 1)
-    return data.fit(
-        theta.copy(),
-        rows[RESIDUALS],
-        cost=cost,
-        scale=scale,
-        converged=True,
-        reason=STOPPED.format(steps - 1),
-        method="irls",
-        settings=problem.settings,
-        history=History.when_read(partial(_columns_of, path[:steps])),
-        inliers=inliers,
-        robust_weights=rows[WEIGHTS].copy(),
-        uncertainty=partial(_uncertainty_at_once, problem, theta, scale, rows, root),
-    )
-
-
-def _columns_of(path: Floats) -> dict[str, Floats]:
-    return {"params": path[:, :-2], "cost": path[:, -2], "scale": path[:, -1]}
-
-
-def _uncertainty_at_once(
-    problem: IrlsProblem, theta: Floats, scale: float, rows: Floats, root: Floats
-) -> Uncertainty:
-    last = Iterate(Point(theta, rows[JUDGED], 0.0, 0.0), scale, rows[WEIGHTS], 0.0)
-    return robust_uncertainty(rows[BASIS:].T, root, None, last, problem.loss, cov=problem.cov)
+    (rows, inliers, basis, root), theta = out, path[count - 1, :n]
+    cost, scale = path.item(count - 1, n), path.item(count - 1, n + 1)
+    last = Iterate(Point(theta, rows[1], 0.0, 0.0), scale, rows[2], cost)
+    errors = partial(robust_uncertainty, basis.T, root, None, last, loss, cov=problem.cov)
+    return theta.copy(), rows[0], {
+        "cost": cost, "scale": scale, "converged": True, "reason": STOPPED.format(count - 1),
+        "history": history_of(path[:count]), "inliers": inliers, "robust_weights": last.w.copy(),
+        "uncertainty": errors,
+    }  # fmt: skip
 
 
 @np.errstate(all="ignore")  # a wild row may overflow on its way to a weight of zero
-def _general(problem: IrlsProblem) -> Fit:
-    data, loss = problem.data, problem.loss
-    fitter, theta, regrouped = _set_out(problem)
-    response = fitter.response
-    unit = response.unit * fitter.design.weight_unit**0.5  # of weighted residuals and the scale
-    given = problem.scale and max(problem.scale / unit, 1e-300)
-    spent = 0 if loss.convex else spent_rows(data.m, data.n)
-    scale_of = Scale(data.y, fitter.precision, given, response.unit, spent)
-    done, table = fitter.iterate(theta, scale_of, problem.tolerance, problem.max_iterations)
-    last, path = done.last, response.to_user(table[:, :-2])
-    residuals = last.point.r / fitter.precision * response.unit
-    if last.scale == 0:  # exact data deserve parameters that are right to the last digit
-        on_fit = fitter.weighted(last.w)
-        path[-1], residuals = refined(on_fit, data.y, path[-1], factorise(on_fit))
-    refuse_overflow(path[-1])
-    history = History(params=path, cost=table[:, -2] * unit * unit, scale=table[:, -1] * unit)
-    return data.fit(
-        path[-1].copy(),
-        residuals,
-        cost=last.cost * unit * unit,
-        scale=last.scale * unit,
-        converged=done.converged,
-        reason=done.reason + NOISIER_GROUPS * regrouped,
-        method="irls",
-        settings=problem.settings,
-        history=history,
-        inliers=done.inliers,
-        robust_weights=last.w.copy(),
-        uncertainty=partial(_uncertainty, fitter, last, unit, problem.cov),
-    )
-
-
-def _set_out(problem: IrlsProblem) -> tuple[WeightedFit, Floats, bool]:
-    """The data in standard form, the start, and whether noisier groups were given less weight."""
-    data, loss, start = problem.data, problem.loss, problem.start
+def _step_by_step(
+    problem: IrlsProblem, start: Floats, weights: Floats | None, spent: int
+) -> tuple[Floats, Floats, dict[str, Any]]:
+    data = problem.data
     X = data.X.copy() if data.X.size <= SHARE else data.X  # the standard errors read it later
     require_enough_rows(data)
-    design, least_squares = standard_factors(X, data.y, data.weights, data.intercept)
+    design, least_squares = standard_factors(X, data.y, weights, data.intercept)
     refuse_collinear(design, least_squares, data.names)
-    if isinstance(start, str) and start == "least-squares":
-        response = median_response(design, data.y)
-        least_squares.theta[-1] -= response.level
-        return WeightedFit(response, loss), least_squares.theta / response.unit, False
+    if len(start):  # it may reject a wild row of X, which must then not have set the centre
+        medians = median_design(X, data.intercept, most_rows=2000)
+        design.centre, design.spread = medians.centre, medians.spread
+    response = median_response(design, data.y)
+    least_squares.theta[-1] -= response.level
+    theta = response.to_standard(start) if len(start) else least_squares.theta / response.unit
 
-    # Any other start may reject a wild row of X, which must then not have set the centre.
-    medians = median_design(X, data.intercept)
-    design.centre, design.spread = medians.centre, medians.spread
-    fitter = WeightedFit(median_response(design, data.y), loss)
-    if not isinstance(start, str):
-        return fitter, fitter.response.to_standard(start), False
-    theta, rounds = _robust_start(fitter, data.y), 0
-    while rounds < GROUP_ROUNDS and problem.scale is None and floor_of(data.y) is None:
-        _, r, _, rounding = fitter.at(theta)
-        if (noise := robust_scale(r, data.n)) <= NEGLIGIBLE * rounding:
-            break
-        if (multiples := relative_noise(X, r, noise)) is None:
-            break
-        fitter = WeightedFit(fitter.response._replace(design=fitter.weighted(multiples**-2)), loss)
-        theta, rounds = _robust_start(fitter, data.y), rounds + 1
-    return fitter, theta, rounds > 0
-
-
-def _robust_start(fitter: WeightedFit, y: Floats) -> Floats:
-    (columns, response), dummies = map(cut_off, fitter.rows()), np.ones(fitter.design.n, bool)
-    dummies[: len(fitter.design.centre)] = two_valued(fitter.design.X.T)
-    theta = mm_estimate(columns, response, dummies)
-    if (floor := floor_of(y)) is not None:
-        point = fitter.at(theta)
-        reach = MM_TUNING * robust_scale(point.r) + NEGLIGIBLE * point.rounding
-        if np.median(np.abs(point.r[floor])) <= reach:  # a flat fit along it has the least scale
-            return guarded_huber(columns, response)
-    return theta
+    fitter = WeightedFit(response, problem.loss)
+    unit = response.unit * design.weight_unit**0.5  # of weighted residuals and the scale
+    given = problem.scale and max(problem.scale / unit, 1e-300)
+    scale_of = Scale(data.y, fitter.precision, given, response.unit, spent)
+    with Progress("irls") as progress:
+        done = reweight(
+            fitter.refit, fitter.at(theta), problem.loss, scale_of,
+            design=lambda _: design.matrix(), tolerance=problem.tolerance,
+            max_iterations=problem.max_iterations, leap=fitter.newton_step, report=progress.update,
+        )  # fmt: skip
+    last, path = done.last, np.array(done.path)
+    path[:, :-2] = response.to_user(path[:, :-2])
+    path[:, -2:] *= unit
+    path[:, -2] *= unit
+    params, residuals = path[-1, :-2].copy(), last.point.r / fitter.precision * response.unit
+    if last.scale == 0:  # exact data deserve parameters that are right to the last digit
+        on_fit = fitter.weighted(last.w)
+        params, residuals = refined(on_fit, data.y, params, factorise(on_fit))
+        path[-1, :-2] = params
+    refuse_overflow(params)
+    return params, residuals, {
+        "cost": path.item(-1, -2), "scale": path.item(-1, -1), "converged": done.converged,
+        "reason": done.reason, "history": history_of(path), "inliers": done.inliers,
+        "robust_weights": last.w.copy(),
+        "uncertainty": partial(_uncertainty, fitter, last, unit, problem.cov),
+    }  # fmt: skip
 
 
 def _checked_start(start: Any, loss: Loss, data: LinearData) -> str | Floats:
@@ -276,7 +237,7 @@ def _uncertainty(fitter: WeightedFit, last: Iterate, unit: float, cov: str) -> U
                 "standard errors before you change it."
             )
     factors = factorise(fitter.weighted(last.w))
-    basis = factors.root.T.dot((fitter.small_rows or fitter.rows())[0]).T
+    basis = factors.root.T.dot((fitter.small_rows or weighted_columns(fitter.response))[0]).T
     root = design.to_user(factors.root) / design.weight_unit**0.5
     found = robust_uncertainty(basis, root, factors.null, last, fitter.loss, cov=cov)
     return Uncertainty(found.root, found.noise * unit, found.dof, found.null, found.param_dof)

@@ -12,28 +12,18 @@ import numpy as np
 
 from lsqlearn.core.bracketing import RootSearch
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.losses import Loss, reweigh
-from lsqlearn.core.progress import Progress
-from lsqlearn.core.reweighting import (
-    NEGLIGIBLE,
-    PLAIN_STEPS,
-    Iterate,
-    Point,
-    Reweighted,
-    reweight,
-    shift_in_scales,
-    verdict,
-)
-from lsqlearn.core.scale import Scale, median_scale
+from lsqlearn.core.losses import OWN, Loss, reweigh
+from lsqlearn.core.matrices import fill_outer_sum
+from lsqlearn.core.reweighting import Iterate, Point, shift_in_scales
+from lsqlearn.core.scale import median_scale
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import add_multiple, copy_into, dot
 from lsqlearn.linalg.design import SHARE, Design
-from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import Response
 from lsqlearn.linear.direct.factorise import factorise
-from lsqlearn.linear.direct.normal_equations import add_inner_products, solve_normal_equations
+from lsqlearn.linear.direct.normal_equations import solve_normal_equations
 from lsqlearn.robust.medians import middle_and_spread
 from lsqlearn.robust.sampling import fill_residuals
 
@@ -88,7 +78,7 @@ def irls_steps(
     return len(path), False
 
 
-@kernel(reorder_sums=True)
+@kernel(reorder_sums=True, inline=False)
 def weighted_step(columns: Floats, r: Floats, w: Floats, theta: Floats, damping: float) -> float:
     """Move θ, whose residuals are r, to the weighted fit. ``columns`` (n, m) holds Xᵀ.
 
@@ -96,22 +86,16 @@ def weighted_step(columns: Floats, r: Floats, w: Floats, theta: Floats, damping:
     ``damping`` is a share added to the diagonal, so that what no row determines stays as it is.
     """
     n, m = columns.shape
-    products, total, pull = np.zeros((n + 1, n + 1)), 0.0, 0.0
-    for first in range(0, m, BLOCK):
-        block = np.empty((n + 1, min(BLOCK, m - first)))  # columns of √W [X r]
-        root_w, ws, rs = block[n], w[first:], r[first:]
-        for i in range(len(root_w)):
-            root_w[i] = math.sqrt(ws[i])
-            total, pull = total + ws[i], pull + ws[i] * abs(rs[i])
-        for j in range(n + 1):
-            column = columns[j, first:] if j < n else rs
-            for i in range(len(root_w)):
-                block[j, i] = root_w[i] * column[i]
-        add_inner_products(products, block)
-    R, step = np.empty((n, n)), np.empty(n)
+    products, R, step, pulls = np.empty((n, n)), np.empty((n, n)), np.empty(n), np.empty(m)
+    total = pull = 0.0
+    for i in range(m):
+        pulls[i] = w[i] * r[i]
+        total, pull = total + w[i], pull + abs(pulls[i])
+    fill_outer_sum(columns, w, products)
     for j in range(n):
-        products[j, j], step[j] = products[j, j] * (1 + damping) + damping * 1e-200, products[j, n]
-    if not solve_normal_equations(products[:n], step, R, step):
+        products[j, j] = products[j, j] * (1 + damping) + damping * 1e-200
+        step[j] = dot(columns[j], pulls)
+    if not solve_normal_equations(products, step, R, step):
         return math.inf
     condition = terms = 0.0
     for j in range(n):
@@ -124,6 +108,12 @@ def weighted_step(columns: Floats, r: Floats, w: Floats, theta: Floats, damping:
     return blur
 
 
+def weighted_columns(response: Response) -> tuple[Floats, Floats]:
+    """Zᵀ and y, with each row times its precision."""
+    block = response.design.weighted_rows(response.y, slice(None)).T
+    return block[:-1], block[-1]
+
+
 class WeightedFit:
     """Fits of one response with changing weights, in standard parameters."""
 
@@ -132,16 +122,9 @@ class WeightedFit:
         self.response, self.design, self.loss = response, design, loss
         self.precision = np.sqrt(design.weights)
         self._factored: tuple[Floats, Factorisation] | None = None
-        # The size of a typical y. Beside one near the largest float, its spread is far below 1.
-        spread = min(middle_and_spread(response.y, centred=False)[1], 1.0)
-        self._level = spread + abs(response.level) / response.unit
+        self._size_of_y = _size_of_y(response)
         is_small = design.X.size <= SHARE and design.n <= NARROW
-        self.small_rows = self.rows() if is_small else None
-
-    def rows(self) -> tuple[Floats, Floats]:
-        """Zᵀ and y, with each row times its precision."""
-        block = self.design.weighted_rows(self.response.y, slice(None)).T
-        return block[:-1], block[-1]
+        self.small_rows = weighted_columns(response) if is_small else None
 
     def at(self, theta: Floats, blur: float = 0.0) -> Point:
         if self.small_rows:
@@ -150,48 +133,12 @@ class WeightedFit:
             r = self.design.times(theta)
             r -= self.response.y
             r *= self.precision
-        return Point(theta, r, blur, self._rounding(theta))
-
-    def iterate(
-        self, start: Floats, scale_of: Scale, tolerance: float, max_iterations: int
-    ) -> tuple[Reweighted, Floats]:
-        """The end of the iteration, and a row for each iterate with its θ, cost and scale.
-
-        `irls_steps` finishes most small fits. Ties, cycles and the rest are left to `reweight`.
-        """
-        path, loss = np.empty((0, len(start) + 2)), self.loss
-        if self.small_rows and loss.code is not None and scale_of.floor is None:
-            least = max(NEGLIGIBLE * self._rounding(start), scale_of.single)
-            rules = Rules(scale_of.given or 0.0, scale_of.spent, least, tolerance, 0.0)
-            path = np.empty((min(max_iterations, PLAIN_STEPS) + 1, len(start) + 2))
-            r, w = np.empty(self.design.m), np.empty(self.design.m)
-            count, settled = irls_steps(
-                *self.small_rows, loss.code, loss.tuning, rules, start.copy(), r, w, path
-            )
-            start, (cost, scale) = path[count - 1, :-2], path[count - 1, -2:].tolist()
-            last = Iterate(Point(start, r, 0.0, self._rounding(start)), scale, w, cost)
-            if settled and scale > NEGLIGIBLE * last.point.rounding:
-                return Reweighted(last, [], *verdict(last, scale_of, count - 1)), path[:count]
-            path = path[: count - 1]
-        with Progress("irls") as progress:
-            done = reweight(
-                self.refit,
-                self.at(start),
-                loss,
-                scale_of,
-                design=lambda _: self.design.matrix(),
-                tolerance=tolerance,
-                max_iterations=max_iterations,
-                leap=self.newton_step,
-                report=progress.update,
-                earlier=[(row[:-2], row[-2], row[-1]) for row in path],
-            )
-        return done, np.column_stack(list(zip(*done.steps, strict=True)))
+        return Point(theta, r, blur, rounding_at(self.response, theta, self._size_of_y))
 
     def refit(self, point: Point, w: Floats) -> Point:
         theta, blur, total = point.theta.copy(), math.inf, w.sum() or 1.0
         pull = dot(w, np.abs(point.r)) / total
-        own_error = OWN_LOSS_ERROR * pull * (self.loss.code is None)
+        own_error = OWN_LOSS_ERROR * pull * (self.loss.code == OWN)
         if self.small_rows:
             blur = weighted_step(self.small_rows[0], point.r, w, theta, 0.0)
         if blur == math.inf:
@@ -220,7 +167,7 @@ class WeightedFit:
 
     def factors(self, w: Floats) -> Factorisation:
         """Of XᵀWX, roughly."""
-        if self._factored and self.design.X.size > SHARE:
+        if self._factored and not self.small_rows:
             old, factors = self._factored
             if (np.abs(w - old) <= STALE * old).all():
                 return factors
@@ -239,8 +186,17 @@ class WeightedFit:
             )
         return gradient
 
-    def _rounding(self, theta: Floats) -> float:
-        return EPS * (self._level + _terms(theta, self.design.centre, self.design.spread))
+
+def rounding_at(response: Response, theta: Floats, size_of_y: float = 0.0) -> float:
+    """How far a typical residual would miss zero, if the data were exact but for being floats."""
+    terms = _terms(theta, response.design.centre, response.design.spread)
+    return EPS * ((size_of_y or _size_of_y(response)) + terms)
+
+
+def _size_of_y(response: Response) -> float:
+    """Of a typical y. Beside one near the largest float, its spread is far below 1."""
+    spread = min(middle_and_spread(response.y, centred=False)[1], 1.0)
+    return spread + abs(response.level) / response.unit
 
 
 @kernel(allocates=False)

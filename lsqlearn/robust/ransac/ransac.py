@@ -10,13 +10,13 @@ exact fit to n noisy rows misses many inliers, and the power n magnifies the err
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lsqlearn.core.fit import Fit
-from lsqlearn.core.history import History
 from lsqlearn.core.inputs.checks import choice, count, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
@@ -26,9 +26,10 @@ from lsqlearn.linalg.scaling import Response
 from lsqlearn.linear.direct.factorise import factorise, require_enough_rows
 from lsqlearn.linear.direct.solve import require_full_rank, solve
 from lsqlearn.robust.chance import beyond_chance, checked_against_chance, no_consensus
+from lsqlearn.robust.irls.weighted_fit import weighted_columns, weighted_step
 from lsqlearn.robust.medians import median_design, median_response
 from lsqlearn.robust.ransac.scores import SCORES
-from lsqlearn.robust.ransac.trials import Sampler
+from lsqlearn.robust.ransac.trials import Columns, Sampler
 from lsqlearn.robust.sampling import trials_needed
 
 # The formula asks for one clean sample, but a clean sample can still be a poor one.
@@ -89,18 +90,19 @@ def ransac(
 
     design = median_design(data.X, data.intercept, most_rows=200)
     response = median_response(design, data.y)
-    sampler = Sampler(design.matrix(), response.y, epsilon * SLACK / response.unit, score, seed)
+    columns, standard_y = weighted_columns(response)
+    sampler = Sampler(columns.T, standard_y, epsilon * SLACK / response.unit, score, seed)
     with np.errstate(all="ignore"):  # a wild sample's model may overflow
         best, needed = _search(data, design, sampler, limit, confidence, adaptive=trials is None)
         refitted = _least_squares(data, best.rows)
         exact = response.to_user(sampler.theta)
         params = refitted if refit and refitted is not None else exact
         r = data.model.apply(data.X, params) - data.y
-        history, cost = _history(data, response, sampler), sampler.cost_of(r / response.unit)
+        cost = sampler.cost_of(r / response.unit)
 
     inliers = np.abs(r) <= epsilon
     is_real = beyond_chance(best.r * response.unit, data.y, epsilon * SLACK, data.n)
-    support = int(np.sum(inliers if refit else best.rows))
+    support = int(np.count_nonzero(inliers if refit else best.rows))
     fault = (
         _fault(data.m, support, is_real, score, sampler.trials, needed) if trials is None else ""
     )
@@ -112,7 +114,7 @@ def ransac(
         reason=fault or _success(inliers, sampler.trials, needed, confidence),
         method=score,
         settings={"epsilon": epsilon, "trials": sampler.trials, "seed": seed},
-        history=history,
+        history=sampler.history(partial(_in_callers_terms, data.kept, response)),
         inliers=inliers,
     )
     return checked_against_chance(fit, is_real, strict)
@@ -157,49 +159,51 @@ def _refit_until_stable(design: Design, sampler: Sampler) -> _Refit:
 
     Each round lowers Σ min(r², ε²), so the rounds cannot cycle.
     """
-    r = sampler.residuals(sampler.theta)
+    r = sampler.residuals(theta := sampler.theta.copy())
     rows = within = np.abs(r) <= sampler.epsilon
     for _ in range(MOST_REFITS):
-        if within.sum() < design.n:
+        if np.count_nonzero(within) < len(theta) or not _refit(design, sampler, within, r, theta):
             break
-        chosen = replace(
-            design, X=design.X.compress(within, axis=0), weights=design.weights[within]
-        )
-        factors = factorise(chosen, sampler.y[within])
-        if factors.null is not None:
-            break
-        rows, r = within, sampler.residuals(factors.theta)
+        rows, r = within, sampler.residuals(theta)
         within = np.abs(r) <= sampler.epsilon
-        if np.array_equal(within, rows):
+        if not np.count_nonzero(within != rows):
             break
     return _Refit(rows, r, sampler.cost_of(r))
 
 
+def _refit(design: Design, sampler: Sampler, rows: Flags, r: Floats, theta: Floats) -> bool:
+    """Move θ, whose residuals are r, to the fit of those rows. False if they determine none."""
+    if weighted_step(sampler.columns, r, w := rows.astype(np.float64), theta, 0.0) < np.inf:
+        return True
+    factors = factorise(replace(design, X=design.X[rows], weights=w[rows]), sampler.y[rows])
+    theta[:] = factors.theta
+    return factors.null is None
+
+
 def _least_squares(data: LinearData, rows: Flags) -> Floats | None:
     """The fit to those rows, to full precision. None if they do not determine one."""
-    if rows.sum() < data.n:
+    if np.count_nonzero(rows) < data.n:
         return None
-    found = solve(data.X[rows], data.y[rows], None, data.intercept)
+    found = solve(data.X.compress(rows, axis=0), data.y[rows], None, data.intercept)
     if found.rank < data.n:
         require_full_rank(data)  # a sample can pass for sound on the rounding of collinear columns
         return None
     return found.params
 
 
-def _history(data: LinearData, response: Response, sampler: Sampler) -> History:
+def _in_callers_terms(kept: Flags | None, response: Response, columns: Columns) -> Columns:
     """The sampler's record, in the caller's units and row numbers."""
-    record = sampler.history()
-    columns = {name: record[name] for name in record.columns}
-    columns["params"] = response.to_user(record.params)
-    if data.kept is not None:
-        columns["sample"] = np.flatnonzero(data.kept)[record.sample]
-    return History(**columns)
+    with np.errstate(all="ignore"):
+        columns["params"] = response.to_user(columns["params"])
+    if kept is not None:
+        columns["sample"] = np.flatnonzero(kept)[columns["sample"]]
+    return columns
 
 
 def _inliers_for_count(sampler: Sampler, rows: Flags) -> float:
     """Skipping dependent rows favours the rest, so count inliers among the rows that were drawn."""
-    share_of_draws = sampler.times_drawn[rows].sum() / sampler.times_drawn.sum()
-    return float(min(rows.sum(), share_of_draws * len(rows)) if sampler.skipped else rows.sum())
+    inliers, drawn = np.count_nonzero(rows), sampler.times_drawn
+    return float(min(inliers, drawn[rows].sum() / drawn.mean()) if sampler.skipped else inliers)
 
 
 def _fault(m: int, inliers: int, is_real: bool, score: str, trials: int, needed: float) -> str:
@@ -216,7 +220,8 @@ def _fault(m: int, inliers: int, is_real: bool, score: str, trials: int, needed:
 
 
 def _success(inliers: Flags, trials: int, needed: float, confidence: float) -> str:
-    found = f"After trial {trials:,}, {inliers.sum():,} of {len(inliers):,} rows are within epsilon"
+    within = np.count_nonzero(inliers)
+    found = f"After trial {trials:,}, {within:,} of {len(inliers):,} rows are within epsilon"
     if trials >= needed:
         return f"{found}."
     return f"{found}. A confidence of {100 * confidence:g}% would take {needed:.3g} trials."

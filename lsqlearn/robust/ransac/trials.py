@@ -1,14 +1,15 @@
 """The search that RANSAC and its relatives share: draw many samples, and keep the best fit."""
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from lsqlearn.core.history import History
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.linalg.random import random_state
 from lsqlearn.robust.ransac.scores import MLESAC, SCORES, judge
 from lsqlearn.robust.sampling import Deck, fill_residuals, fit_random_sample
@@ -17,6 +18,8 @@ from lsqlearn.robust.sampling import Deck, fill_residuals, fit_random_sample
 WORK_PER_CALL, TRIALS_PER_CALL = 200_000_000, 500
 # After this many trials, the history keeps only those that beat all before them.
 TRIALS_RECORDED = 1000
+
+Columns = dict[str, Any]
 
 _first_state = lru_cache(maxsize=16)(random_state)  # slow beside a small fit, and mostly of seed 0
 
@@ -69,7 +72,7 @@ class Sampler:
         self.trials, self.skipped, self.degenerate = 0, 0, False
         self.times_drawn = np.zeros(m, np.int64)
         self._deck = Deck(np.arange(m, dtype=np.int64), _first_state(seed) >> np.uint64(1))
-        self._records: list[dict[str, Any]] = []
+        self._records: list[tuple[Any, ...]] = []
 
     def run(self, trials: int) -> "Sampler":
         """Make that many more trials."""
@@ -89,20 +92,16 @@ class Sampler:
             self.degenerate = True
             return
 
-        trial, record = np.arange(self.trials, self.trials + size), np.minimum.accumulate(cost)
-        best = cost < self.cost
-        best[1:] &= cost[1:] < record[:-1]
-        table: dict[str, Any] = {"trial": trial, "sample": sample, "params": theta}
-        table |= {"cost": cost, "consensus": consensus, "best": best}
+        table = np.arange(self.trials, self.trials + size), sample, theta, cost, consensus
         if self.trials + size > TRIALS_RECORDED:
-            kept = best | (trial < TRIALS_RECORDED)
-            table = {name: column[kept] for name, column in table.items()}
-        if len(table["trial"]):
+            kept = _beats_all_before(cost, self.cost) | (table[0] < TRIALS_RECORDED)
+            self._records += [tuple(column[kept] for column in table)] * bool(kept.any())
+        else:
             self._records.append(table)
-        if record[-1] < self.cost:
-            self.theta, self.cost = theta[cost.argmin()], float(record[-1])
+        if cost[best := cost.argmin()] < self.cost:
+            self.theta, self.cost = theta[best], cost.item(best)
         self.trials, self.skipped = self.trials + size, self.skipped + skipped
-        np.add.at(self.times_drawn, sample.ravel(), 1)
+        self.times_drawn += np.bincount(sample.ravel(), minlength=len(self.y))
 
     def residuals(self, theta: Floats) -> Floats:
         r = np.empty(len(self.y))
@@ -114,14 +113,17 @@ class Sampler:
 
     def best(self, count: int) -> Floats:
         """The θ of that many of the best trials on record."""
-        params, cost = (
-            np.concatenate([part[k] for part in self._records]) for k in ("params", "cost")
-        )
+        _, _, params, cost, _ = self._table()
         return params.take(cost.argsort()[:count], axis=0)
 
-    def history(self) -> History:
-        names = self._records[0]
-        return History(**{k: np.concatenate([part[k] for part in self._records]) for k in names})
+    def history(self, finish: Callable[[Columns], Columns] = dict) -> History:
+        """When it is read, ``finish`` may change its columns."""
+        return History.when_read(partial(_columns_of, self._table(), finish))
+
+    def _table(self) -> tuple[Any, ...]:
+        if len(self._records) > 1:
+            self._records = [tuple(map(np.concatenate, zip(*self._records, strict=True)))]
+        return self._records[0]
 
     def _affordable(self) -> int:
         """The next call's trials. Until some are made, each might have to draw every row."""
@@ -129,6 +131,15 @@ class Sampler:
         rows_drawn = n + self.skipped // self.trials if self.trials else m
         work = m * (n + 30) + rows_drawn * n * (n + 30)
         return min(max(WORK_PER_CALL // work, 1), TRIALS_PER_CALL)
+
+
+def _columns_of(table: tuple[Any, ...], finish: Callable[[Columns], Columns]) -> Columns:
+    columns = dict(zip(("trial", "sample", "params", "cost", "consensus"), table, strict=True))
+    return finish(columns | {"best": _beats_all_before(columns["cost"], math.inf)})
+
+
+def _beats_all_before(costs: Floats, earlier: float) -> Flags:
+    return costs < np.minimum.accumulate(np.append(earlier, costs[:-1]))
 
 
 def _clutter_span(y: Floats, epsilon: float) -> float:

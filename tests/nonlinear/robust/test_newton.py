@@ -3,7 +3,6 @@ import pytest
 from scipy import optimize
 
 import lsqlearn as lsq
-from lsqlearn.nonlinear.robust.newton import slope
 from lsqlearn.nonlinear.robust.reweighting import WeightedCurve
 from tests.nonlinear.models import decay
 
@@ -13,13 +12,6 @@ LOSSES = ["huber", "cauchy", "tukey", "geman-mcclure"]
 @pytest.fixture
 def no_careful_end(monkeypatch):
     monkeypatch.delattr(WeightedCurve, "finish")
-
-
-@pytest.mark.parametrize("loss", list(map(lsq.Loss, LOSSES)), ids=LOSSES)
-def test_the_slope_is_that_of_psi(loss):
-    r = np.linspace(-9, 9, 50)
-    found = [slope(loss.code, each, loss.tuning) for each in r]
-    np.testing.assert_allclose(found, loss.psi_slope(r), atol=1e-6)
 
 
 @pytest.mark.parametrize("loss", list(map(lsq.Loss, LOSSES)), ids=LOSSES)

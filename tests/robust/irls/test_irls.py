@@ -79,7 +79,7 @@ def test_agrees_with_statsmodels_on_stack_loss(loss):
     assert_same_fit(lsq.irls(table.X, table.y, loss=loss), peer(table.X, table.y, NORMS[loss]))
 
 
-@pytest.mark.parametrize("shape", [(20_000, 15), (900, 110)], ids=str)
+@pytest.mark.parametrize("shape", [(70_000, 15), (900, 110)], ids=str)
 def test_agrees_with_statsmodels_on_long_and_wide_designs(shape):
     X, y = spoiled(3, *shape)
     assert_same_fit(lsq.irls(X, y), peer(X, y, norms.HuberT()))
@@ -300,7 +300,7 @@ def test_standard_errors_are_those_of_the_x_that_was_fitted():
     expected, fit = lsq.irls(X, y).stderr, lsq.irls(X, y)
     X[:] = 0
     assert_array_equal(fit.stderr, expected)
-    X, y = spoiled(25, 30_000, 10)
+    X, y = spoiled(25, 110_000, 10)
     fit = lsq.irls(X, y)
     X[5] += 1
     with pytest.raises(ValueError, match="X has changed"):
@@ -391,8 +391,7 @@ def test_the_compiled_fit_is_that_of_the_general_loop(options, monkeypatch):
     X = rng.normal(size=(60, 3)) * [1e-4, 1, 1e5] + [0, -3, 1e5]
     y = X @ [1e4, 1, 1e-5] + rng.standard_t(2, 60) - 4
     compiled = lsq.irls(X, y, **options)
-    monkeypatch.setattr("lsqlearn.robust.irls.weighted_fit.NARROW", 0)
-    monkeypatch.setattr("lsqlearn.robust.irls.irls.FEW_ENTRIES", 0)
+    monkeypatch.setattr("lsqlearn.robust.irls.irls.MOST_ENTRIES", 0)
     general = lsq.irls(X, y, **options)
     assert compiled.reason == general.reason
     assert_array_equal(compiled.inliers, general.inliers)
