@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from lsqlearn.core.fit import Fit
+from lsqlearn.core.inputs.containers import numeric_frame
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.robust.consensus.robust_fit import robust_fit
@@ -18,7 +19,7 @@ try:
     from sklearn.base import BaseEstimator, RegressorMixin
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.utils import check_random_state
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 except ImportError as error:
     raise ImportError('lsqlearn.estimators needs: pip install "scikit-learn>=1.6"') from error
 
@@ -32,7 +33,9 @@ class _Regressor(RegressorMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+        validate_data(self, X, y, skip_check_array=True)  # which notes the names
+        X = frame[1] if (frame := numeric_frame(X)) else X  # scikit-learn is slow to read a frame
+        X, y = check_X_y(X, y, dtype=float, y_numeric=True, ensure_min_samples=2, estimator=self)
         y = y.astype(np.float64)
         kept = _independent(X, y, self.fit_intercept)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
@@ -79,9 +82,8 @@ class SSR3Regressor(_Regressor):
         epsilon, intercept = self.epsilon, self.fit_intercept
         if epsilon is None:
             first = robust_fit(X, y, intercept=intercept, strict=False)
-            epsilon = max(
-                first.settings["epsilon"], 1.5 * np.abs(first.residuals[first.inliers]).max()
-            )
+            farthest = np.abs(first.residuals[first.inliers]).max()
+            epsilon = max(first.settings["epsilon"], 1.5 * farthest)
         return ssr3(X, y, epsilon, tau=self.tau, intercept=intercept, strict=False)
 
 
@@ -89,9 +91,7 @@ def _independent(X: Floats, y: Floats, intercept: bool) -> Flags:
     """The columns to fit. A pipeline makes collinear ones, as by one-hot encoding, unasked."""
     kept = np.ones(X.shape[1], bool)
     if len(X) <= X.shape[1] + intercept:
-        raise ValueError(
-            f"{len(X)} samples are too few to find outliers among {X.shape[1]} features."
-        )
+        raise ValueError(f"{len(X)} samples are too few to find outliers in {len(kept)} features.")
     while (
         null := standard_factors(X.compress(kept, axis=1), y, None, intercept)[1].null
     ) is not None:

@@ -114,9 +114,9 @@ class Differences:
         changes, moved = np.empty((len(offsets), len(centre))), theta.copy()
         for k, offset in enumerate(offsets):
             moved[j] = here + offset
-            if not all_finite(np.subtract(self.function(moved), centre, changes[k])):
-                return None
-        return changes
+            changes[k] = self.function(moved)
+        changes -= centre
+        return changes if all_finite(changes.ravel()) else None
 
     def _reuse_step(self, theta: Floats, centre: Floats, j: int) -> Floats | None:
         """The slope with the last step, unless the function looks different along it now."""

@@ -63,8 +63,8 @@ class LinearModel:
 
     def apply(self, X: Any, params: Floats) -> Floats:
         if not self.intercept:
-            return X @ params
-        values = X @ params[:-1]
+            return X.dot(params)
+        values = X.dot(params[:-1])
         values += params[-1]
         return values
 

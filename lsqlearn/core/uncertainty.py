@@ -110,8 +110,7 @@ class Uncertainty:
         """The same for the parameters alone: one number for all, or one for each."""
         if self.param_dof is None:
             return t_quantile(self.dof, level)
-        share = (1 + number(level, "level", above=0, below=1)) / 2
-        return np.where(self.param_dof > 0, scipy.special.stdtrit(self.param_dof, share), np.inf)
+        return np.array([t_quantile(dof, level) for dof in self.param_dof.tolist()])
 
 
 def t_quantile(dof: float, level: float) -> float:
@@ -145,11 +144,9 @@ def column_lengths(A: Floats, offsets: Floats, lengths: Floats) -> None:
         offset = offsets[k]
         for i in range(len(lengths)):
             lengths[i] += (A[k, i] + offset) * (A[k, i] + offset)
-    extreme = 0
     for i in range(len(lengths)):
         lengths[i] = math.sqrt(lengths[i])
-        extreme += (lengths[i] < 1e-140) | (lengths[i] > 1e140)
-    for i in range(len(lengths) if extreme else 0):
+    for i in range(len(lengths)):
         if lengths[i] < 1e-140 or lengths[i] > 1e140:  # the squares may have left a float's range
             lengths[i] = 0.0
             for k in range(len(A)):

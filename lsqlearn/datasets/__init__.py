@@ -3,26 +3,8 @@
 Every call reads a fresh copy, so changing one does no harm to the next.
 """
 
-from lsqlearn.datasets.table import Table, read_table
-
-__all__ = [
-    "Table",
-    "co2",
-    "cyg_ob1",
-    "diabetes",
-    "engel",
-    "enso",
-    "hawkins_bradu_kass",
-    "longley",
-    "nile",
-    "oxygen_demand",
-    "pearson_york",
-    "phone_calls",
-    "puromycin",
-    "stack_loss",
-    "stopping_distances",
-    "theophylline",
-]
+from lsqlearn.datasets.table import Table as Table
+from lsqlearn.datasets.table import read_table
 
 
 def stopping_distances() -> Table:

@@ -50,9 +50,8 @@ def cover(
     if image.ndim != 2:
         raise ValueError(f"image has shape {image.shape}, but must be (height, width).")
     if size is None:
-        size = int(
-            np.clip(round(BLOCK * np.sqrt(image.size / np.prod(SHAPE))), 1, min(image.shape))
-        )
+        scaled = round(BLOCK * np.sqrt(image.size / np.prod(SHAPE)))
+        size = int(np.clip(scaled, 1, min(image.shape)))
     if (size := count(size, "size")) > min(image.shape):
         raise ValueError(f"size is {size}, which does not fit in an image of shape {image.shape}.")
     rng = np.random.default_rng(count(seed, "seed", at_least=0))

@@ -50,7 +50,8 @@ class Table:
         for name, value in values.items():
             kept &= self[name] == value
             if not kept.any():
-                raise ValueError(f"No row is left with {name} = {value!r}. {self._range(name)}")
+                span = f"That column runs from {self[name].min():g} to {self[name].max():g}."
+                raise ValueError(f"No row is left with {name} = {value!r}. {span}")
         return replace(self, _columns={name: self[name][kept] for name in self.columns})
 
     def frame(self, *names: str) -> "DataFrame":
@@ -88,9 +89,6 @@ class Table:
 
     def _missing(self, name: str) -> str:
         return f"No column is called {name!r}. The columns are {', '.join(self.columns)}."
-
-    def _range(self, name: str) -> str:
-        return f"That column runs from {self[name].min():g} to {self[name].max():g}."
 
 
 def read_table(name: str) -> Table:

@@ -21,14 +21,7 @@ from lsqlearn.core.uncertainty import ALONE, t_quantile
 from lsqlearn.core.vectors import all_finite
 from lsqlearn.inference.influence import hat_diagonal
 from lsqlearn.inference.refits import refitted, require_unchanged
-from lsqlearn.inference.statistics import (
-    is_sandwich,
-    kept,
-    rows_used,
-    spare_rows,
-    uncertainty_of,
-    whitened,
-)
+from lsqlearn.inference.statistics import is_sandwich, kept, noise_dof, whitened
 
 # Resampled values of y that are held at one time.
 BATCH_ENTRIES = 2**20
@@ -39,15 +32,21 @@ def bootstrap(fit: Estimate, resamples: int, seed: int) -> Floats:
     resamples = count(resamples, "resamples")
     rng = np.random.default_rng(count(seed, "seed", at_least=0))
     require_unchanged(fit, "bootstrap")
-    if (resample := getattr(fit.problem, "resample", None)) is not None:
-        return _one_by_one(fit, resample, resamples, rng)
-    used, params = kept(fit), np.full((resamples, len(fit.params)), np.nan)
-    y = np.zeros(len(fit.residuals)) if fit.y is None else fit.y
-    fitted = (y + fit.residuals)[used]
-    draw, step = _source(fit, fitted, rng), max(BATCH_ENTRIES // len(y), 1)
-    refit_many = getattr(fit.problem, "refit_many", lambda Y: None)
+    noise_dof(fit, "bootstrap")
+    params = np.full((resamples, len(fit.params)), np.nan)
     with Progress("bootstrap", resamples) as progress:
+        if (resample := getattr(fit.problem, "resample", None)) is not None:  # x is drawn too
+            assert fit.uncertainty is not None
+            for k in range(resamples):
+                progress.update(k, "resamples")
+                params[k] = resample(rng, fit.uncertainty.noise)
+            return params
+        y, used = np.zeros(len(fit.residuals)) if fit.y is None else fit.y, kept(fit)
+        fitted = (y + fit.residuals)[used]
+        draw, step = _source(fit, fitted, rng), max(BATCH_ENTRIES // len(y), 1)
+        refit_many = getattr(fit.problem, "refit_many", lambda Y: None)
         for first in range(0, resamples, step):
+            progress.update(first, "resamples")
             part = params[first : first + step]
             Y = draw((len(part), len(fitted)))
             if len(fitted) < len(y):
@@ -55,25 +54,10 @@ def bootstrap(fit: Estimate, resamples: int, seed: int) -> Floats:
                 Y[:, used] = drawn
             if (quick := refit_many(Y)) is not None:
                 part[:] = quick
-            progress.update(first, "resamples")
             for k in _failures(part):
                 progress.update(first + k, "resamples")
                 again = refitted(fit, y=Y[k])
                 part[k] = again.params if again and again.converged else np.nan
-    return params
-
-
-def _one_by_one(
-    fit: Estimate, resample: Callable[..., Floats], resamples: int, rng: np.random.Generator
-) -> Floats:
-    """For a problem that draws its own noise, as one with errors in x must."""
-    if not (fit.likelihood and fit.likelihood.absolute):
-        spare_rows(fit, "bootstrap")
-    noise, params = uncertainty_of(fit, "bootstrap").noise, np.empty((resamples, len(fit.params)))
-    with Progress("bootstrap", resamples) as progress:
-        for k in range(resamples):
-            params[k] = resample(rng, noise)
-            progress.update(k + 1, "resamples")
     return params
 
 
@@ -84,8 +68,7 @@ def percentiles(fit: Estimate, estimates: Floats, samples: Floats, level: float)
     are thinner than one resample, the extremes are moved out in proportion. A failed resample
     could lie anywhere, so it counts against both ends.
     """
-    absolute = fit.likelihood is not None and fit.likelihood.absolute
-    t = t_quantile(math.inf if absolute else spare_rows(fit, "bootstrap"), level)
+    t = t_quantile(noise_dof(fit, "bootstrap"), level)
     tail = math.erfc(t / math.sqrt(2)) / 2
     failed = _failures(samples)
     share = len(failed) / len(samples)
@@ -117,7 +100,7 @@ def _source(
     fit: Estimate, fitted: Floats, rng: np.random.Generator
 ) -> Callable[[tuple[int, int]], Floats]:
     """A function that draws values of y for the rows used, in the shape given."""
-    likelihood, used = fit.likelihood, rows_used(fit)
+    likelihood, used = fit.likelihood, kept(fit)
     if likelihood is not None and likelihood.counts:
         return lambda shape: rng.poisson(np.maximum(fitted, 0.0), shape).astype(float)
 
@@ -125,12 +108,11 @@ def _source(
     sizes = np.ones(len(fitted)) if fit.weights is None else fit.weights[used] ** -0.5
 
     def observed(noise: Floats) -> Floats:
-        noise = noise * sizes if whiten is None else noise @ whiten.of(used).L.T
+        noise = noise * sizes if whiten is None else noise @ whiten.L[used][:, used].T
         return np.add(noise, fitted, out=noise)
 
     if likelihood is not None and likelihood.absolute:
         return lambda shape: observed(rng.standard_normal(shape))
-    spare_rows(fit, "bootstrap")
     left = 1 - hat_diagonal(fit, "bootstrap")  # of a row's variance, in r
     seen = left > ALONE
     noise = -whitened(fit, fit.residuals) / np.sqrt(np.where(seen, left, 1.0))

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,23 +11,9 @@ from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
+from lsqlearn.inference import statistics
 from lsqlearn.inference.influence import moves, tangents
-from lsqlearn.inference.statistics import (
-    EVERY,
-    chi2,
-    dof,
-    information,
-    is_exact,
-    is_sandwich,
-    kept,
-    likelihood_of,
-    misfit,
-    row_count,
-    rows_used,
-    spare_rows,
-    uncertainty_of,
-    whitened,
-)
+from lsqlearn.inference.statistics import kept, likelihood_of, misfit, uncertainty_of, whitened
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,35 +54,35 @@ def compare(smaller: Estimate, larger: Estimate) -> Comparison:
     for name, fit in (("smaller", smaller), ("larger", larger)):
         if not isinstance(fit, Estimate):
             raise ValueError(f"{name} must be a Fit, but it is a {type(fit).__name__}.")
-    absolute = _common_likelihood(smaller, larger).absolute
-    further = dof(smaller) - dof(larger)
+    absolute, rows = _require_same_data(smaller, larger)
+    further = statistics.rank(larger) - statistics.rank(smaller)
     if further < 0:
         raise ValueError("The first fit has more free parameters than the second. Swap them.")
-    aic = information(larger, "AIC") - information(smaller, "AIC")
-    bic = aic + further * (math.log(row_count(larger)) - 2)
+    aic = statistics.information(larger, "AIC") - statistics.information(smaller, "AIC")
+    changes = aic, aic + further * (math.log(rows) - 2), further
     if obstacle := _why_not_nested(smaller, larger, further):
-        return Comparison(aic, bic, further, _obstacle=obstacle)
+        return Comparison(*changes, _obstacle=obstacle)
     if absolute:
-        fall = max(chi2(smaller) - chi2(larger), 0.0)
-        return Comparison(
-            aic, bic, further, "likelihood ratio", fall, float(scipy.special.chdtrc(further, fall))
-        )
-    spare = spare_rows(larger, "F test")
-    if is_sandwich(larger):
+        fall = max(statistics.chi2(smaller) - statistics.chi2(larger), 0.0)
+        chance = float(scipy.special.chdtrc(further, fall))
+        return Comparison(*changes, "likelihood ratio", fall, chance)
+    spare = statistics.spare_rows(larger, "F test")
+    if statistics.is_sandwich(larger):
         test, F = "Wald", _wald(smaller, larger, further) / further
     else:
         ratio = misfit(smaller) / max(misfit(larger), 1e-300)
         test, F = "F", max(ratio * ratio - 1, 0.0) * spare / further
-    return Comparison(aic, bic, further, test, F, float(scipy.special.fdtrc(further, spare, F)))
+    return Comparison(*changes, test, F, float(scipy.special.fdtrc(further, spare, F)))
 
 
-def _common_likelihood(first: Estimate, second: Estimate) -> Likelihood:
+def _require_same_data(first: Estimate, second: Estimate) -> tuple[bool, int]:
+    """Returns whether their noise was known, and how many rows they used."""
     one, other = likelihood_of(first, "comparison"), likelihood_of(second, "comparison")
     rows, other_rows = kept(first), kept(second)
     counts = len(first.residuals[rows]), len(second.residuals[other_rows])
     # Rows that one fit dropped may have been taken out of the other's table beforehand.
-    of_one_table = rows is not EVERY and len(rows) == len(second.residuals)
-    if counts[0] != counts[1] or of_one_table and not np.array_equal(rows, other_rows):
+    has_gaps = counts[0] < len(first.residuals) == len(second.residuals)
+    if counts[0] != counts[1] or has_gaps and not np.array_equal(rows, other_rows):
         raise ValueError(
             f"The fits did not use the same rows ({counts[0]} and {counts[1]}). "
             "If a column of only one has gaps, drop those rows from both."
@@ -109,7 +94,7 @@ def _common_likelihood(first: Estimate, second: Estimate) -> Likelihood:
         raise ValueError(
             "The fits assume different noise. Give both the same weights, sigma and absolute_sigma."
         )
-    return one
+    return one.absolute, counts[0]
 
 
 def _told(fit: Estimate, likelihood: Likelihood, used: Any) -> list[Any]:
@@ -118,16 +103,14 @@ def _told(fit: Estimate, likelihood: Likelihood, used: Any) -> list[Any]:
     weights = fit.weights[used] if told and fit.weights is not None else None
     if weights is not None and (weights == 1).all():
         weights = None
-    root = likelihood.whiten and likelihood.whiten.of(rows_used(fit)).L
+    root = likelihood.whiten and likelihood.whiten.L[used][:, used]
     y = None if fit.y is None else fit.y[used]
     return [y, likelihood.sigma_x, likelihood.sigma_y, root, weights]
 
 
 def _alike(a: Floats | None, b: Floats | None) -> bool:
-    if a is None or b is None:
+    if a is None or b is None or a.shape != b.shape:
         return a is b
-    if a.shape != b.shape:
-        return False
     return not np.count_nonzero(a != b) or np.allclose(a, b, rtol=1e-12, atol=0, equal_nan=True)
 
 
@@ -137,13 +120,10 @@ def _why_not_nested(smaller: Estimate, larger: Estimate, further: int) -> str:
         return "The models have equally many free parameters"
     if misfit(larger) > misfit(smaller) * (1 + 1e-7):
         return "The larger model fits worse: it does not hold the smaller, or missed its minimum"
-    if _is_linear(smaller) and _is_linear(larger) and not _spans(larger, smaller):
+    can_tell = all(statistics.is_linear(fit) and fit.uncertainty for fit in (smaller, larger))
+    if can_tell and not _spans(larger, smaller):
         return "The smaller model is not a special case of the larger"
     return ""
-
-
-def _is_linear(fit: Estimate) -> bool:
-    return bool(fit.model and fit.uncertainty and fit.derivatives is None)
 
 
 def _spans(larger: Estimate, smaller: Estimate) -> bool:
@@ -152,21 +132,14 @@ def _spans(larger: Estimate, smaller: Estimate) -> bool:
     The gap between the two fits is among them, as they may hold a parameter at different values.
     """
     root = uncertainty_of(smaller, "comparison").root
-    move = moves(smaller, root.dot(_mixture(root.shape[1])))
-    gap = whitened(larger, larger.residuals) - whitened(smaller, smaller.residuals)
-    size = norm(move) or 1.0
-    if not is_exact(smaller):  # the gap is given less say, since it has more rounding
-        move += gap * (size / 100 / misfit(smaller))
-    allowed = 1e-5 * size
-    if norm(move - _following(larger, move)) <= allowed:
+    move = moves(smaller, root.dot(np.cos(np.arange(float(root.shape[1])))))
+    size, r = norm(move) or 1.0, whitened(smaller, smaller.residuals)
+    if not statistics.is_exact(smaller):  # the gap is given less say, since it has more rounding
+        move += (whitened(larger, larger.residuals) - r) * (size / 100 / misfit(smaller))
+    if norm(move - _following(larger, move)) <= 1e-5 * size:
         return True
     outer = tangents(larger, "comparison")
-    return norm(move - outer @ (move @ outer)) <= allowed
-
-
-@cache
-def _mixture(count: int) -> Floats:
-    return np.sin(np.arange(1.0, 1 + count) ** 2)
+    return norm(move - outer @ (move @ outer)) <= 1e-5 * size
 
 
 @np.errstate(all="ignore")

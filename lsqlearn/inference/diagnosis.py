@@ -9,8 +9,8 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE
 from lsqlearn.core.vectors import norm
-from lsqlearn.inference.influence import jacobian, tangents
-from lsqlearn.inference.statistics import is_exact, is_held, likelihood_of, rows_used, whitened
+from lsqlearn.inference.influence import moves, tangents
+from lsqlearn.inference.statistics import is_exact, kept, likelihood_of, uncertainty_of, whitened
 
 SYMPTOMS = ("curvature", "heteroscedasticity", "autocorrelation", "largest |t|")
 # Healthy data sets are simulated in batches, so that a long table does not fill the memory.
@@ -41,10 +41,8 @@ class Diagnosis(NamedTuple):
 def diagnose(fit: Estimate) -> Diagnosis:
     likelihood_of(fit, "diagnosis")
     if fit.y is None:
-        raise ValueError(
-            "This fit was given residuals and no y, so it has no fitted values to check."
-        )
-    Q, fitted = _checkable_tangents(fit), (fit.y + fit.residuals)[rows_used(fit)]
+        raise ValueError("This fit was given residuals and no y, so it has no diagnosis.")
+    Q, fitted = _checkable_tangents(fit), (fit.y + fit.residuals)[kept(fit)]
     r, fitted = (v / (norm(v) or 1.0) for v in (whitened(fit, fit.residuals), fitted))
     return Diagnosis(symptoms(r, Q, fitted), healthy_ranges(Q, fitted))
 
@@ -52,11 +50,12 @@ def diagnose(fit: Estimate) -> Diagnosis:
 def linearised(fit: Estimate) -> tuple[Floats, Floats]:
     """The Jacobian and the residuals, each row times √w. Refuses a fit that leaves no evidence."""
     _checkable_tangents(fit)
-    return whitened(fit, jacobian(fit).T[~is_held(fit)]).T, whitened(fit, fit.residuals)
+    free = ~uncertainty_of(fit, "diagnosis").held
+    return moves(fit, np.eye(len(free))[:, free]), whitened(fit, fit.residuals)
 
 
 def _checkable_tangents(fit: Estimate) -> Floats:
-    m, n = rows_used(fit).sum(), np.sum(~is_held(fit))
+    m, n = len(fit.residuals[kept(fit)]), np.sum(~uncertainty_of(fit, "diagnosis").held)
     if m < n + 2:
         raise ValueError(f"{m} rows are too few to check {n} parameters. It takes {n + 2}.")
     assert fit.stderr is not None

@@ -9,10 +9,11 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE, product_lengths
 from lsqlearn.core.vectors import row_lengths
 from lsqlearn.inference.statistics import (
+    is_linear,
     is_sandwich,
     kept,
     likelihood_of,
-    spare_rows,
+    noise_dof,
     uncertainty_of,
     whitened,
 )
@@ -22,20 +23,15 @@ from lsqlearn.linalg.lapack import thin_svd
 ORTHONORMAL = 1e-12
 
 
-def jacobian(fit: Estimate) -> Floats:
-    """∂h/∂θ at the answer, with a row for each row given."""
-    if fit.model is not None:
-        return fit.model.gradient(None, fit.params)
+def _design(fit: Estimate) -> Any:
+    """∂h/∂θ for each row given. For a linear fit it is X, whose column of ones need not be made."""
+    model: Any = fit.model
+    if model is not None:
+        return model.rows(None) if is_linear(fit) else model.gradient(None, fit.params)
     problem: Any = fit.problem
     if problem is None:
         raise ValueError("This fit was saved without its model, so it has no Jacobian.")
     return problem.jacobian()
-
-
-def _design(fit: Estimate) -> Any:
-    """The Jacobian or, for a linear fit, X without its column of ones, which need not be made."""
-    fitted_rows = getattr(fit.model, "fitted_rows", None)
-    return fitted_rows() if fitted_rows else jacobian(fit)
 
 
 def moves(fit: Estimate, directions: Floats) -> Floats:
@@ -73,16 +69,14 @@ def leverage(fit: Estimate) -> Floats:
     if "leverage" in vars(fit):  # it has been asked for before
         return vars(fit)["leverage"]
     if fit.likelihood is not None and fit.likelihood.whiten is not None:
-        raise ValueError(
-            "The noise of this fit is correlated, so no row has a leverage of its own."
-        )
+        raise ValueError("This fit's noise is correlated, so no row has a leverage of its own.")
     return _for_every_row(fit, np.minimum(hat_diagonal(fit, "leverages"), 1.0))
 
 
 def cooks_distance(fit: Estimate) -> Floats:
     """Dᵢ = tᵢ²/n · hᵢ/(1 − hᵢ), where tᵢ is the residual over its own standard deviation."""
-    if not likelihood_of(fit, "Cook's distances").absolute:
-        spare_rows(fit, "Cook's distances")
+    likelihood_of(fit, "Cook's distances")
+    noise_dof(fit, "Cook's distances")
     h, uncertainty = leverage(fit), uncertainty_of(fit, "Cook's distances")
     left = 1 - h
     if left[left.argmin()] <= ALONE:

@@ -7,20 +7,12 @@ import scipy
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.alignment import same_index
-from lsqlearn.core.inputs.checks import (
-    choice,
-    finite,
-    flat,
-    number,
-    require_positive,
-    same_length,
-    spread,
-)
+from lsqlearn.core.inputs.checks import choice, finite, flat, number, require_positive, spread
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import column_lengths
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
 from lsqlearn.inference.profile import profile_intervals
-from lsqlearn.inference.statistics import is_held, limits_of, uncertainty_of
+from lsqlearn.inference.statistics import is_linear, limits_of, uncertainty_of
 
 
 class Band(NamedTuple):
@@ -33,29 +25,23 @@ def confidence_intervals(
 ) -> Floats:
     if choice(method, "method", ("linear", "profile", "bootstrap")) == "profile":
         return profile_intervals(fit, level)
-    reach, linear = _reach(fit, level), np.empty((len(fit.params), 2))
+    uncertainty, linear = uncertainty_of(fit, "intervals"), np.empty((len(fit.params), 2))
+    if uncertainty.noise < np.inf and uncertainty.dof > 0 and uncertainty.param_dof is None:
+        reach = uncertainty.quantiles(level) * fit.stderr
+    else:
+        with np.errstate(invalid="ignore"):
+            reach = np.where(uncertainty.held, 0.0, uncertainty.quantiles(level) * fit.stderr)
     linear[:, 0], linear[:, 1] = fit.params - reach, fit.params + reach
     if method == "linear":
         return linear
-    ends, limits = (
-        percentiles(fit, fit.params, bootstrap(fit, resamples, seed), level),
-        limits_of(fit),
-    )
+    ends = percentiles(fit, fit.params, bootstrap(fit, resamples, seed), level)
+    limits = limits_of(fit)
     # Noise does not move a parameter that the data leave free, altogether or between two rows.
     rows = zip(ends.tolist(), reach.tolist(), fit.params.tolist(), limits.T.tolist(), strict=True)
     for j, ((lower, upper), wanted, value, bounds) in enumerate(rows):
         if wanted == np.inf or upper - lower <= 1e-3 * wanted and value not in bounds:
             ends[j] = linear[j]
     return np.minimum(np.maximum(ends.T, limits[0]), limits[1]).T.copy()
-
-
-def _reach(fit: Estimate, level: float) -> Floats:
-    uncertainty = uncertainty_of(fit, "intervals")
-    stderr, quantiles = fit.stderr, uncertainty.quantiles(level)
-    if uncertainty.noise < np.inf and uncertainty.dof > 0 and uncertainty.param_dof is None:
-        return quantiles * stderr
-    with np.errstate(invalid="ignore"):
-        return np.where(is_held(fit), 0.0, quantiles * stderr)
 
 
 def confidence_band(fit: Estimate, x: Any, level: float) -> Band:
@@ -68,10 +54,8 @@ def prediction_band(fit: Estimate, x: Any, level: float, weights: Any, sigma: An
     centre, stderr = _curve(fit, x)
     if fit.likelihood is not None and fit.likelihood.counts and weights is sigma is None:
         return _count_band(centre, stderr.reshape(centre.shape), level)
-    parts, relative = (
-        np.empty((2, len(stderr))),
-        _relative_noise(fit, x, len(stderr), weights, sigma),
-    )
+    relative = _relative_noise(fit, x, len(stderr), weights, sigma)
+    parts = np.empty((2, len(stderr)))
     parts[0], parts[1] = stderr, uncertainty_of(fit, "intervals").noise * relative
     column_lengths(parts, np.zeros(2), stderr)  # np.hypot is several times slower
     return _band(fit, centre, stderr, level)
@@ -84,7 +68,7 @@ def _curve(fit: Estimate, x: Any) -> tuple[Floats, Floats]:
         fit.predict(x)  # which may have a better reason to refuse
         raise ValueError("A fit that was read from a file has no model, so it has no bands.")
     uncertainty = uncertainty_of(fit, "intervals")
-    if x is not None and hasattr(model, "fitted_rows") and uncertainty.null is None:
+    if x is not None and is_linear(fit) and uncertainty.null is None:
         X = model.rows(x)  # a linear model's gradient, but for the column of ones
         return model.apply(X, fit.params), uncertainty.stderr_of(X)
     if (centre := fit.predict(x)).dtype.kind == "c":
@@ -110,10 +94,13 @@ def _count_band(centre: Floats, stderr: Floats, level: float) -> Band:
 def _relative_noise(fit: Estimate, x: Any, rows: int, weights: Any, sigma: Any) -> float | Floats:
     if weights is not None and sigma is not None:
         raise ValueError("Give weights or sigma, not both: a weight is 1/sigma².")
-    if sigma is not None:
-        return _per_row(spread(sigma, "sigma", fit.y_unit).values, "sigma", rows)
-    if weights is not None:
-        return _per_row(spread(weights, "weights", fit.y_unit, -2).values, "weights", rows) ** -0.5
+    if not (weights is None and sigma is None):
+        name, given, power = ("sigma", sigma, 1) if weights is None else ("weights", weights, -2)
+        sizes = flat(finite(spread(given, name, fit.y_unit, power).values, name), name)
+        if len(sizes) not in (1, rows):
+            raise ValueError(f"{name} has length {len(sizes)}, but the band has length {rows}.")
+        require_positive(sizes, name)
+        return sizes ** (1 / power)
     if fit.weights is None:
         return 1.0
     if x is None:
@@ -126,11 +113,3 @@ def _relative_noise(fit: Estimate, x: Any, rows: int, weights: Any, sigma: Any) 
         "The rows of this fit were not equally noisy, so say how noisy the new ones are: "
         "pass their weights or sigma to prediction_band."
     )
-
-
-def _per_row(value: Any, name: str, rows: int) -> Floats:
-    array = flat(finite(value, name), name)
-    if len(array) != 1:
-        same_length(name, len(array), "the data", rows)
-    require_positive(array, name)
-    return array

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.categories import coded
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.inference.statistics import rows_used
+from lsqlearn.inference.statistics import kept
 
 # From the palette of Okabe and Ito, which the colour-blind can tell apart.
 BLUE, VERMILION, INK = "#0072B2", "#D55E00", "#333333"
@@ -40,7 +41,7 @@ def plot_fit(fit: Estimate, level: float, ax: Axes | None, colour: Any, name: st
     sets, (x_bars, y_bars, residual_bars) = _data_sets(fit), _error_bars(fit)
     if not abscissa:
         x_bars, y_bars = None, residual_bars
-    elif ax is None and above and fit.derivatives and _spans_decades(x[rows_used(fit)]):
+    elif ax is None and above and fit.derivatives and _spans_decades(x[kept(fit)]):
         above.set_xscale("log")
     if fit.data_sets is None and (colour is not None or name is not None):
         sets = [sets[0]._replace(label=name or "data", colour=BLUE if colour is None else colour)]
@@ -92,22 +93,18 @@ def _spans_decades(x: Floats) -> bool:
 
 
 def _data_sets(fit: Estimate) -> list[DataSet]:
-    used, model = rows_used(fit), fit.model
+    used, model = np.zeros(len(fit.residuals), bool), fit.model
+    used[kept(fit)] = True
     if fit.data_sets is None:
         return [DataSet(None, used, model, BLUE)]
-    rows = np.asarray(fit.data_sets)
-    labels = list(dict.fromkeys(rows[used].tolist()))
-    few = len(labels) <= len(SET_COLOURS)
-    colours: Any = SET_COLOURS if few else plt.get_cmap("viridis")(np.linspace(0, 0.9, len(labels)))
+    codes, distinct = coded(fit.data_sets)
+    shown = list(dict.fromkeys(codes[used].tolist()))
+    few = len(shown) <= len(SET_COLOURS)
+    colours: Any = SET_COLOURS if few else plt.get_cmap("viridis")(np.linspace(0, 0.9, len(shown)))
     of_set = getattr(model, "of_set", lambda label: model)
     return [
-        DataSet(
-            str(label),
-            used & np.array([row == label for row in rows.tolist()]),
-            of_set(label),
-            colour,
-        )
-        for label, colour in zip(labels, colours, strict=False)
+        DataSet(str(distinct[k]), used & (codes == k), of_set(distinct[k]), colour)
+        for k, colour in zip(shown, colours, strict=False)
     ]
 
 
@@ -120,25 +117,14 @@ def _error_bars(fit: Estimate) -> tuple[Floats | None, Floats | None, Floats | N
         return None, None, None
     with np.errstate(all="ignore"):
         bars = noise / np.sqrt(fit.weights)
-    if likelihood is not None and likelihood.sigma_x is not None:
-        x_bars, y_bars = likelihood.sigma_x, likelihood.sigma_y
-        return (
-            noise * x_bars if x_bars.shape == (m,) else None,
-            None if y_bars is None else noise * y_bars,
-            bars,
-        )
-    return None, bars, bars
+    if likelihood is None or (x_bars := likelihood.sigma_x) is None:
+        return None, bars, bars
+    y_bars = None if likelihood.sigma_y is None else noise * likelihood.sigma_y
+    return noise * x_bars if x_bars.shape == (m,) else None, y_bars, bars
 
 
-def _points(
-    axes: Axes,
-    fit: Estimate,
-    each: DataSet,
-    x: Floats,
-    y: Floats,
-    x_bars: Floats | None,
-    y_bars: Floats | None,
-) -> None:
+def _points(axes: Axes, fit: Estimate, each: DataSet, x: Floats, y: Floats, *bars: Any) -> None:
+    """``bars`` are the errors of x and of y, or None."""
     size, colour = 4 if len(y) < 500 else 1.5, INK if each.label is None else each.colour
     rejected = each.rows & (False if fit.inliers is None else ~fit.inliers)
     good = each.rows & ~rejected
@@ -147,8 +133,8 @@ def _points(
     if rejected.any():
         style: Any = {"color": VERMILION, "markersize": size + 1, "label": "outliers"}
         axes.plot(x[rejected], y[rejected], "x", **style)
-    if x_bars is not None or y_bars is not None:
-        yerr, xerr = (None if bars is None else bars[good] for bars in (y_bars, x_bars))
+    if any(sizes is not None for sizes in bars):
+        xerr, yerr = (None if sizes is None else sizes[good] for sizes in bars)
         axes.errorbar(x[good], y[good], yerr, xerr, "none", ecolor=colour, elinewidth=0.8, zorder=1)
 
 

@@ -22,7 +22,7 @@ from lsqlearn.inference.statistics import (
     likelihood_of,
     limits_of,
     misfit,
-    spare_rows,
+    noise_dof,
     whitened,
 )
 
@@ -53,7 +53,7 @@ class Profiler:
                 'default intervals, or method="bootstrap".'
             )
         self.fit, self.least, self.limits = fit, misfit(fit), limits_of(fit)
-        self.dof = math.inf if absolute else spare_rows(fit, "profile")
+        self.dof = noise_dof(fit, "profile")
         self.noise = 1.0 if absolute else self.least / self.dof**0.5
 
     def rise(self, start: Estimate, fixed: dict[str, float]) -> tuple[float, Estimate]:
@@ -158,14 +158,15 @@ def poorly_approximated(fit: Estimate) -> list[str]:
     Each end of a 95% interval is first tried with the others where the covariance puts them.
     """
     n, uncertainty, stderr = len(fit.params), fit.uncertainty, fit.stderr
-    if not (fit.derivatives and fit.problem and uncertainty) or stderr is None:
-        return []
-    if n > MOST_PARAMETERS or n * len(fit.residuals) > MOST_ENTRIES or uncertainty.noise == np.inf:
+    is_modest = n <= MOST_PARAMETERS and n * len(fit.residuals) <= MOST_ENTRIES
+    if not (fit.derivatives and fit.problem and uncertainty and is_modest) or stderr is None:
         return []
     profiler = Profiler(fit)
     target, (lower, upper) = t_quantile(profiler.dof, 0.95), profiler.limits.tolist()
     pairs = enumerate(zip(fit.params.tolist(), stderr.tolist(), strict=True))
     tested = [j for j, (value, error) in pairs if 1e-9 * abs(value) < error < math.inf]
+    if not tested:
+        return []
     spread = uncertainty.noise * uncertainty.root
     moves = (spread.take(tested, 0) * (target / stderr.take(tested))[:, None]).dot(spread.T)
     ends = fit.params + np.concatenate([-moves, moves])

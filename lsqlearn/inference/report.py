@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.types import Floats
 from lsqlearn.inference import statistics
 from lsqlearn.inference.intervals import confidence_intervals
@@ -17,10 +18,12 @@ from lsqlearn.inference.profile import poorly_approximated
 
 COLUMNS = ("estimate", "stderr", "t", "p", "lower", "upper")
 HEADER = ("", "estimate", "std. error", "t", "p", "95% from", "to")
-MOST_ROWS, MOST_LISTED = 40, 5
+FIXED = ("fixed", "", "", "", "")
+MOST_ROWS, FEW = 40, 5
 STRONG_CORRELATION = 0.95
 # A χ² in a tail this thin says that the model or the sigmas are wrong.
 UNLIKELY = 0.001
+MISFIT = "The misfit is more than the stated noise explains, so the errors are too small."
 
 
 def _numbers(fit: Estimate, level: float = 0.95, method: str = "linear") -> Floats:
@@ -128,29 +131,21 @@ def _facts(fit: Estimate, digits: int, chance: float) -> list[str]:
 def _table(fit: Estimate, digits: int, rows: list[list[float]]) -> list[tuple[str, ...]]:
     """A value gets more digits where its error bar is finer."""
     table: list[tuple[str, ...]] = [HEADER[: 1 + len(rows[0])]]
-    if fit.stderr is None:
-        table += [
-            (name, f"{row[0]:.{digits}g}") for name, row in zip(fit.names, rows, strict=False)
-        ]
-    else:
-        # Where the error is only rounding, the digits of t are those of the processor.
-        exact = not (fit.likelihood and fit.likelihood.absolute) and statistics.is_exact(fit)
-        usual, brief = f".{digits}g", f".{min(digits, 4)}g"
-        for j, (value, stderr, t, p, lower, upper) in enumerate(rows):
-            style, size = usual, abs(value)
-            if 1e-13 * size < stderr < 10.0 ** (1 - digits) * size:
-                style = f".{max(digits, int(math.log10(size / stderr)) + 2)}g"
-            cells = f"{stderr:{brief}}", "", "", f"{lower:{style}}", f"{upper:{style}}"
-            if not (exact or math.isnan(t)):
-                cells = (
-                    cells[0],
-                    f"{t:z.2f}" if abs(t) < 1000 else f"{t:.1e}",
-                    _chance(p),
-                    *cells[3:],
-                )
-            elif statistics.is_held(fit)[j]:
-                cells = "fixed", "", "", "", ""
-            table.append((fit.names[j], f"{value:{style}}", *cells))
+    # Where the error is only rounding, the digits of t are those of the processor.
+    exact = not (fit.likelihood and fit.likelihood.absolute) and statistics.is_exact(fit)
+    usual, brief, fine = f".{digits}g", f".{min(digits, 4)}g", 10.0 ** (1 - digits)
+    for j, (name, row) in enumerate(zip(fit.names, rows, strict=False)):
+        if len(row) == 1:
+            table.append((name, f"{row[0]:{usual}}"))
+            continue
+        (value, stderr, t, p, lower, upper), style = row, usual
+        if 1e-13 * abs(value) < stderr < fine * abs(value):
+            style = f".{max(digits, int(math.log10(abs(value) / stderr)) + 2)}g"
+        is_tested = not (exact or math.isnan(t))
+        test = (f"{t:z.2f}" if abs(t) < 1000 else f"{t:.1e}", _chance(p)) if is_tested else ("", "")
+        cells = f"{stderr:{brief}}", *test, f"{lower:{style}}", f"{upper:{style}}"
+        is_fixed = not is_tested and fit.uncertainty and fit.uncertainty.held[j]
+        table.append((name, f"{value:{style}}", *(FIXED if is_fixed else cells)))
     if (more := len(fit.params) - len(rows)) > 0:
         table.append((f"and {more} more", *[""] * len(rows[0])))
     return table
@@ -160,23 +155,16 @@ def _chance(p: float) -> str:
     return "" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
-def _listed(items: list[Any]) -> str:
-    more = f" and {len(items) - MOST_LISTED} more" if len(items) > MOST_LISTED else ""
-    return ", ".join(map(str, items[:MOST_LISTED])) + more
-
-
 def _remarks(fit: Estimate, rows: list[list[float]], chance: float) -> list[str]:
     remarks, is_shown = [fit.reason], fit.stderr is not None and len(fit.params) <= MOST_ROWS
-    if dropped := statistics.dropped(fit):
-        remarks.append(f"Dropped {len(dropped)} row{'s' * (len(dropped) > 1)}: {_listed(dropped)}.")
+    if gone := statistics.dropped(fit):
+        remarks.append(f"Dropped {len(gone)} row{'s' * (len(gone) > 1)}: {listed(gone, FEW)}.")
     if baselines := getattr(fit.model, "baselines", None):
-        remarks.append(f"Levels are measured from {_listed(baselines)}.")
+        remarks.append(f"Levels are measured from {listed(baselines, FEW)}.")
     if is_shown and (pairs := _correlated(fit)):
-        remarks.append(f"Strongly correlated: {_listed(pairs)}.")
+        remarks.append(f"Strongly correlated: {listed(pairs, FEW)}.")
     if chance <= UNLIKELY:
-        remarks.append(
-            "The misfit is more than the stated noise explains, so the errors are too small."
-        )
+        remarks.append(MISFIT)
     if is_shown and (fault := _fault_of_intervals(fit, rows)):
         method = "bootstrap" if fit.likelihood is None or statistics.is_sandwich(fit) else "profile"
         remarks.append(f'{fault}. Use confidence_intervals(method="{method}").')
@@ -197,8 +185,8 @@ def _correlated(fit: Estimate) -> list[str]:
 def _fault_of_intervals(fit: Estimate, rows: list[list[float]]) -> str:
     each = zip(fit.names, rows, *statistics.limits_of(fit).tolist(), strict=True)
     if crossing := [name for name, row, lower, upper in each if row[4] < lower or row[5] > upper]:
-        return f"The interval crosses a bound for {_listed(crossing)}"
+        return f"The interval crosses a bound for {listed(crossing, FEW)}"
     with suppress(ValueError, RuntimeError):  # printing a fit must never fail
         if names := poorly_approximated(fit):
-            return f"The linear approximation behind the errors is poor for {_listed(names)}"
+            return f"The linear approximation behind the errors is poor for {listed(names, FEW)}"
     return ""

@@ -9,13 +9,14 @@ import scipy
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.bounds import unbounded
 from lsqlearn.core.noise import Likelihood
-from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import all_finite, norm, row_lengths
-from lsqlearn.inference.deviance import deviance_tail
 
 EVERY = slice(None)
 LOG_2PI = math.log(2 * math.pi)
+# Above this mean, a series gives a bin's moments. Below it, larger counts than these never occur.
+LARGE, MOST_COUNTS = 20.0, 70
 
 
 def likelihood_of(fit: Estimate, asked: str) -> Likelihood:
@@ -36,22 +37,24 @@ def uncertainty_of(fit: Estimate, asked: str) -> Uncertainty:
     return fit.uncertainty
 
 
+def is_linear(fit: Estimate) -> bool:
+    return hasattr(fit.model, "fitted_rows")
+
+
 def is_sandwich(fit: Estimate) -> bool:
     """Whether least squares was told not to trust the weights for its errors."""
     return fit.likelihood is not None and fit.settings.get("cov") == "sandwich"
 
 
-def rows_used(fit: Estimate) -> Flags:
-    """Those that are not masked, missing or of weight zero."""
-    used = ~np.isnan(fit.residuals if fit.y is None else fit.y)
-    return used if fit.weights is None else used & (fit.weights > 0)
-
-
 def kept(fit: Estimate) -> Any:
-    """The same as an index, which is EVERY if none is left out, so that nothing need be copied."""
-    if fit.weights is None and all_finite(fit.residuals if fit.y is None else fit.y):
+    """An index of the rows used, which are not masked, missing or of weight zero.
+
+    It is EVERY if none is left out, so that nothing need be copied, and otherwise flags.
+    """
+    y = fit.residuals if fit.y is None else fit.y
+    if fit.weights is None and all_finite(y):
         return EVERY
-    used = rows_used(fit)
+    used = ~np.isnan(y) if fit.weights is None else ~np.isnan(y) & (fit.weights > 0)
     return EVERY if used[used.argmin()] else used
 
 
@@ -75,7 +78,9 @@ def whitened(fit: Estimate, rows: Floats) -> Floats:
     if (used := kept(fit)) is not EVERY:
         rows = rows.compress(used, axis=-1)
     if fit.likelihood is not None and fit.likelihood.whiten is not None:
-        fit.likelihood.whiten.of(rows_used(fit))(np.atleast_2d(rows := rows.copy()))
+        fit.likelihood.whiten.of(None if used is EVERY else used)(
+            np.atleast_2d(rows := rows.copy())
+        )
         return rows
     return rows if fit.weights is None else rows * np.sqrt(fit.weights[used])
 
@@ -112,15 +117,40 @@ def p_value(fit: Estimate) -> float:
             "fit.to_frame(), and lsq.compare tests one fit against another."
         )
     spare = spare_rows(fit, "p-value")
+    scale, freedom = 1.0, float(spare)
     if fit.likelihood and fit.likelihood.counts:
-        return deviance_tail(chi2(fit), fit.predict()[kept(fit)], spare)
-    return float(scipy.special.chdtrc(spare, chi2(fit)))
+        # The deviance is χ² only if the bins expect several counts each. If that puts its mean off
+        # by half a standard deviation, a scaled χ² with the true mean and variance is used.
+        means = np.maximum(fit.predict()[kept(fit)], 1e-300)
+        mean, variance = _deviance_moments(means) * spare / len(means)
+        if mean <= 1e-6:
+            return 1.0
+        if abs(mean - spare) > 0.5 * (2 * spare) ** 0.5:
+            scale, freedom = variance / (2 * mean), 2 * mean * mean / variance
+    return float(scipy.special.chdtrc(freedom, chi2(fit) / scale))
+
+
+def _deviance_moments(means: Floats) -> Floats:
+    """The mean and the variance of the deviance of counts with these means."""
+    large, small = means[means > LARGE], means[means <= LARGE]
+    chance, first, second = np.exp(-small), np.zeros(len(small)), np.zeros(len(small))
+    for y in range(MOST_COUNTS):
+        d = 2 * (small - y + scipy.special.xlogy(y, y / small))
+        first, second = first + chance * d, second + chance * d * d
+        chance = chance * small / (y + 1)
+    each = 1 + 1 / (6 * large)
+    return np.array([first.sum() + each.sum(), np.sum(second - first**2) + 2 * each @ each])
 
 
 def spare_rows(fit: Estimate, asked: str) -> int:
     if (spare := dof(fit)) <= 0:
         raise ValueError(f"This fit has as many parameters as rows, so it has no {asked}.")
     return spare
+
+
+def noise_dof(fit: Estimate, asked: str) -> float:
+    """The degrees of freedom behind the noise level. Infinite if it was known in advance."""
+    return math.inf if fit.likelihood and fit.likelihood.absolute else spare_rows(fit, asked)
 
 
 def r2(fit: Estimate) -> float:
@@ -180,11 +210,6 @@ def is_exact(fit: Estimate) -> bool:
     """Whether the residuals are only the rounding error of y."""
     y = fit.y
     return y is not None and norm(whitened(fit, fit.residuals)) <= 1e-14 * norm(whitened(fit, y))
-
-
-def is_held(fit: Estimate) -> Flags:
-    """The parameters that are fixed, by name or by constraints."""
-    return uncertainty_of(fit, "intervals").held
 
 
 def limits_of(fit: Estimate) -> Floats:

@@ -97,9 +97,7 @@ def load(path: Any, kind: type[Loaded]) -> Loaded:
         if record["likelihood"] is not None:
             fit.likelihood = Likelihood(**_fields(record["likelihood"], LIKELIHOOD))
         vars(fit).update(_fields(record, STATISTICS))
-        if {len(fit.names), len(fit.params if fit.stderr is None else fit.stderr)} != {
-            len(fit.params)
-        }:
+        if len({len(each) for each in (fit.names, fit.params, fit.stderr) if each is not None}) > 1:
             raise ValueError("its names, parameters and errors differ in number")
     except (ValueError, TypeError, KeyError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error

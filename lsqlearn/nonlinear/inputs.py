@@ -73,7 +73,7 @@ class Inputs:
     def like(self, x: Any, model: OfInputs) -> Any:
         """New inputs, with their columns matched by name and in the units that were fitted."""
         if type(x) is np.ndarray and x.dtype.kind == "f" and not self.indices:
-            return floats(x, "x").copy()
+            return floats(x, "x")  # the model is given a `fresh` copy at each call
         same_index(x=x)
         if self.axes and is_xarray(x) and set(x.dims) == set(self.axes):
             x = x.transpose(*self.axes)

@@ -13,7 +13,7 @@ from lsqlearn.autodiff.tape import Tape, tape_jacobian, tape_values
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.threads import map_on_threads
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import dot, norm
+from lsqlearn.core.vectors import dot, norm, row_lengths
 from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
 from lsqlearn.nonlinear.objective import weigh
 from lsqlearn.nonlinear.run import LONGEST_COMPILED_RUN, seconds_per_iteration
@@ -35,10 +35,9 @@ def nearby_minima(
     tape.values(theta, rows[n])
     tape.jacobian(theta, rows[:n])
     weigh(rows, root_weights)
-    lengths = np.hypot.reduce(np.abs(rows[:n]), axis=1)
-    size = min(
-        int(LONGEST_COMPILED_RUN / MOST_STEPS / seconds_per_iteration(tape, m, n)), MOST_IN_A_BLOCK
-    )
+    lengths = row_lengths(rows[:n])
+    longest = MOST_STEPS * seconds_per_iteration(tape, m, n)
+    size = min(int(LONGEST_COMPILED_RUN / longest), MOST_IN_A_BLOCK)
     if not (size and np.isfinite(rows).all() and lengths.all()):
         return np.full((len(Y), n), np.nan)
     inverse = np.linalg.pinv(rows[:n] / lengths[:, None]) / lengths
@@ -46,9 +45,8 @@ def nearby_minima(
     params = Y @ weighted + (theta - rows[n] @ inverse)
 
     def work(first: int) -> None:
-        code = tape.program.value_code, tape.program.jacobian_code, tape.memory.copy()
         part = slice(first, first + size)
-        _finish(*code, Y[part], root_weights, bounds, params[part])
+        _finish(tape.for_a_thread(), Y[part], root_weights, bounds, params[part])
 
     map_on_threads(work, range(0, len(Y), size))
     return params
@@ -56,14 +54,9 @@ def nearby_minima(
 
 @kernel
 def _finish(
-    value_code: Ints,
-    jacobian_code: Ints,
-    memory: Floats,
-    Y: Floats,
-    root_weights: Floats,
-    bounds: Floats,
-    params: Floats,
+    code: tuple[Ints, Ints, Floats], Y: Floats, root_weights: Floats, bounds: Floats, params: Floats
 ) -> None:
+    value_code, jacobian_code, memory = code
     m, n = Y.shape[1], params.shape[1]
     rows, A, R, step = np.empty((n + 1, m)), np.empty((n, n)), np.empty((n, n)), np.empty(n)
     J, r, used = rows[:n], rows[n], m

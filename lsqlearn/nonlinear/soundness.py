@@ -66,9 +66,8 @@ def doubt_about(objective: Objective, end: Verdict, start: Floats, bounds: Float
     if explains_the_data(r, *sizes, dof, row_orders(objective.inputs())):
         return ""
     feature = Feature(objective, end, start, bounds)
-    return (
-        "" if feature.stands_alone() and feature.is_near_p0(MUCH_ALIKE) else "little was explained"
-    )
+    was_meant = feature.stands_alone() and feature.is_near_p0(MUCH_ALIKE)
+    return "" if was_meant else "little was explained"
 
 
 def is_better(
@@ -127,9 +126,7 @@ class Feature:
         if self._shape @ asked < correlation * norm(asked):
             return False
         far = self.travel() > NEARBY
-        return not (
-            far.any() and (far & ~Search(self._objective, start, self._bounds).linear).any()
-        )
+        return not far.any() or bool(Search(self._objective, start, self._bounds).linear[far].all())
 
     def _departure(self, theta: Floats) -> Floats:
         curve = np.empty((1, len(self._objective.y)))

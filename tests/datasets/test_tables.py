@@ -21,7 +21,7 @@ KNOWN = {
     "cyg_ob1": ((47, 1), [-0.4133, 6.7935]),
     "hawkins_bradu_kass": ((75, 3), [0.2392, -0.3345, 0.3833, -0.3875]),
 }
-NAMES = [name for name in datasets.__all__ if name.islower()]
+NAMES = sorted(path.stem for path in datasets.table.FOLDER.glob("*.csv"))
 
 
 @pytest.mark.parametrize("name", KNOWN)

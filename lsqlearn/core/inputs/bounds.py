@@ -20,15 +20,16 @@ def by_name(values: Any, argument: str, names: Sequence[str]) -> dict[str, Any]:
         raise ValueError(f"{argument} must be a dictionary, from a parameter's name to its value.")
     given = dict(entries)
     if not (known := set(names)).issuperset(given):
-        unknown = [str(name) for name in given if name not in known]
+        unknown = [name for name in given if name not in known]
         raise ValueError(
             f"{argument} names {listed(unknown)}, but the parameters are {listed(names)}."
         )
     return given
 
 
-def listed(names: Sequence[str], most: int = 30) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+def listed(items: Sequence[Any], most: int = 30) -> str:
+    more = f" and {len(items) - most:,} more" * (len(items) > most)
+    return ", ".join(map(str, items[:most])) + more
 
 
 def plain_numbers(values: Any) -> bool:

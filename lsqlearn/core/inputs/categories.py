@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.inputs.containers import is_pandas, levels_of, opened
 from lsqlearn.core.types import Flags, Floats, Ints
 
@@ -47,12 +48,6 @@ def _factorised(column: Any) -> tuple[Ints, list[Any]]:
     code_of = {label: code for code, label in enumerate(dict.fromkeys(flat))}
     codes = np.fromiter(map(code_of.__getitem__, flat), np.int64, len(flat)).reshape(entries.shape)
     return codes if mask is None else np.where(mask, -1, codes), list(code_of)
-
-
-def labels_in(column: Any) -> Any:
-    """The entries as an array of objects, with None for each that is missing or blank."""
-    codes, distinct = coded(column)
-    return np.fromiter([*distinct, None], object)[codes.ravel()].reshape(codes.shape)
 
 
 def as_categories(column: Any) -> Labels | None:
@@ -119,7 +114,7 @@ def dummies(labels: Labels, levels: list[Any], where: str, strict: bool) -> Floa
         elif strict and (rows := np.flatnonzero(labels.codes == code)).size:
             raise ValueError(
                 f"{where} is {label!r} in row {rows[0]}, which is not one of the levels that are "
-                f"fitted: {', '.join(map(repr, levels[:20]))}{', …' * (len(levels) > 20)}."
+                f"fitted: {listed(list(map(repr, levels)), 20)}."
             )
     return table.take(labels.codes, axis=1)
 

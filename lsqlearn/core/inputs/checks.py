@@ -118,7 +118,7 @@ def floats(value: Any, name: str, unit: Any = None) -> Floats:
 
 def magnitudes(value: Any, name: str) -> Floats:
     """As `floats`, for where any unit will do."""
-    return read(value, name).values
+    return value if is_ready(value) else read(value, name).values
 
 
 def spread(value: Any, name: str, unit: Any, power: int = 1) -> Numbers:

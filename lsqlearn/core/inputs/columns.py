@@ -62,13 +62,12 @@ class Columns:
         plain = not (self.units or self.levels)
         if plain and is_ready(x) or hasattr(type(x), "tocsr"):
             return _as_rows(x, width)
-        frame = None if self.levels else numeric_frame(x)
-        in_order = frame and self.names in (None, tuple(map(str, frame[0])))
-        if plain and frame and in_order:
+        frame = numeric_frame(x, self.names) if plain else None
+        if frame and self.names in (None, tuple(map(str, frame[0]))):
             return _as_rows(frame[1].astype(np.float64, copy=False), width)
         same_index(x=x)
         count = len(self.names) if self.names else width
-        parts = None if in_order else self._by_name(x, count)
+        parts = self._by_name(x, count)
         if parts is None and plain:
             return _as_rows(floats(x, "x"), width)
         parts = parts or _by_position(x, count)
@@ -147,9 +146,8 @@ def read_columns(
             names = [name]
     is_whole = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.forc
     matrix, mask, unit = with_gaps(Numbers(X) if is_whole else read(X, "X"), drop)
-    if matrix.size == 0:
-        raise ValueError(f"X is empty: it has shape {matrix.shape}.")
-    if matrix.ndim not in (1, 2):
+    if matrix.size == 0 or matrix.ndim not in (1, 2):
+        finite(matrix, "X")  # which refuses one that is empty
         raise ValueError(f"X has shape {matrix.shape}, but needs a row for each observation.")
     hidden: Any = None
     if mask is not None:
@@ -219,31 +217,27 @@ def _read_one_by_one(
     baseline = None if intercept else min(levels, default=None)
     columns = Columns(tuple(map(str, keys)) if keys else None, units, levels, baseline)
     X = columns.encode(parts, places, "X", strict=False)
-    if X.size == 0:
-        raise ValueError(f"X is empty: it has shape {X.shape}.")
     hidden = reduce(np.logical_or, masks, np.zeros(len(X), bool)) if masks else None
-    return X, hidden, columns
+    return X if X.size else finite(X, "X"), hidden, columns  # which refuses an empty X
 
 
 def _by_position(x: Any, count: int) -> list[Any]:
     """The columns of rows that have no names, with their units and their labels intact."""
-    if isinstance(x, list | tuple) and len(x) and isinstance(x[0], list | tuple):
-        if {len(row) for row in x} != {count}:
-            raise ValueError(f"The rows are ragged, or of the wrong length: each needs {count}.")
-        return [list(column) for column in zip(*x, strict=True)]
-    if count == 1 and (isinstance(x, list | tuple) or np.ndim(x) < 2):
-        return [x]
-    if isinstance(x, list | tuple) and not (len(x) and np.ndim(x[0])):
-        return _by_position([x], count)
     if isinstance(x, list | tuple):
-        return _by_position([list(row) for row in x], count)
+        if count == 1 and not (x and isinstance(x[0], list | tuple)):
+            return [x]
+        listed = x if x and (isinstance(x[0], list | tuple) or np.ndim(x[0])) else [x]
+        if {len(row) for row in listed} != {count}:
+            raise ValueError(f"The rows are ragged, or of the wrong length: each needs {count}.")
+        return [list(column) for column in zip(*listed, strict=True)]
+    if count == 1 and np.ndim(x) < 2:
+        return [x]
     rows = _as_rows(x.to_numpy() if is_pandas(x) else x.data if is_xarray(x) else x, count)
     return [rows[:, j] for j in range(count)]
 
 
 def _as_rows(X: Any, width: int) -> Any:
-    shape = X.shape if type(X) is np.ndarray else np.shape(X)
-    if len(shape) < 2:
+    if len(shape := X.shape if type(X) is np.ndarray else np.shape(X)) < 2:
         X = np.reshape(X, (-1, 1) if width == 1 else (1, -1))
     if X.ndim != 2 or X.shape[1] != width:
         raise ValueError(f"x has shape {shape}, but the fit has {width} columns.")

@@ -101,8 +101,11 @@ def columns_of(value: Any) -> list[tuple[Any, Any]] | None:
     return None if names is None else [(name, value[name]) for name in names]
 
 
-def numeric_frame(value: Any) -> tuple[list[Any], Any] | None:
-    """The names and the matrix of a frame that has nothing but plain numbers. Otherwise None."""
+def numeric_frame(value: Any, known: Any = None) -> tuple[list[Any], Any] | None:
+    """The names and the matrix of a frame that has nothing but plain numbers. Otherwise None.
+
+    The names that are ``known`` have been those of such a frame before.
+    """
     if not is_pandas(value):
         frame = through_narwhals(value)
         schema = getattr(frame, "schema", None)
@@ -110,15 +113,15 @@ def numeric_frame(value: Any) -> tuple[list[Any], Any] | None:
         return (frame.columns, _matrix_of(value)) if plain else None
     if value.ndim != 2:
         return None
-    rows, width = value.shape
-    whole: Any = value.to_numpy() if rows * width <= SMALL else None
+    (rows, width), names = value.shape, value.columns.tolist()
+    whole: Any = value.to_numpy() if rows * width <= SMALL or tuple(names) == known else None
     # To list the dtypes takes longer than a small fit does, and its matrix often tells as much.
     # Categories may pass for numbers there, but not in a view of several columns, all of one dtype.
     tells = whole is not None and (whole.dtype == object or width > 1 and not whole.flags.writeable)
     for dtype in [whole.dtype] if tells else value.dtypes.tolist():
         if not (isinstance(dtype, np.dtype) and dtype.kind in "fiub"):
             return None
-    return value.columns.tolist(), _matrix_of(value) if whole is None else whole
+    return names, _matrix_of(value) if whole is None else whole
 
 
 def _matrix_of(frame: Any) -> Any:

@@ -15,7 +15,7 @@ from lsqlearn.autodiff.stand_ins import as_copied
 from lsqlearn.autodiff.tracer import Tracer
 from lsqlearn.core.inputs.alignment import same_index
 from lsqlearn.core.inputs.bounds import by_name, limits_of
-from lsqlearn.core.inputs.categories import coded, labels_in
+from lsqlearn.core.inputs.categories import coded
 from lsqlearn.core.inputs.checks import number, same_length
 from lsqlearn.core.inputs.containers import entries_of, levels_of
 from lsqlearn.core.types import Flags, Floats, Ints
@@ -214,9 +214,10 @@ class JointModel(CurveModel):
     def of_set(self, label: Any) -> Any:
         """The model of one set, or of new rows that each have a label."""
         if np.ndim(label) > 0:
-            each = labels_in(label).ravel().tolist()
-            position = {level: self.labels.position(level) for level in dict.fromkeys(each)}
-            labels = self.labels._replace(codes=np.array([position[level] for level in each]))
+            codes, distinct = coded(label)
+            distinct += [None] * bool((codes < 0).any())  # which `position` refuses
+            places = np.array([self.labels.position(level) for level in distinct], np.int64)
+            labels = self.labels._replace(codes=places[codes.ravel()])
             return replace(self, labels=labels, is_for_new_rows=True)
         k = self.labels.position(label)
         return OneSet(self.alone(k), self.places[k])
