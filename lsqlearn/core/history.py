@@ -1,7 +1,7 @@
 """The record of what each iteration of a solver did."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,11 @@ class History:
         history = cls.__new__(cls)
         history._make = make
         return history
+
+    @classmethod
+    def of_one(cls, params: NDArray[Any], cost: float) -> "History":
+        """The single row of a direct solver."""
+        return cls.when_read(partial(_one_row, params.copy(), cost))
 
     @cached_property
     def _columns(self) -> dict[str, Any]:
@@ -56,3 +61,7 @@ class History:
 
     def __repr__(self) -> str:
         return f"History({len(self)} rows: {', '.join(self._columns)})"
+
+
+def _one_row(params: NDArray[Any], cost: float) -> dict[str, Any]:
+    return {"params": params[None], "cost": np.array([cost])}

@@ -11,21 +11,30 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.threads import map_on_threads
 from lsqlearn.core.transpose import transpose_into
-from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import copy_into, norm
+from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.vectors import copy_into, dot, norm
+from lsqlearn.linalg.lapack import OWN_TRIANGLES
 
 Result = TypeVar("Result")
 
 # Entries of X that a thread takes at a time, and the most for which starting threads does not pay.
 SHARE, ONE_PIECE = 2**18, 2**20
 ALL = slice(None)
+
+
+class Entries(NamedTuple):
+    """A sparse matrix, as a list of its entries in the order of reading."""
+
+    rows: Ints
+    columns: Ints
+    values: Floats
 
 
 @dataclass(eq=False)
@@ -56,13 +65,21 @@ class Design:
         return np.concatenate([self.spread, [1.0]]) if self.intercept else self.spread
 
     @property
+    def total(self) -> float:
+        """The sum of ``weights``."""
+        return sum_of(self.weights)
+
+    @property
     def root_weight(self) -> float:
         """The square root of the total of the user's weights."""
-        return float(self.weights.sum() ** 0.5 * self.weight_unit**0.5)
+        return math.sqrt(self.total) * math.sqrt(self.weight_unit)
 
     def length(self, residuals: Floats) -> float:
         """√(Σ wᵢrᵢ²), with the user's weights."""
-        return weighted_length(self.weights, residuals) * math.sqrt(self.weight_unit)
+        squares = weighted_squares(self.weights, residuals)
+        if not 1e-280 < squares < 1e280:  # some may have overflowed, or vanished
+            return norm(np.sqrt(self.weights) * residuals) * math.sqrt(self.weight_unit)
+        return math.sqrt(squares) * math.sqrt(self.weight_unit)
 
     def cost(self, residuals: Floats) -> float:
         """½ Σ wᵢrᵢ²"""
@@ -84,7 +101,7 @@ class Design:
 
     def matrix(self, rows: Any = ALL) -> Floats:
         """Those rows of Z as a new array, without weights."""
-        X = self.dense(rows)
+        X = dense(self.X, rows)
         Z = np.ones((len(X), self.n))
         np.subtract(X, self.centre, out=Z[:, : len(self.centre)])
         Z /= self.units
@@ -94,67 +111,98 @@ class Design:
         """Those rows of √W [Z y], as a new array that is stored by columns."""
         w = self.weights[rows]
         columns = np.empty((self.n + 1, len(w)))
-        load_block(self.dense(rows), y[rows], w, self.centre, self.spread, 0, columns)
+        load_block(dense(self.X, rows), y[rows], w, self.centre, self.spread, 0, columns)
         return columns.T
 
-    def sparse_rows(self) -> Any:
+    def weighted_entries(self) -> Entries:
         """√W Z for a sparse X, without the intercept's column. Only centring fills a column in."""
-        from scipy.sparse import csr_array  # already loaded by whoever made X
-
         A = self.X
-        if self.centre.any():
-            A = A - csr_array(np.ones((self.m, 1))) @ csr_array(self.centre[None])
+        if np.count_nonzero(self.centre):
+            A = A - type(A)(np.ones((self.m, 1))) @ type(A)(self.centre[None])
             A.sort_indices()
-        entries, root_w = A.data / self.spread.take(A.indices), np.sqrt(self.weights)
-        entries *= np.repeat(root_w, np.diff(A.indptr)) if np.ptp(root_w) else root_w[0]
-        return csr_array((entries, A.indices, A.indptr), shape=A.shape)
+        rows, values = rows_of_entries(A), np.empty(A.nnz)
+        _scale_entries(rows, A.indices, A.data, np.sqrt(self.weights), self.spread, values)
+        return Entries(rows, A.indices, values)
 
     def times(self, standard: Floats) -> Floats:
-        """Z·standard, without weights."""
+        """Z·standard, without weights. A standard intercept that is left out is zero."""
         slopes = standard[: len(self.spread)] / self.spread
-        level, out = float(standard[-1]) if self.intercept else 0.0, np.empty(self.m)
-        self.map(lambda X, rows: multiply(X, self.centre, slopes, level, out[rows]))
+        level, out = float(standard[-1]) if len(standard) > len(slopes) else 0.0, np.empty(self.m)
+        map_shares(self.X, lambda X, rows: multiply(X, self.centre, slopes, level, out[rows]))
         return out
 
     def transposed_times(self, v: Floats) -> Floats:
         """Zᵀv, without weights."""
-        return self.sum(self.n, lambda X, rows, out: add_rows(X, self.centre, v[rows], out)) / (
-            self.units
+        total = sum_shares(
+            self.X, (1, self.n), lambda X, rows, out: add_rows(X, self.centre, v[rows], out[0])
         )
+        return total[0] / self.units
 
-    def map(self, work: Callable[[Floats, slice], Result], fewest: int = 64) -> list[Result]:
-        """Call ``work(X[rows], rows)`` for each share of the rows, on all cores."""
-        m, width = self.X.shape
-        if m * width <= ONE_PIECE:
-            return [work(self.X if type(self.X) is np.ndarray else self.dense(ALL), ALL)]
-        size = max(SHARE // width, fewest)
-        shares = [slice(first, first + size) for first in range(0, self.m, size)]
-        return map_on_threads(lambda rows: work(self.dense(rows), rows), shares)
+    def run(self, steps: Any) -> Any:
+        """That kernel if X is small and dense, and otherwise its source, as plain Python.
 
-    def sum(self, shape: Any, add: Callable[[Floats, slice, Floats], object]) -> Floats:
-        """The total of what ``add(X[rows], rows, out)`` adds to an array of zeros."""
-
-        def subtotal(X: Floats, rows: slice) -> Floats:
-            out = np.zeros(shape)
-            add(X, rows, out)
-            return out
-
-        # Between them, the subtotals take no more than a quarter of the memory that X does.
-        entries = math.prod(shape) if type(shape) is tuple else shape
-        return reduce(np.add, self.map(subtotal, max(4 * entries // self.n, 64)))
-
-    def dense(self, rows: Any) -> Floats:
-        """Those rows of X itself, which may be a view of the caller's."""
-        return self.X[rows] if isinstance(self.X, np.ndarray) else self.X[rows].toarray()
+        Calling a dozen kernels takes longer than running them on a small table, so a kernel calls
+        them. From Python, the same steps share X among threads, take it sparse, or call LAPACK.
+        """
+        X = self.X
+        if type(X) is np.ndarray and X.size <= ONE_PIECE and X.shape[1] < OWN_TRIANGLES:
+            return steps
+        return steps.py_func
 
 
-def weighted_length(w: Floats, r: Floats) -> float:
-    """√(Σ wᵢrᵢ²), also where the squares would overflow or underflow."""
-    squares = _weighted_squares(w, r)
-    return math.sqrt(squares) if 1e-280 < squares < 1e280 else float(norm(np.sqrt(w) * r))
+def dense(X: Any, rows: Any) -> Floats:
+    """Those rows of X, which may be a view of the caller's."""
+    return X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
 
 
-@kernel
+def map_shares(X: Any, work: Callable[[Floats, slice], Result], fewest: int = 64) -> list[Result]:
+    """Call ``work(X[rows], rows)`` for each share of the rows, on all cores."""
+    m, width = X.shape
+    if m * width <= ONE_PIECE:
+        return [work(dense(X, ALL), ALL)]
+    size = max(SHARE // width, fewest)
+    shares = [slice(first, first + size) for first in range(0, m, size)]
+    return map_on_threads(lambda rows: work(dense(X, rows), rows), shares)
+
+
+def sum_shares(
+    X: Any, shape: tuple[int, int], add: Callable[[Floats, slice, Floats], object]
+) -> Floats:
+    """The total of what ``add(X[rows], rows, out)`` adds to an array of zeros."""
+
+    def subtotal(X: Floats, rows: slice) -> Floats:
+        add(X, rows, out := np.zeros(shape))
+        return out
+
+    # Between them, the subtotals take no more than a quarter of the memory that X does.
+    return reduce(np.add, map_shares(X, subtotal, 4 * shape[0] + 64))
+
+
+def rows_of_entries(X: Any) -> Any:
+    """The row of each entry of a sparse X. Loops over a plain list of entries never mispredict."""
+    rows = np.zeros(X.nnz + 1, X.indices.dtype)
+    _count_starts(X.indptr, rows)
+    return rows[:-1]
+
+
+@kernel(allocates=False)
+def _count_starts(starts: Ints, rows: Ints) -> None:
+    row = 0
+    for i in range(1, len(starts)):
+        rows[starts[i]] = i
+    for k in range(len(rows)):
+        rows[k] = row = max(row, rows[k])
+
+
+@kernel(allocates=False)
+def _scale_entries(
+    rows: Ints, columns: Ints, values: Floats, root_w: Floats, spread: Floats, out: Floats
+) -> None:
+    for k in range(len(values)):
+        out[k] = root_w[np.uint64(rows[k])] * (values[k] / spread[np.uint64(columns[k])])
+
+
+@kernel(inline=False)
 def empty_block(rows: int, columns: int) -> Floats:
     """``np.empty``, but starting on a line of the cache, so that no vector straddles two."""
     store = np.empty(rows * columns + 8)
@@ -195,6 +243,13 @@ def multiply(X: Floats, centre: Floats, slopes: Floats, level: float, out: Float
 
 
 @kernel(allocates=False)
+def project_onto(columns: Floats, v: Floats, out: Floats) -> None:
+    """out = Xᵀv, where ``columns`` holds Xᵀ."""
+    for j in range(len(columns)):
+        out[j] = dot(columns[j], v)
+
+
+@kernel(allocates=False)
 def add_rows(X: Floats, centre: Floats, v: Floats, total: Floats) -> None:
     """total += [X − centre, 1]ᵀ v, with the column of ones if there is room for it."""
     width, ones = X.shape[1], 0.0
@@ -208,10 +263,18 @@ def add_rows(X: Floats, centre: Floats, v: Floats, total: Floats) -> None:
 
 
 @kernel(reorder_sums=True, allocates=False)
-def _weighted_squares(w: Floats, r: Floats) -> float:
+def weighted_squares(w: Floats, r: Floats) -> float:
     total = 0.0
     for i in range(len(r)):
         total += w[i] * r[i] * r[i]
+    return total
+
+
+@kernel(reorder_sums=True, allocates=False)
+def sum_of(a: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i]
     return total
 
 

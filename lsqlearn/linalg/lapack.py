@@ -13,8 +13,9 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.threads import interruptibly
 from lsqlearn.core.types import Floats
 
-# Past this many parameters, LAPACK's blocked routines beat plain loops.
-NARROW = 100
+# Past so many parameters, LAPACK's blocked routines beat plain loops: the first for reflections,
+# and the second for Cholesky's factor and its inverse.
+NARROW, OWN_TRIANGLES = 100, 450
 
 # A matrix with fewer entries is decomposed too quickly for Ctrl-C to matter.
 LARGE = 500_000
@@ -22,6 +23,10 @@ LARGE = 500_000
 
 def thin_svd(A: Floats) -> Any:
     return _decomposed(np.linalg.svd, A, full_matrices=False)
+
+
+def eigen(A: Floats) -> Any:
+    return _decomposed(np.linalg.eigh, A)
 
 
 def thin_qr(A: Floats, mode: str = "reduced") -> Any:

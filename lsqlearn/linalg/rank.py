@@ -8,17 +8,17 @@ so are independent. No units enter this test.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.progress import Progress
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import choose_mirror, reflect
-from lsqlearn.linalg.triangular import inverse_of_triangle
+from lsqlearn.linalg.triangular import invert
 
 # Data may have been through some arithmetic, or through a text file with 15 digits.
 DATA_ROUNDING = 10 * EPS
@@ -30,13 +30,15 @@ MEND = 'use method="svd" in ols for the solution of least norm, or use ridge.'
 MOST_NAMES = 12
 
 
-class Factorisation(NamedTuple):
+class Factorisation(Record):
     """A solved problem, in standard parameters.
 
     root
         (n, rank), with root·rootᵀ = (ZᵀWZ)⁻¹. It is R⁻¹ where there is a triangle R.
     lengths, condition
         Of the columns of √W Z, and its condition number once they are 1, to within a factor √n.
+    is_clear
+        Whether the rank is known. Until it is, the rest may mean nothing.
     null
         Directions that leave the fit as it is, in the user's units. None at full rank.
     triangle
@@ -49,13 +51,37 @@ class Factorisation(NamedTuple):
     lengths: Floats
     condition: float
     triangle: Floats
+    is_clear: bool = True
     null: Floats | None = None
 
 
-def from_triangle(method: str, theta: Floats, triangle: Floats) -> Factorisation:
-    """The result means nothing unless R has full rank."""
-    root, lengths = inverse_of_triangle(triangle), row_lengths(triangle.T[:-1])
-    return Factorisation(method, theta, root, lengths, frobenius(lengths, root), triangle)
+@compilable()
+def examine(
+    triangle: Floats, centre: Floats, spread: Floats, m: int, root: Floats, lengths: Floats
+) -> tuple[float, bool]:
+    """Fill the ``root`` and ``lengths`` of a design's triangle.
+
+    Returns the condition number, and whether the rank is clearly full: a quick test, which spares
+    most designs their singular values.
+    """
+    invert(triangle, root)
+    _measure_columns(triangle, lengths)
+    rounding = np.empty(len(lengths))
+    fill_rounding(lengths, centre, spread, lengths[-1] * (len(root) > len(centre)), m, rounding)
+    return frobenius(lengths, root), frobenius(rounding, root) < 1
+
+
+@kernel(allocates=False)
+def _measure_columns(R: Floats, lengths: Floats) -> None:
+    for k in range(len(R)):
+        squares = 0.0
+        for j in range(k + 1):
+            squares += R[j, k] * R[j, k]
+        lengths[k] = math.sqrt(squares)
+        if not 1e-280 < squares < 1e280:  # some may have overflowed, or vanished
+            lengths[k] = 0.0
+            for j in range(k + 1):
+                lengths[k] = math.hypot(lengths[k], R[j, k])
 
 
 @kernel(reorder_sums=True, allocates=False)
@@ -71,7 +97,9 @@ def frobenius(factors: Floats, root: Floats) -> float:
 def column_rounding(design: Design, lengths: Floats, exact_data: bool = False) -> Floats:
     """How far each column of √W Z, of the lengths given, may be from the one that was meant."""
     rounding = np.empty(len(lengths))
-    of_offset = lengths[-1] * (EXACT_OFFSET if exact_data else 1.0) if design.intercept else 0.0
+    of_offset = (
+        float(lengths[-1]) * (EXACT_OFFSET if exact_data else 1.0) if design.intercept else 0.0
+    )
     fill_rounding(lengths, design.centre, design.spread, of_offset, design.m, rounding)
     return rounding
 
@@ -86,11 +114,6 @@ def fill_rounding(
         offset = of_offset * (centre[j] / spread[j]) if j < len(centre) else 0.0
         raw = math.hypot(lengths[j], offset)
         rounding[j] = DATA_ROUNDING * raw + arithmetic * lengths[j] if raw > 0 else 1.0
-
-
-def clearly_full_rank(design: Design, factors: Factorisation) -> bool:
-    """A quick test, which spares most designs their singular values."""
-    return frobenius(column_rounding(design, factors.lengths), factors.root) < 1
 
 
 def collinearity_error(null: Floats, names: Sequence[str], intercept: bool) -> ValueError:

@@ -4,15 +4,16 @@ Least squares centres by means. Robust fits centre by medians, in robust/medians
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lsqlearn.core.kernel import compilable, kernel
+from lsqlearn.core.record import Record
 from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import add_multiple, all_finite, norm
-from lsqlearn.linalg.design import Design
+from lsqlearn.core.vectors import add_multiple, all_finite, dot, norm
+from lsqlearn.linalg.design import Design, empty_block, rows_of_entries, sum_shares
 from lsqlearn.linalg.householder import BLOCK
 
 # The spreads that a float can be divided by, and the sizes that it can be squared at.
@@ -36,7 +37,7 @@ def relative_weights(weights: Floats | None, m: int) -> tuple[Floats, float]:
     """The weights in a unit near the largest, and that unit."""
     if weights is None:
         return _ones(m), 1.0
-    unit = power_of_two(weights[weights.argmax()])
+    unit = power_of_two(float(weights[weights.argmax()]))
     return weights / unit, unit
 
 
@@ -46,39 +47,32 @@ def standard_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
     Without an intercept nothing is centred. A column that is then all zeros stays exactly so. Of
     a sparse X, only the columns that are mostly filled are centred.
     """
-    design = unscaled_design(X, weights, intercept)
-    if not isinstance(X, np.ndarray):
-        return _standardise_sparse(design)
-    w, centre, spread = design.weights, design.centre, design.spread
-    total, heaviest = (len(w), 0) if weights is None else (np.add.reduce(w), w.argmax())
+    design, is_dense = unscaled_design(X, weights, intercept), isinstance(X, np.ndarray)
+    w, centre, spread, share = design.weights, design.centre, design.spread, 1 / design.total
 
     def moments(unit: Floats) -> Floats:
-        return design.sum(
-            (3, len(centre)),
-            lambda X, rows, out: _add_moments(X, w[rows], 1 / total, centre, unit, out),
-        )
+        if is_dense:
+            return sum_shares(
+                X,
+                (3, len(unit)),
+                lambda X, rows, out: _add_moments(X, w[rows], share, centre, unit, out),
+            )
+        sums = np.zeros((3, len(unit)))
+        _add_sparse_moments(rows_of_entries(X), X.indices, X.data, w, share, unit, sums)
+        return sums
 
-    if intercept:  # measuring from the heaviest row keeps a constant column, or that row, exact
-        centre[:] = X[heaviest]
+    # Measuring from the heaviest row keeps a constant column, or that row, exact.
+    if centred := intercept and is_dense:
+        centre[:] = X[w.argmax()]
     sums = moments(spread)  # which is still all ones
-    if not _settle(sums, intercept, centre, spread):  # so measure again, now from the mean
+    if not _settle(sums, centred, centre, spread):  # so measure again, now from the mean
         size = sums[1]
         require_in_range(size[size != 0])
         again = size * np.sqrt(moments(1 / np.maximum(size, LEAST_SPREAD))[2])
         np.copyto(spread, np.maximum(again, LEAST_SPREAD), where=again > 0)
-    return design
-
-
-def _standardise_sparse(design: Design) -> Design:
-    X, w = design.X, design.weights
-    sums = np.zeros((3, X.shape[1]))
-    _add_sparse_moments(X.indptr, X.indices, X.data, w / w.sum(), sums)
-    counts, sizes, squares = sums
-    require_in_range(sizes[sizes != 0])
-    np.copyto(design.spread, np.maximum(sizes * np.sqrt(squares), LEAST_SPREAD), where=squares > 0)
-    if design.intercept and (filled := counts > design.m / 2).any():
+    if intercept and not is_dense and np.count_nonzero(filled := sums[0] > len(w) / 2):
         dense = standard_design(X[:, filled].toarray(order="C"), w, True)
-        design.centre[filled], design.spread[filled] = dense.centre, dense.spread
+        centre[filled], spread[filled] = dense.centre, dense.spread
     return design
 
 
@@ -88,7 +82,7 @@ def _ones(length: int) -> Floats:
     return ones
 
 
-class Response(NamedTuple):
+class Response(Record):
     """The y that goes with a design. The user's is ``level + unit * y``."""
 
     design: Design
@@ -97,10 +91,14 @@ class Response(NamedTuple):
     unit: float
 
     def to_user(self, theta: Floats) -> Floats:
-        """The user's parameters, from those that fit y by Z: a vector, or one in each row."""
-        params = self.design.to_user(theta.T * self.unit)
-        params[-1] += self.level
-        return np.ascontiguousarray(params.T)
+        """The user's parameters, from those that fit y by Z: a vector, or one in each row.
+
+        A standard intercept that is left out is zero.
+        """
+        params, design = np.empty((*theta.shape[:-1], self.design.n)), self.design
+        rows = theta.reshape(-1, theta.shape[-1]), params.reshape(-1, params.shape[-1])
+        _fill_params(*rows, design.centre, design.spread, self.level, self.unit)
+        return params
 
     def to_standard(self, params: Floats) -> Floats:
         """The inverse of `to_user`, for a vector."""
@@ -113,12 +111,7 @@ class Response(NamedTuple):
 
         The parameters that a change of ``least`` could turn to zero are not counted.
         """
-        design = self.design
-        reach = 1 / design.units
-        if design.intercept:
-            reach[-1] = math.hypot(1.0, norm(design.centre / design.spread))
-        leeways = np.abs(params) / self.unit / reach
-        return float(leeways.min(where=leeways > least, initial=np.inf))
+        return _leeway(params, self.design.centre, self.design.spread, self.unit, least)
 
 
 def standard_response(design: Design, y: Floats, centred: bool = True) -> Response:
@@ -135,7 +128,7 @@ def power_of_two(size: float) -> float:
 
 
 def require_in_range(spreads: Floats) -> None:
-    if not ((spreads >= LEAST_SPREAD) & (spreads < MOST_SPREAD)).all():
+    if np.count_nonzero((spreads >= LEAST_SPREAD) & (spreads < MOST_SPREAD)) < len(spreads):
         raise ValueError("X varies by more than 1e307 or by less than 1e-300. Change its units.")
 
 
@@ -144,12 +137,37 @@ def refuse_overflow(params: Floats) -> None:
         raise ValueError("The fit overflows, because y is too large for X. Change their units.")
 
 
+@kernel(allocates=False)
+def _fill_params(
+    thetas: Floats, params: Floats, centre: Floats, spread: Floats, level: float, unit: float
+) -> None:
+    width = len(spread)
+    for k in range(len(thetas)):
+        for j in range(width):
+            params[k, j] = thetas[k, j] * unit / spread[j]
+        if params.shape[1] > width:
+            height = thetas[k, width] * unit if thetas.shape[1] > width else 0.0
+            params[k, width] = height - dot(centre, params[k]) + level
+
+
+@kernel(allocates=False)
+def _leeway(params: Floats, centre: Floats, spread: Floats, unit: float, least: float) -> float:
+    smallest, reach = math.inf, 1.0  # the intercept follows every slope, by its column's offset
+    for j in range(len(params)):
+        if j < len(spread):
+            leeway, reach = abs(params[j]) / unit * spread[j], reach + (centre[j] / spread[j]) ** 2
+        else:
+            leeway = abs(params[j]) / unit / math.sqrt(reach)
+        smallest = leeway if least < leeway < smallest else smallest
+    return smallest
+
+
 @kernel
 def _add_moments(
     X: Floats, w: Floats, share: float, origin: Floats, unit: Floats, sums: Floats
 ) -> None:
-    """Add the `_moments` of each column of X to that column of ``sums``."""
-    columns = np.empty((X.shape[1], min(len(X), BLOCK)))
+    """Add Σ w d, Σ w |d| and Σ w d² for each column, with d = (x − origin)·unit and w·share."""
+    columns = empty_block(X.shape[1], min(len(X), BLOCK))
     for first in range(0, len(X), BLOCK):
         transpose_into(columns, X[first : first + BLOCK])
         weights = w[first : first + BLOCK]
@@ -162,14 +180,12 @@ def _add_moments(
 @kernel(reorder_sums=True, allocates=False)
 def _moments(
     x: Floats, w: Floats, share: float, origin: float, unit: float
-) -> tuple[float, float, float, float]:
-    """Σ w d, Σ w |d|, Σ w d² and Σ w, with d = (x − origin)·unit, and each w times ``share``."""
-    first = size = second = total = 0.0
+) -> tuple[float, float, float]:
+    first = size = second = 0.0
     for i in range(len(w)):
         w_i, d = _factors(share, w[i], x[i], origin, unit)
         first, size, second = first + w_i * d, size + w_i * abs(d), second + w_i * d * d
-        total += w_i
-    return first, size, second, total
+    return first, size, second
 
 
 @compilable()
@@ -179,16 +195,16 @@ def _factors(share: float, w: float, x: float, origin: float, unit: float) -> tu
 
 
 @kernel(allocates=False)
-def _add_sparse_moments(starts: Ints, columns: Ints, X: Floats, w: Floats, sums: Floats) -> None:
-    """For each column of compressed rows: its count of entries, s = Σ w |x|, and Σ w (x/s)²."""
-    for again in (False, True):
-        for i in range(len(w)):
-            for k in range(starts[i], starts[i + 1]):
-                j, x = np.uint64(columns[np.uint64(k)]), X[np.uint64(k)]
-                if not again:
-                    sums[0, j], sums[1, j] = sums[0, j] + 1, sums[1, j] + w[i] * abs(x)
-                elif sums[1, j] > 0:
-                    sums[2, j] += w[i] * (x / sums[1, j]) * (x / sums[1, j])
+def _add_sparse_moments(
+    rows: Ints, columns: Ints, X: Floats, w: Floats, share: float, unit: Floats, sums: Floats
+) -> None:
+    """The same from an origin of zero, but with a count of the entries in place of Σ w d."""
+    for k in range(len(X)):
+        j = np.uint64(columns[k])
+        w_i, d = _factors(share, w[np.uint64(rows[k])], X[k], 0.0, unit[j])
+        sums[0, j] += 1.0
+        sums[1, j] += w_i * abs(d)
+        sums[2, j] += w_i * d * d
 
 
 @kernel(allocates=False)
@@ -242,23 +258,32 @@ def standardise_products(products: Floats, total: float, centre: Floats, spread:
     return True
 
 
+@kernel(reorder_sums=True, allocates=False)
+def _offsets(y: Floats, w: Floats, scale: float, origin: float) -> tuple[float, float]:
+    """The weighted mean of d = y·scale − origin, and Σ d²."""
+    first = total = squares = 0.0
+    for i in range(len(y)):
+        d = y[i] * scale - origin
+        first, total, squares = first + w[i] * d, total + w[i], squares + d * d
+    return first / total, squares
+
+
 @kernel(allocates=False)
 def standardise_response(y: Floats, w: Floats, centred: bool, out: Floats) -> tuple[float, float]:
     """Fill ``out`` with (y − level)/unit, and return the level and the unit."""
-    unit = power_of_two(min(norm(y), MOST_SPREAD))
+    whole = unit_for(y)  # in that unit, no sum can overflow
+    origin = y[0] / whole * centred  # measured from here, a constant y comes out as exactly zero
+    shift, squares = _offsets(y, w, 1 / whole, origin)
+    mean = origin + shift * centred
+    unit = power_of_two(whole * math.sqrt(squares)) if 0 < squares < 1 else whole
     for i in range(len(y)):
-        out[i] = y[i] * (1 / unit)  # in that unit, no sum can overflow
-    mean = 0.0
-    if centred:  # measured from y[0], a constant y comes out as exactly zero
-        shift, _, _, total = _moments(out, w, 1.0, out[0], 1.0)
-        mean = out[0] + shift / total
-    for i in range(len(y)):
-        out[i] -= mean
-    size = min(norm(out), 1.0)
-    smaller = power_of_two(unit * size) if size > 0 else unit
-    for i in range(len(y)):
-        out[i] *= unit / smaller
-    return mean * unit, smaller
+        out[i] = (y[i] * (1 / whole) - mean) * (whole / unit)
+    return mean * whole, unit
+
+
+@compilable()
+def unit_for(y: Floats) -> float:
+    return power_of_two(min(norm(y), MOST_SPREAD))
 
 
 @kernel(allocates=False)

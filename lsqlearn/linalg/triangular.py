@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import add_multiple, dot
-from lsqlearn.linalg.lapack import NARROW
+from lsqlearn.linalg.lapack import OWN_TRIANGLES
 
 
 @kernel(allocates=False)
@@ -51,27 +51,39 @@ def forward_substitute(R: Floats, b: Floats) -> None:
         add_multiple(b[j + 1 :], -b[j], R[j, j + 1 : n])
 
 
-@kernel(allocates=False)
+@kernel(reorder_sums=True, allocates=False)
 def invert_triangle(R: Floats, inverse: Floats) -> None:
     """Fill ``inverse`` (n, n) with R[:n, :n]⁻¹: back substitution on all of I at once."""
     n = len(inverse)
     for j in range(n - 1, -1, -1):
-        row = inverse[j]
+        per_pivot = 1 / R[j, j]
         for k in range(n):
-            row[k] = 1.0 if k == j else 0.0
-        for k in range(j + 1, n):
-            add_multiple(row, -R[j, k], inverse[k])
-        for k in range(j, n):
-            row[k] /= R[j, j]
+            inverse[j, k] = per_pivot if k == j else 0.0
+        for a in range(j + 1, n, 4):  # four rows to a pass. Those past the end count nothing.
+            b, c, d = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
+            fa, fb = R[j, a] / R[j, j], R[j, b] / R[j, j] * (b > a)
+            fc, fd = R[j, c] / R[j, j] * (c > b), R[j, d] / R[j, j] * (d > c)
+            for step in range(n - a):
+                k = np.uint64(a + step)
+                inverse[j, k] -= (
+                    fa * inverse[a, k]
+                    + fb * inverse[b, k]
+                    + fc * inverse[c, k]
+                    + fd * inverse[d, k]
+                )
+
+
+@compiled_as(lambda R, inverse: invert_triangle(R, inverse))
+def invert(R: Floats, inverse: Floats) -> None:
+    """`invert_triangle`, or LAPACK if R is large. The result is not finite if R is singular."""
+    if len(R) <= OWN_TRIANGLES:
+        return invert_triangle(R, inverse)
+    from scipy.linalg.lapack import dtrtri
+
+    lower, singular = dtrtri(R[:, : len(R)].T, lower=True)
+    inverse[:] = np.inf if singular else lower.T
 
 
 def inverse_of_triangle(R: Floats) -> Floats:
-    """R[:n, :n]⁻¹, for an upper triangular R with n rows. Not finite if R is singular."""
-    n = len(R)
-    if n > NARROW:
-        from scipy.linalg.lapack import dtrtri
-
-        inverse, singular = dtrtri(R[:, :n].T, lower=True)
-        return np.full((n, n), np.inf) if singular else np.ascontiguousarray(inverse.T)
-    invert_triangle(R, inverse := np.empty((n, n)))
+    invert(R, inverse := np.empty((len(R), len(R))))
     return inverse

@@ -49,6 +49,6 @@ def with_fixed(
         exact = Uncertainty(np.zeros((data.n, 0)), estimated_noise(length, data.m), data.m)
         fields = {"residuals": -y, "cost": length * length / 2, "uncertainty": exact}
         fields |= {"converged": True, "reason": "Nothing is free."}
-    history = History(params=params[None].copy(), cost=[fields["cost"]])
+    history = History.of_one(params, fields["cost"])
     settings = settings | {"fixed": dict(fixed)}
     return data.fit(params, method=method, settings=settings, history=history, **fields)

@@ -22,7 +22,7 @@ from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.linalg.lapack import NARROW
-from lsqlearn.linalg.scaling import standard_design, unscaled_design
+from lsqlearn.linalg.scaling import unscaled_design
 from lsqlearn.linear.cg.cgls import products_stay_sparse
 from lsqlearn.linear.cg.conjugate_gradients import iterative_fit
 from lsqlearn.linear.direct.constrained import constrained_fit, involves_last
@@ -32,10 +32,11 @@ from lsqlearn.linear.direct.factorise import (
     factorise,
     refuse_collinear,
     require_enough_rows,
+    standard_factors,
 )
 from lsqlearn.linear.direct.generalised import generalised_fit
 from lsqlearn.linear.direct.hc3 import hc3
-from lsqlearn.linear.direct.solve import cost_and_uncertainty, solution, solve, standard_factors
+from lsqlearn.linear.direct.solve import solution, uncertainty
 from lsqlearn.linear.fixed import with_fixed
 
 METHODS = ("auto", "normal", "qr", "svd", "cg")
@@ -247,21 +248,21 @@ def _direct(data: LinearData, method: str, standardise: bool, refine: bool) -> F
     if method != "svd":
         require_enough_rows(data)
     limit = WELL_CONDITIONED if method == "auto" else NORMAL_LIMIT if refine else np.inf
-    names = None if method == "svd" else data.names
-    if standardise and refine:
-        found = solve(data.X, data.y, data.weights, data.intercept, method, limit, names)
+    if standardise:
+        design, factors = standard_factors(
+            data.X, data.y, data.weights, data.intercept, method, limit
+        )
     else:
-        prepare = standard_design if standardise else unscaled_design
-        design = prepare(data.X, data.weights, data.intercept)
+        design = unscaled_design(data.X, data.weights, data.intercept)
         factors = factorise(design, data.y, method, limit)
-        if names:
-            refuse_collinear(design, factors, names)
-        found = solution(design, data.y, factors, refine)
-    if method == "normal" and found.method == "qr" and found.condition > NORMAL_LIMIT:
+    if method != "svd":
+        refuse_collinear(design, factors, data.names)
+    if method == "normal" and factors.method == "qr" and factors.condition > NORMAL_LIMIT:
         raise ValueError(
-            f"X has a condition number of about {found.condition:.0e}. The normal equations "
+            f"X has a condition number of about {factors.condition:.0e}. The normal equations "
             'square it, which leaves too few digits. Use method="qr", or the default.'
         )
+    found = solution(design, data.y, factors, refine)
     reason = f"Solved by {_NAMES[found.method]}."
     if found.uncertainty.null is not None:
         reason += (
@@ -276,7 +277,7 @@ def _direct(data: LinearData, method: str, standardise: bool, refine: bool) -> F
         reason=reason,
         method="ols",
         settings={"method": found.method},
-        history=History(params=found.params[None].copy(), cost=[found.cost]),
+        history=History.of_one(found.params, found.cost),
         uncertainty=found.uncertainty,
     )
 
@@ -298,8 +299,7 @@ def _iterative(data: LinearData) -> Fit:
     if factorised:
         design, factors = factorised
         r = fit.residuals if data.kept is None else fit.residuals[data.kept]
-        root = design.to_user(factors.root)
-        fit.uncertainty = cost_and_uncertainty(r, design.weights, design.weight_unit, root)[1]
+        fit.uncertainty = uncertainty(design, design.to_user(factors.root), design.length(r))
     return fit
 
 

@@ -6,17 +6,18 @@ grows with the condition number of X. A preconditioner M ≈ XᵀX, cheap to inv
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import dot
+from lsqlearn.core.vectors import add_multiple, dot
 from lsqlearn.linalg.design import Design
 from lsqlearn.linear.direct.normal_equations import normal_equations
 
 Preconditioner = Callable[[Floats], Floats]
+State = tuple[Floats, Floats, Floats]
 
 # The smallest cosine between r and a column that rounding lets the iteration be sure of reaching.
 TIGHTEST = 1e-14
@@ -32,19 +33,13 @@ class Operator(Protocol):
     def transposed_times(self, r: Floats) -> Floats: ...
 
 
-class State(NamedTuple):
-    theta: Floats
-    r: Floats
-    gradient: Floats
-
-
 def cgls(X: Operator, y: Floats, theta: Floats, precondition: Preconditioner) -> Iterator[State]:
-    """Yield the iterates that minimise ‖Xθ − y‖, from the θ given."""
+    """Yield θ, r and the gradient on the way to the least ‖Xθ − y‖. The same r is reused."""
     r = X.times(theta) - y
     p, previous = np.zeros(len(theta)), np.inf
     while True:
         gradient = X.transposed_times(r)
-        yield State(theta, r, gradient)
+        yield theta, r, gradient
         z = precondition(gradient)  # M⁻¹ times the gradient
         size = dot(gradient, z)
         p = (size / previous) * p - z  # downhill, but conjugate to the directions so far
@@ -53,7 +48,8 @@ def cgls(X: Operator, y: Floats, theta: Floats, precondition: Preconditioner) ->
         if not (size > 0 and curvature > 0):
             return
         alpha = size / curvature  # to the lowest point on that line
-        theta, r, previous = theta + alpha * p, r + alpha * Xp, size
+        theta, previous = theta + alpha * p, size
+        add_multiple(r, alpha, Xp)  # r += αXp
 
 
 class ScaledMatrix:
@@ -61,8 +57,8 @@ class ScaledMatrix:
 
     def __init__(self, design: Design) -> None:
         # None may underflow to zero, as the residuals are found again by dividing by the scales.
-        shares = np.maximum(design.weights / np.add.reduce(design.weights), 1e-300)
-        self.design, self.row_scale = design, np.sqrt(shares)
+        shares = np.maximum(design.weights * (1 / design.total), 1e-300)
+        self.design, self.row_scale, self.shape = design, np.sqrt(shares), (design.m, design.n)
         self._shares = Design(design.X, design.intercept, design.centre, design.spread, shares, 1.0)
         self._store()
 
@@ -77,37 +73,37 @@ class ScaledMatrix:
 
     def inner_products(self) -> Any:
         """AᵀA, or at least its upper triangle."""
-        return normal_equations(self._shares, np.zeros(self.design.m))[:, :-1]
+        A, (m, n) = self._shares, self.shape
+        return normal_equations(A.X, np.zeros(m), A.weights, A.centre, A.spread, n)[:, :-1]
 
 
 class SparseScaledMatrix(ScaledMatrix):
     """The same as a list of entries, but for the intercept's column, which is ``row_scale``."""
 
     def _store(self) -> None:
-        self._A = A = self._shares.sparse_rows()
-        self._rows = np.repeat(np.arange(A.shape[0], dtype=A.indices.dtype), np.diff(A.indptr))
+        self._rows, self._places, self._values = self._shares.weighted_entries()
 
     def times(self, theta: Floats) -> Floats:
         out = self.row_scale * (theta[-1] if self.design.intercept else 0.0)
-        _add_entries(out, self._rows, self._A.data, self._A.indices, theta)
+        _add_entries(out, self._rows, self._values, self._places, theta)
         return out
 
     def transposed_times(self, r: Floats) -> Floats:
-        out = np.zeros(self.design.n)
-        _add_entries(out, self._A.indices, self._A.data, self._rows, r)
+        _add_entries(out := np.zeros(self.shape[1]), self._places, self._values, self._rows, r)
         if self.design.intercept:
             out[-1] = dot(self.row_scale, r)
         return out
 
     def inner_products(self) -> Any:
-        from scipy.sparse import hstack  # already loaded by whoever made X
+        from scipy.sparse import csr_array, hstack  # already loaded by whoever made X
 
         if not products_stay_sparse(self.design.X):
             raise ValueError(
                 "X has rows so full that XᵀX would be nearly dense. Use "
                 'preconditioner="diagonal", which does not form it.'
             )
-        A = hstack([self._A, self.row_scale[:, None]], "csr") if self.design.intercept else self._A
+        A = csr_array((self._values, (self._rows, self._places)), self.design.X.shape)
+        A = hstack([A, self.row_scale[:, None]], "csr") if self.design.intercept else A
         return A.T.tocsr() @ A
 
 

@@ -1,7 +1,7 @@
 """Least squares on a large or sparse X: preconditioning `cgls`, and deciding when to stop it."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,8 +27,7 @@ from lsqlearn.linalg.scaling import (
 from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, SparseScaledMatrix, cgls
 from lsqlearn.linear.cg.convergence import corrected, least_stretch
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
-from lsqlearn.linear.direct.factorise import refuse_collinear, require_enough_rows
-from lsqlearn.linear.direct.solve import standard_factors
+from lsqlearn.linear.direct.factorise import refuse_collinear, require_enough_rows, standard_factors
 
 PRECONDITIONERS = ("diagonal", "incomplete-cholesky")
 
@@ -37,6 +36,9 @@ HISTORY_SIZE = 2**21
 
 # Without a preconditioner, rounding may keep the gradient this large.
 LOOSEST = 1e-10
+
+# An iteration, its θ, the length of its residuals and the largest entry of its gradient.
+_Row = tuple[int, Floats, float, float]
 
 _MEND = 'Use a stronger preconditioner, or ols with method="qr".'
 
@@ -112,15 +114,14 @@ def iterative_fit(
     rows, converged = _iterate(
         A, response.y, chosen, limit, attainable if tolerance is None else tolerance
     )
-    with np.errstate(all="ignore"):
-        done, params = rows[-1].iteration, response.to_user(rows[-1].theta)
-    residuals, sigma = None, None
+    done, params, sigma = rows[-1][0], response.to_user(rows[-1][1]), None
+    residuals = None
     if check_rank and (converged or limit >= usual_limit):
         if factors is None:
             sigma = least_stretch(A, data.names, best, 2 * max(limit, usual_limit))
         else:
             refuse_collinear(design, factors, data.names)
-            sigma = 1 / (norm(factors.root.ravel()) * np.add.reduce(design.weights) ** 0.5)
+            sigma = 1 / (norm(factors.root.ravel()) * design.total**0.5)
     refuse_overflow(params)
     if not converged:
         reason = f"The gradient had not vanished at max_iterations={limit}. {_MEND}"
@@ -138,9 +139,9 @@ def iterative_fit(
             reason = f"The gradient is small, but X is too ill-conditioned to trust that. {_MEND}"
         if more:  # the corrections get one row between them
             length = norm(A.row_scale * residuals) / response.unit
-            rows.append(_Row(done + more, response.to_standard(params), length, largest(gradient)))
+            rows.append((done + more, response.to_standard(params), length, largest(gradient)))
     if residuals is None:
-        residuals = (A.times(rows[-1].theta) / A.row_scale - response.y) * response.unit
+        residuals = (A.times(rows[-1][1]) / A.row_scale - response.y) * response.unit
     return data.fit(
         params,
         residuals,
@@ -165,35 +166,25 @@ def _no_preconditioner(A: ScaledMatrix) -> tuple[Preconditioner, float]:
     )
 
 
-class _Row(NamedTuple):
-    """An iterate, with the length of its residuals and the largest entry of its gradient."""
-
-    iteration: int
-    theta: Floats
-    length: float
-    slope: float
-
-
 def _iterate(
     A: ScaledMatrix, y: Floats, precondition: Preconditioner, limit: int, tolerance: float
 ) -> tuple[list[_Row], bool]:
     """Run `cgls` from zero. Returns its record, and whether the tolerance was met."""
     b, n = A.row_scale * y, A.design.n
     rows: list[_Row] = []
-    every, start = 1, norm(b)
+    every, enough, room = 1, tolerance * norm(b), max(HISTORY_SIZE // n, 8)
     with Progress("conjugate gradients") as progress, np.errstate(all="ignore"):
-        for k, now in enumerate(cgls(A, b, np.zeros(n), precondition)):
-            progress.update(k)
-            length, slope = norm(now.r), largest(now.gradient)
-            if rows and rows[-1].iteration % every:
-                rows.pop()
-            rows.append(_Row(k, now.theta, length, slope))
-            small = slope <= tolerance * length or length <= tolerance * start
+        for k, (theta, r, gradient) in enumerate(cgls(A, b, np.zeros(n), precondition)):
+            length, slope = norm(r), largest(gradient)
+            small = slope <= tolerance * length or length <= enough
             if small or k == limit:
                 break
-            if len(rows) > max(HISTORY_SIZE // n, 8):
-                rows, every = rows[:-1:2] + rows[-1:], 2 * every
-    return rows, small
+            if k % every == 0:
+                rows.append((k, theta, length, slope))
+                progress.update(k)
+                if len(rows) > room:
+                    rows, every = rows[::2], 2 * every
+    return [*(rows[:-1] if rows and rows[-1][0] == k else rows), (k, theta, length, slope)], small
 
 
 def _history(rows: list[_Row], last: Floats, response: Response) -> dict[str, Any]:

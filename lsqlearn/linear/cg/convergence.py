@@ -24,7 +24,7 @@ from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.rank import collinearity_error, column_rounding
 from lsqlearn.linalg.scaling import Response, largest
 from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, State, cgls
-from lsqlearn.linear.direct.refinement import residuals_and_gradient
+from lsqlearn.linear.direct.refinement import gradient_terms, standard_gradient
 
 # A random θ has less than this of a given direction about once in a million times.
 NEGLIGIBLE = 1e-6
@@ -78,33 +78,36 @@ def corrected(
     bound is now small enough. The square root of the caller's ``tolerance``, if there is one, is
     the relative error that will do.
     """
-    design, zeros, total = A.design, np.zeros(A.design.m), np.add.reduce(A.design.weights)
+    design, zeros, total = A.design, np.zeros(A.design.m), A.design.total
     y_size = norm(A.row_scale * response.y)
     spent, previous, unit = 0, np.inf, response.unit
+    residuals = np.empty(design.m)
     low = np.zeros(design.n)  # what rounding has dropped from params
     with Progress("checking the answer") as progress, np.errstate(all="ignore"):
         for _ in range(MOST_CORRECTIONS):
             size = max(norm(response.to_standard(params)), y_size)
             leeway = min(response.leeway(params, 0.0), size)
             allowed = max(ACCURACY * leeway, FINEST * size, (tolerance or 0.0) ** 0.5 * size)
-            residuals, gradient = residuals_and_gradient(design, y, params, low, 1 / unit)
+            terms = gradient_terms(design.X, y, design.weights, params, low, 1 / unit, residuals)
+            standard_gradient(terms, design.centre, design.spread, gradient := np.empty(design.n))
             gradient /= total
             if norm(gradient) <= allowed * sigma * sigma:
                 return params, residuals, gradient, spent, True
             tilted = _Tilted(A, gradient)
             for k, now in enumerate(cgls(tilted, zeros, np.zeros(design.n), precondition)):
+                delta, r, gradient = now
                 progress.update(spent + k)
-                slope, rounding = norm(now.gradient), TIGHTEST * norm(now.r)
+                slope, rounding = norm(gradient), TIGHTEST * norm(r)
                 accurate = slope + rounding <= allowed * sigma * sigma
                 if accurate or slope <= rounding or spent + k >= limit:
                     break
-            step = low + design.to_user(now.theta * unit)
+            step = low + design.to_user(delta * unit)
             params, low, spent = params + step, step - ((params + step) - params), spent + k
             if accurate or spent >= limit or not slope + rounding < previous / 2:
                 break
             previous = slope + rounding
-        residuals += now.r / A.row_scale * unit
-    return params, residuals, now.gradient, spent, accurate
+        residuals += r / A.row_scale * unit
+    return params, residuals, gradient, spent, accurate
 
 
 class _Tilted(NamedTuple):
@@ -124,10 +127,10 @@ def _towards_zero(A: ScaledMatrix, theta: Floats, precondition: Preconditioner) 
     """Restarts when the iteration stalls, since its updated r has then drifted from Aθ."""
     while True:
         for k, now in enumerate(cgls(A, np.zeros(A.design.m), theta, precondition)):
+            theta, r, gradient = now
             yield now
-            if k and largest(now.gradient) <= TIGHTEST * norm(now.r):
+            if k and largest(gradient) <= TIGHTEST * norm(r):
                 break
-        theta = now.theta
 
 
 def _in_user_units(design: Design, theta: Floats, noise: float) -> Floats:

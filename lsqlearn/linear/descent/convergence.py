@@ -6,16 +6,15 @@ judged against it, and takes its default rate from the curvature. Its steps come
 """
 
 import math
-from dataclasses import dataclass
-from operator import itemgetter
 
 import numpy as np
 
-from lsqlearn.core.types import EPS, Flags, Floats
+from lsqlearn.core.record import Record
+from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import Response
+from lsqlearn.linear.descent.epochs import gauge
 
 # A run to the minimum ends with this relative error in θ as a whole, and the second in each
 # parameter by itself.
@@ -32,67 +31,63 @@ NO_NOISE = 1e-14
 NEARLY_EXACT = 0.01
 
 
-@dataclass(eq=False)
-class Bowl:
-    """In the parameters that the descent works with. Methods take a θ in each row.
+class Bowl(Record):
+    """In the parameters that the descent works with.
 
-    standardiser, size
-        The matrix that turns a change of θ into standard parameters, and the size that such a
-        change is compared with.
-    steepest, flattest
-        L and μ, the largest and smallest eigenvalues of the Hessian RᵀR.
+    table
+        The rows of R, then those that turn a change of θ into its error, and last the bottom. The
+        error is the relative change of the standard parameters, which no units or origins affect.
+    params, size
+        The bottom in the user's units, and the size that errors are relative to.
+    steepest, flattest, trace
+        L and μ, the largest and smallest eigenvalues of the Hessian RᵀR, and the sum of them all.
     """
 
-    R: Floats
-    bottom: Floats
+    table: Floats
+    params: Floats
     floor: float
-    standardiser: Floats
     size: float
     steepest: float
     flattest: float
+    trace: float
 
-    def excess(self, thetas: Floats) -> Floats:
-        """F(θ) − floor"""
-        return np.square((thetas - self.bottom) @ self.R.T).sum(axis=-1) / 2
-
-    def error(self, thetas: Floats) -> Floats:
-        """The relative distance from the bottom, which no units or origins affect."""
-        return np.sqrt(np.square(self.standard(thetas - self.bottom)).sum(axis=-1)) / self.size
-
-    def standard(self, thetas: Floats) -> Floats:
-        return thetas @ self.standardiser.T
-
-    def packed(self) -> Floats:
-        """The rows of R, those that give the error, and the bottom, as one array for a kernel."""
-        return np.ascontiguousarray(
-            np.concatenate([self.R, self.standardiser / self.size, self.bottom[None]])
-        )
+    def gauge(self, theta: Floats) -> tuple[float, float]:
+        """F(θ) − floor, and the error of θ."""
+        return gauge(self.table, theta, np.empty(len(theta)))
 
 
-def measure_bowl(
-    X: Floats, y: Floats, design: Design, factors: Factorisation, standard: bool
-) -> Bowl:
+def measure_bowl(X: Floats, response: Response, factors: Factorisation, standard: bool) -> Bowl:
     """The bowl of ½‖Xθ − y‖², where X is the ``standard`` design or else the user's."""
-    slopes = factors.theta[: len(design.spread)]
-    spread = norm(y - np.add.reduce(y) / len(y) * design.intercept) / design.m**0.5
-    size = max(norm(slopes), spread) or float(np.abs(y[0])) or 1.0
-    R, bottom, standardiser = factors.triangle[:, :-1], factors.theta, np.eye(design.n)
+    design, y, n = response.design, response.y, len(factors.theta)
+    whole = spread = norm(y)
+    if design.intercept and not standard:
+        spread = norm(y - y.mean())
+    size = (
+        max(norm(factors.theta[: len(design.spread)]), spread / len(y) ** 0.5)
+        or abs(float(y[0]))
+        or 1.0
+    )
+    table = np.zeros((2 * n + 1, n))
+    R, standardiser, bottom = table[:n], table[n:-1], table[-1]
+    R[:], bottom[:], standardiser.ravel()[:: n + 1] = (
+        factors.triangle[:, :-1],
+        factors.theta,
+        1 / size,
+    )
     if not standard:
-        standardiser = design.to_standard(standardiser)
-        R, bottom = R @ standardiser, design.to_user(bottom)
-    hessian = R.T @ R
-    if not 1e-280 < hessian.max() < 1e280:
+        change = design.to_standard(np.eye(n))
+        R[:], bottom[:], standardiser[:] = R @ change, design.to_user(bottom), change / size
+    if not 1e-140 < norm(R.ravel()) < 1e140:
         raise ValueError("X is too large or too small to square. Leave standardise=True.")
-    flattest, steepest = itemgetter(0, -1)(np.linalg.eigvalsh(hessian).tolist())
-    whole = norm(y) ** 2 / 2
-    floor = whole - norm(factors.triangle[:, -1].copy()) ** 2 / 2
-    if floor < NEARLY_EXACT * whole:  # so that subtraction has lost digits
+    curvatures = np.linalg.eigvalsh(R.T.dot(R)).tolist()
+    floor = (whole**2 - norm(factors.triangle[:, -1].copy()) ** 2) / 2
+    if floor < NEARLY_EXACT * whole**2 / 2:  # so that subtraction has lost digits
         floor = norm(X @ bottom - y) ** 2 / 2
-    return Bowl(R, bottom, floor, standardiser, size, steepest, max(flattest, EPS * steepest))
+    flattest, params = max(curvatures[0], EPS * curvatures[-1]), response.to_user(factors.theta)
+    return Bowl(table, params, floor, size, curvatures[-1], flattest, sum(curvatures))
 
 
-@dataclass(eq=False)
-class Goal:
+class Goal(Record):
     """Get the error within ``tolerance``, or the excess cost below ``excess``."""
 
     bowl: Bowl
@@ -100,16 +95,11 @@ class Goal:
     tolerance: float
     excess: float = 0.0
 
-    def reached(self, thetas: Floats) -> Flags:
-        close = self.bowl.error(thetas) <= self.tolerance
-        return close | (self.bowl.excess(thetas) < self.excess)
-
-    def distance(self, theta: Floats) -> str:
-        error = float(self.bowl.error(theta))
+    def distance(self, excess: float, error: float) -> str:
         if error <= self.tolerance:
             return f"within a relative error of {self.tolerance:.2g} of least squares"
         if self.excess:
-            standard_errors = math.sqrt(self.bowl.excess(theta) / self.bowl.floor * self.dof)
+            standard_errors = math.sqrt(excess / self.bowl.floor * self.dof)
             return f"{standard_errors:.2g} standard errors from least squares"
         return f"a relative error of {error:.2g} from least squares"
 
@@ -123,8 +113,7 @@ def default_goal(bowl: Bowl, response: Response, exact: bool, shrinkage: float) 
     design, dof = response.design, response.design.m - response.design.n
     finest, tolerance = 10 * EPS / shrinkage, TOLERANCE if exact else LOOSE_TOLERANCE
     if exact:
-        params = response.to_user(bowl.standard(bowl.bottom))
-        leeway = response.leeway(params, min(finest, TOLERANCE) * bowl.size) / bowl.size
+        leeway = response.leeway(bowl.params, min(finest, TOLERANCE) * bowl.size) / bowl.size
         tolerance = min(tolerance, max(EACH_PARAMETER * leeway, finest))
     # Standard columns have length √m, so an error e costs at most ½mn(e·size)².
     excess = STANDARD_ERRORS**2 * bowl.floor / dof if dof else 0.0

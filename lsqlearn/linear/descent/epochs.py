@@ -22,12 +22,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from lsqlearn.core.kernel import compiled_as, kernel
-from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.core.vectors import dot
+from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.vectors import add_multiple, copy_into, dot
 from lsqlearn.linalg.random import RandomState, shuffle
 
 ANCHOR_LIFE = 16  # epochs, for an anchor that is as good as the answer
-ROWS_AHEAD = 32
+ROWS_AHEAD, ROWS_TOGETHER = 32, 1024
 CACHE_LINE = 8  # in numbers
 
 
@@ -89,53 +89,73 @@ def run_epochs(
     bowl: Floats,
     marks: Marks,
     work: Floats,
-    anchored: Flags,
+    anchored: int,
     trail: Floats,
-) -> tuple[int, bool, bool]:
+) -> tuple[int, int, bool, bool]:
     """Run an epoch for each of the ``rates``, from θ = ``trail[0]``, after so many are ``done``.
 
-    The other rows of ``trail`` get θ after each epoch or, if there is room, after each batch.
-    ``anchored`` has a flag for the epoch before and gets one for each of these. ``targets`` holds y
-    and zeros. ``work`` (5, n) starts at zero, and keeps the anchor between calls. Returns how many
-    epochs were run, whether the last of them ended the run, and whether by diverging.
+    For the full batch, X is given as its columns. The other rows of ``trail`` get θ after each
+    epoch or, if there is room, after each batch. ``targets`` holds y and zeros. ``work`` (5, n)
+    starts at zero, and keeps the anchor between calls. Returns how many epochs were run, how many
+    in all have been ``anchored``, whether the last ended the run, and whether by diverging.
     """
-    m, n = X.shape
+    m, n = len(order), trail.shape[1]
     anchor, drift, step, theta, scratch = work[0], work[1], work[2], work[3], work[4]
     stride, row = m if len(trail) == len(rates) + 1 else batch_size, 0
-    excess, error = _gauge(bowl, trail[0], scratch)
+    excess, error = gauge(bowl, trail[0], scratch)
     for e in range(len(rates)):
-        if batch_size < m:
-            shuffle(order, random_state)
-        anchored[e + 1] = anchored[e] or excess < marks.anchor
+        anchored += anchored > 0 or excess < marks.anchor
         # An anchor costs a pass over X. One that is as good as the answer is seldom worth moving.
         stays = (
-            anchored[e]
+            anchored > 1
             and (done + e) % ANCHOR_LIFE > 0
-            and _gauge(bowl, anchor, scratch)[1] < marks.good
+            and gauge(bowl, anchor, scratch)[1] < marks.good
         )
-        if anchored[e + 1] and not stays:
+        if anchored and not stays:
             full_gradient(X, targets[0], trail[row], drift)
             for j in range(n):
                 anchor[j], drift[j] = trail[row, j], -rates[e] * drift[j] / m
         # θ is measured from the anchor. A batch's change of gradient is then its gradient at y = 0.
-        y = targets[1 if anchored[e + 1] else 0]
+        y = targets[1 if anchored else 0]
         for j in range(n):
             theta[j] = trail[row, j] - anchor[j]
+        if batch_size < m:
+            shuffle(order, random_state)
         for first in range(0, m, stride):
-            epoch(X, y, order[first : first + stride], batch_size, rates[e], drift, step, theta)
+            if batch_size < m:
+                epoch(X, y, order[first : first + stride], batch_size, rates[e], drift, step, theta)
+            else:
+                _step_by_columns(X, y, rates[e], targets[1], step, theta)
             row += 1
             for j in range(n):
                 trail[row, j] = anchor[j] + theta[j]
-        excess, error = _gauge(bowl, trail[row], scratch)
+        excess, error = gauge(bowl, trail[row], scratch)
         diverged = not excess <= marks.ceiling
         if diverged or excess < marks.excess or error <= marks.error:
-            return e + 1, True, diverged
-    return len(rates), False, False
+            return e + 1, anchored, True, diverged
+    return len(rates), anchored, False, False
 
 
 @kernel(allocates=False)
-def _gauge(bowl: Floats, theta: Floats, offset: Floats) -> tuple[float, float]:
-    """The excess cost and the error of θ. ``bowl`` is `Bowl.packed`."""
+def _step_by_columns(
+    columns: Floats, y: Floats, rate: float, r: Floats, g: Floats, theta: Floats
+) -> None:
+    """`epoch` for the full batch. No row waits for another, so whole columns go at a time."""
+    for first in range(0, len(y), ROWS_TOGETHER):
+        rows = slice(first, first + ROWS_TOGETHER)
+        misses = r[: len(y[rows])]
+        copy_into(misses, y[rows])
+        for j in range(len(theta)):
+            add_multiple(misses, -theta[j], columns[j][rows])
+        for j in range(len(theta)):
+            g[j] -= dot(misses, columns[j][rows])
+    for j in range(len(theta)):
+        theta[j], g[j] = theta[j] - rate * g[j], 0.0
+
+
+@kernel(allocates=False, inline=False)
+def gauge(bowl: Floats, theta: Floats, offset: Floats) -> tuple[float, float]:
+    """The excess cost and the error of θ. ``bowl`` is `Bowl.table`."""
     n, excess, squares = len(theta), 0.0, 0.0
     for j in range(n):
         offset[j] = theta[j] - bowl[-1, j]

@@ -4,6 +4,7 @@ The steps are in epochs.py, the run of them in schedule.py, and its judging in c
 file takes the problem into the units that they work in, and the result back out.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,25 +16,25 @@ from lsqlearn.core.history import History
 from lsqlearn.core.inputs.checks import choice, count, finite, flat, in_order, number
 from lsqlearn.core.linear_data import linear_data
 from lsqlearn.core.types import Floats
-from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
 from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.design import Design
+from lsqlearn.linalg.design import map_shares
 from lsqlearn.linalg.scaling import (
     Response,
     refuse_overflow,
     standard_response,
     unscaled_design,
 )
-from lsqlearn.linear.descent.convergence import Bowl, Goal, default_goal, measure_bowl
+from lsqlearn.linear.descent.convergence import Goal, default_goal, measure_bowl
 from lsqlearn.linear.descent.epochs import load_rows
 from lsqlearn.linear.descent.schedule import Descent, Trail
 from lsqlearn.linear.direct.factorise import (
+    WELL_CONDITIONED,
     factorise,
-    factorise_response,
     refuse_collinear,
     require_enough_rows,
+    standard_triangle,
 )
-from lsqlearn.linear.direct.normal_equations import standard_products
+from lsqlearn.linear.direct.solve import uncertainty
 
 SCHEDULES = ("anchored", "constant", "decay")
 
@@ -97,77 +98,86 @@ def gradient_descent(
 
     # The descent fits response.y by the columns of response.design. Standard columns have length
     # √m, not 1, so the user's rate is m times the one that goes with them.
-    response, products = standard_products(data.X, data.y, None, data.intercept)
+    response, factors = standard_triangle(
+        data.X, data.y, None, data.intercept, "auto", WELL_CONDITIONED
+    )
     design, rate_unit = response.design, data.m if standardise else 1
-    if standardise:
-        factors = factorise_response(response._replace(level=0.0, unit=1.0), products=products)
-    else:
+    if not standardise:
         response = standard_response(unscaled_design(data.X, None, data.intercept), data.y, False)
+    if not (standardise and factors.is_clear):
         factors = factorise(design, response.y)
     refuse_collinear(design, factors, data.names)
+    Z, longest_row = _rows(response, by_columns=batch_size == data.m)
+    standard = Response(design, response.y, response.level, response.unit)
     with np.errstate(all="ignore"):  # divergence is reported, not warned of
-        Z, longest_row = _rows(response.design)
-        bowl = measure_bowl(Z, response.y, design, factors, standardise)
+        bowl = measure_bowl(Z, standard, factors, standardise)
         descent = Descent(Z, response.y, bowl, batch_size, schedule)
         learning_rate = learning_rate or descent.safe_rate(longest_row) * rate_unit
         rate = learning_rate / rate_unit
         if tolerance is None:
             exact = epochs is None and (schedule == "anchored" or batch_size == data.m)
-            standard = response._replace(design=design)
             goal = default_goal(bowl, standard, exact, descent.shrinkage(rate))
         else:
             goal = Goal(bowl, data.m - data.n, tolerance)
         theta = np.zeros(data.n) if start is None else response.to_standard(start)
         trail = descent.run(theta, rate, goal, epochs, seed=seed, each_batch=record == "batch")
-        history = _history(trail, bowl, response, rate_unit)
-        residuals = (Z @ trail.thetas[-1] - response.y) * response.unit
-        converged, reason = _verdict(descent, trail, goal, rate, rate_unit)
-        noise = estimated_noise(norm(residuals), data.m - data.n)
-        uncertainty = Uncertainty(design.to_user(factors.root), noise, data.m - data.n)
+        theta = trail.parts[-1][1][-1]
+        params, residuals = response.to_user(theta), (Z.dot(theta) - response.y) * response.unit
+    converged, reason = _verdict(descent, trail, goal, rate, rate_unit)
+    length, errors = norm(residuals), None
     if converged:
-        refuse_overflow(history.params[-1])
+        refuse_overflow(params)
+        errors = uncertainty(design, design.to_user(factors.root), length)
 
     kind = {1: "stochastic ", data.m: ""}.get(batch_size, "mini-batch ")
     settings: dict[str, Any] = {"batch_size": batch_size, "learning_rate": learning_rate}
     fit = data.fit(
-        history.params[-1].copy(),
+        params,
         residuals,
-        cost=float(history.cost[-1]),
+        cost=(bowl.floor + bowl.gauge(theta)[0]) * response.unit * response.unit,
         converged=converged,
         reason=reason,
         method=f"{kind}gradient descent",
-        settings=settings | {"epochs": int(trail.epochs[-1]), "schedule": schedule},
-        history=history,
-        uncertainty=uncertainty if converged else None,
+        settings=settings | {"epochs": trail.epochs, "schedule": schedule},
+        history=History.when_read(
+            partial(_history, descent._replace(X=None), trail, rate, response, rate_unit)
+        ),
+        uncertainty=errors,
     )
     return checked(fit, strict)
 
 
-def _rows(design: Design) -> tuple[Floats, float]:
-    """The design as an array, and the largest squared length of a row."""
+def _rows(response: Response, by_columns: bool) -> tuple[Floats, float]:
+    """The design as an array and, if it is stored by rows, the largest squared length of one."""
+    design = response.design
+    if by_columns:
+        return design.weighted_rows(response.y, slice(None))[:, :-1], 0.0
     Z, units = np.empty((design.m, design.n)), 1 / design.spread
-    return Z, max(design.map(lambda X, rows: load_rows(X, design.centre, units, Z[rows])))
+    return Z, max(map_shares(design.X, lambda X, rows: load_rows(X, design.centre, units, Z[rows])))
 
 
-def _history(trail: Trail, bowl: Bowl, response: Response, rate_unit: float) -> History:
-    return History(
-        epoch=trail.epochs,
-        params=response.to_user(trail.thetas),
-        cost=(bowl.floor + bowl.excess(trail.thetas)) * response.unit * response.unit,
-        learning_rate=trail.rates * rate_unit,
-        anchored=trail.anchored,
-    )
+def _history(
+    descent: Descent, trail: Trail, rate: float, response: Response, rate_unit: float
+) -> dict[str, Any]:
+    with np.errstate(all="ignore"):
+        columns = descent.history(trail, rate)
+        return columns | {
+            "params": response.to_user(columns["params"]),
+            "cost": columns["cost"] * response.unit * response.unit,
+            "learning_rate": columns["learning_rate"] * rate_unit,
+        }
 
 
 def _verdict(
     descent: Descent, trail: Trail, goal: Goal, rate: float, rate_unit: float
 ) -> tuple[bool, str]:
     """Whether the run converged, and why. The user's learning rate is ``rate * rate_unit``."""
-    theta, epochs, bowl = trail.thetas[-1], int(trail.epochs[-1]), descent.bowl
+    epochs, bowl = trail.epochs, descent.bowl
+    excess, error = bowl.gauge(trail.parts[-1][1][-1])
     after = f"after {epochs:,} epoch{'s' * (epochs > 1)}"
-    if not trail.diverged and goal.reached(theta):
-        return True, f"Converged {after}, {goal.distance(theta)}."
-    if trail.diverged or bowl.excess(theta) > bowl.excess(trail.thetas[0]) + bowl.floor:
+    if not trail.diverged and (error <= goal.tolerance or excess < goal.excess):
+        return True, f"Converged {after}, {goal.distance(excess, error)}."
+    if trail.diverged or excess > bowl.gauge(trail.parts[0][1][0])[0] + bowl.floor:
         limit = f"2/L = {2 / bowl.steepest * rate_unit:.4g}"
         return False, (
             f"Diverged: the cost had grown {after}, so learning_rate = {rate * rate_unit:.4g} is "
@@ -183,7 +193,7 @@ def _verdict(
         )
     else:
         mend = "More epochs are unlikely to help: lower learning_rate, or loosen tolerance."
-    return False, f"Stopped short {after}, {goal.distance(theta)}. {mend}"
+    return False, f"Stopped short {after}, {goal.distance(excess, error)}. {mend}"
 
 
 def _checked_start(value: ArrayLike, names: tuple[str, ...]) -> Floats:

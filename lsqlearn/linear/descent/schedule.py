@@ -1,12 +1,14 @@
 """A run of gradient descent: its rate, its epochs, and the record of where it went."""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lsqlearn.core.progress import Progress
-from lsqlearn.core.types import EPS, Flags, Floats, Ints
+from lsqlearn.core.record import Record
+from lsqlearn.core.types import EPS, Floats, Ints
+from lsqlearn.core.vectors import dot
 from lsqlearn.linalg.random import random_state
 from lsqlearn.linear.descent.convergence import Bowl, Goal
 from lsqlearn.linear.descent.epochs import Marks, run_epochs
@@ -23,19 +25,20 @@ BLOW_UP = 1e20
 INSIDE = 1 - 1e-9
 
 
-@dataclass(eq=False)
-class Trail:
-    """The epochs that were recorded, with θ and the learning rate at each."""
+class Trail(Record):
+    """The θ that were recorded, in ``parts``, each with their numbers. The start is number 0.
 
-    epochs: Floats
-    thetas: Floats
-    rates: Floats
-    anchored: Flags
+    A record is made after every ``stride`` rows. The last so many epochs were ``anchored``.
+    """
+
+    parts: list[tuple[Ints, Floats]]
+    stride: int
+    epochs: int
+    anchored: int
     diverged: bool
 
 
-@dataclass(eq=False)
-class Descent:
+class Descent(Record):
     """Descent on ½‖Xθ − y‖², where X has its column of ones if there is an intercept."""
 
     X: Floats
@@ -56,7 +59,7 @@ class Descent:
             return 1 / self.bowl.steepest
         # A batch's curvature is L plus a random part, which the longest row bounds. Where all
         # rows are about that long, a step to the very limit would make as much noise as progress.
-        mean_row = float(np.square(self.bowl.R).sum()) / m
+        mean_row = self.bowl.trace / m
         random_part = (self.steps - 1) * m / (m - 1) * max(longest_row, 2 * mean_row)
         stable = 1 / (self.bowl.steepest + random_part)
         # An epoch at this rate shrinks every error as far as its own noise would let it.
@@ -88,49 +91,61 @@ class Descent:
     ) -> Trail:
         """Run that many epochs or, for None, until the goal is reached. Divergence ends it."""
         (m, n), total = self.X.shape, epochs or self.patience(rate, goal)
-        bowl, marks = self.bowl.packed(), self._marks(start, goal, stops=not epochs)
+        marks, X = (
+            self._marks(start, goal, stops=not epochs),
+            self.X if self.steps > 1 else self.X.T,
+        )
         order, state = np.arange(m), random_state(seed)
-        targets, work = np.zeros((2, m)), np.zeros((5, n))
-        targets[0] = self.y
-        # The share of an epoch that is done at each of its records.
-        stride = self.batch_size if each_batch else m
-        shares = np.minimum(np.arange(stride, m + stride, stride) / m, 1.0)
-        records = len(shares)
+        targets, work, stride = (
+            np.zeros((2, m)),
+            np.zeros((5, n)),
+            self.batch_size if each_batch else m,
+        )
+        targets[0], records = self.y, -(-m // stride)
         longest_call = max(min(WORK_PER_CALL // self._work, 10**5 // (n * records)), 1)
 
-        parts = [(np.zeros(1), start[None], np.array([np.nan]), np.zeros(1, bool))]
-        theta, was_anchored, done, ended = start, False, 0, False
+        parts, done, anchored, ended = [(np.zeros(1, int), start[None])], 0, 0, False
         with Progress("gradient descent", epochs) as progress:
             while not ended:
                 count = min(longest_call, total - done)
-                rates, anchored = self._rates(rate, done, count), np.empty(1 + count, bool)
+                rates = self._rates(rate, np.arange(done, done + count)) * self.steps
                 trail = np.empty((1 + count * records, n))
-                trail[0], anchored[0] = theta, was_anchored
-                count, ended, diverged = run_epochs(
-                    *(self.X, targets, order, state, self.batch_size, rates * self.steps),
-                    *(done, bowl, marks, work, anchored, trail),
-                )
+                trail[0] = start
+                count, anchored, ended, diverged = run_epochs(
+                    X, targets, order, state, self.batch_size, rates, done, self.bowl.table, marks,
+                    work, anchored, trail,
+                )  # fmt: skip
                 ended |= done + count == total
-                rows = _worth_keeping(done * records, count * records, n, ended)
-                whole, part = np.divmod(rows, records)
-                when = done + whole + shares[part]
-                parts.append((when, trail[rows + 1], rates[whole], anchored[whole + 1]))
-                theta, was_anchored, done = trail[count * records], anchored[count], done + count
+                numbers = _worth_keeping(done * records, count * records, n, ended)
+                parts.append((numbers, trail.take(numbers - done * records, axis=0)))
+                start, done = trail[count * records], done + count
                 progress.update(done, "epochs")
-        when, thetas, rates, flags = map(np.concatenate, zip(*parts, strict=True))
-        return Trail(when, thetas, rates, flags, diverged)
+        return Trail(parts, stride, done, anchored, diverged)
+
+    def history(self, trail: Trail, rate: float) -> dict[str, Any]:
+        """The columns of a `History`, in the descent's own units."""
+        m, table = len(self.y), self.bowl.table
+        numbers, thetas = map(np.concatenate, zip(*trail.parts, strict=True))
+        whole, part = np.divmod(numbers - 1, -(-m // trail.stride))
+        excess = np.square((thetas - table[-1]) @ table[: thetas.shape[1]].T).sum(axis=1) / 2
+        return {
+            "epoch": whole + np.minimum((part + 1) * trail.stride / m, 1.0),
+            "params": thetas,
+            "cost": self.bowl.floor + excess,
+            "learning_rate": np.where(numbers > 0, self._rates(rate, whole), np.nan),
+            "anchored": whole >= trail.epochs - trail.anchored,
+        }
 
     @property
     def _work(self) -> int:
         """The cost of an epoch. A row has an overhead, worth some twenty entries."""
         return self.X.size + 20 * len(self.y)
 
-    def _rates(self, rate: float, done: int, count: int) -> Floats:
+    def _rates(self, rate: float, epochs: Ints) -> Floats:
         if self.schedule != "decay":
-            return np.full(count, rate)
+            return np.full(len(epochs), rate)
         # This tends to 2/(μt) at step t, which is slow enough for the flattest direction.
-        elapsed = np.arange(done, done + count) * self.steps
-        return 1 / (1 / rate + elapsed * self.bowl.flattest / 2)
+        return 1 / (1 / rate + epochs * self.steps * self.bowl.flattest / 2)
 
     def _marks(self, start: Floats, goal: Goal, stops: bool) -> Marks:
         # A plain epoch's noise grows with the floor, and an anchored one's with the excess.
@@ -138,16 +153,16 @@ class Descent:
         floor = self.bowl.floor + EPS * len(self.y) * self.bowl.size**2
         anchor = floor if self.schedule == "anchored" and self.steps > 1 else -1.0
         arrival = (INSIDE * goal.excess, INSIDE * goal.tolerance) if stops else (-1.0, -1.0)
-        ceiling = BLOW_UP * (self.bowl.excess(start) + self.y @ self.y)
-        return Marks(*np.array([anchor, goal.tolerance, *arrival, ceiling]).tolist())
+        ceiling = BLOW_UP * (self.bowl.gauge(start)[0] + dot(self.y, self.y))
+        return Marks(anchor, goal.tolerance, *arrival, ceiling)
 
 
 def _worth_keeping(before: int, count: int, n: int, last: bool) -> Ints:
-    """Which of the next records go into the history: all at first, then one in 1%, and the last."""
+    """The next records that go into the history: all at first, then one in 1%, and the last."""
     if before + count <= (room := HISTORY_NUMBERS // (n + 4)):
-        return np.arange(count)
+        return np.arange(before + 1, before + count + 1)
     numbers = np.arange(before, before + count + 1)
     per_cent = np.floor(100 * np.log1p(numbers))
     kept = (numbers[1:] <= room) | (per_cent[1:] > per_cent[:-1])
     kept[-1] |= last
-    return np.flatnonzero(kept)
+    return numbers[1:][kept]

@@ -22,6 +22,7 @@ from lsqlearn.linalg.householder import householder_fold
 from lsqlearn.linalg.lapack import NARROW, thin_svd
 from lsqlearn.linalg.rank import collinearity_error, column_rounding
 from lsqlearn.linalg.scaling import refuse_overflow, standard_design
+from lsqlearn.linalg.triangular import inverse_of_triangle
 from lsqlearn.linear.direct.active_set import within_bounds
 from lsqlearn.linear.direct.equations import (
     Equations,
@@ -29,8 +30,7 @@ from lsqlearn.linear.direct.equations import (
     eliminated,
     within_bounds_and_equations,
 )
-from lsqlearn.linear.direct.qr import by_qr
-from lsqlearn.linear.direct.solve import standard_factors
+from lsqlearn.linear.direct.factorise import standard_factors
 
 MOST_DENSE_ENTRIES = 2**28  # 2 GB
 
@@ -87,7 +87,7 @@ def constrained_fit(data: LinearData, limits: Floats, equations: Equations | Non
     cost = length * length / 2
     return data.fit(
         params, residuals, cost=cost, converged=converged, reason=reason, method="ols",
-        history=History(params=params[None].copy(), cost=[cost]),
+        history=History.of_one(params, cost),
         likelihood=None if rank is None else Likelihood(rank=rank),
         uncertainty=None if root is None else partial(_uncertainty, design, root, length),
     )  # fmt: skip
@@ -135,8 +135,8 @@ def _by_reflections(A: Floats, b: Floats, start: Floats, N: Floats) -> Minimum:
     columns, triangle = np.empty((N.shape[1] + 1, len(b))), np.zeros((N.shape[1], N.shape[1] + 1))
     columns[:-1], columns[-1] = (A @ N).T, b - A @ start
     householder_fold(triangle, columns)
-    factors = by_qr(triangle)
-    return start + N @ factors.theta, N @ factors.root
+    root = N.dot(inverse_of_triangle(triangle))
+    return start + root.dot(triangle[:, -1]), root
 
 
 def _by_svd(

@@ -34,7 +34,7 @@ def generalised_fit(data: LinearData, centred: bool, solve: Callable[[LinearData
     return data.fit(
         params,
         data.model.apply(X - centre, fit.params) - data.y,
-        history=History(params=[params], cost=[fit.cost]),
+        history=History.of_one(params, fit.cost),
         uncertainty=uncertainty,
         **{name: getattr(fit, name) for name in same},
     )

@@ -4,24 +4,23 @@ Forming them takes about mn² operations and solving them n³/3: half the work o
 that XᵀWX has the square of the condition number of X, so twice as many digits are lost.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.kernel import kernel
+from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import dot
-from lsqlearn.linalg.design import Design, empty_block, load_block
+from lsqlearn.linalg.design import Design, empty_block, load_block, sum_of, sum_shares
 from lsqlearn.linalg.householder import BLOCK
-from lsqlearn.linalg.lapack import NARROW, row_ranges
-from lsqlearn.linalg.rank import Factorisation, from_triangle
+from lsqlearn.linalg.lapack import OWN_TRIANGLES, row_ranges
+from lsqlearn.linalg.rank import Factorisation, examine
 from lsqlearn.linalg.scaling import (
     Response,
     rough_centre,
-    standard_design,
-    standard_response,
     standardise_products,
-    unscaled_design,
+    standardise_response,
 )
 from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
 
@@ -56,89 +55,136 @@ def solve_normal_equations(XtX: Floats, Xty: Floats, R: Floats, theta: Floats) -
     return True
 
 
-def normal_equations(design: Design, y: Floats) -> Floats:
-    """[ZᵀWZ  ZᵀWy], of which only the upper triangle is filled in."""
-    n, w = design.n, design.weights
-    if not isinstance(design.X, np.ndarray):
-        rows, products = design.sparse_rows(), np.zeros((n, n + 1))
-        for part in row_ranges(design.m, 1 + rows.nnz // design.m, "normal equations"):
-            _add_sparse_products(
-                rows.indptr[part.start : part.stop + 1], rows.indices, rows.data, products
-            )
-        width, root_w, columns = rows.shape[1], np.sqrt(w), rows.T
-        products[:width, n] = columns @ (root_w * y)
-        if design.intercept:
-            products[:width, width], products[width, width:] = columns @ root_w, (w.sum(), w @ y)
+def by_normal_equations(
+    design: Design, y: Floats, *, rescale: bool = False, centred: bool = True, root_lam: float = 0.0
+) -> tuple[Response, Factorisation] | None:
+    """Solve for the standard y. The condition number is infinite if Cholesky's method breaks down.
+
+    With ``rescale``, the design's centre and spread are found too, from the same pass over X. That
+    may fail, and give None. ``root_lam`` is the root of a ridge penalty, for the design's weights.
+    """
+    n, standard = design.n, np.empty(len(y))
+    theta, root, lengths, triangle = (
+        np.empty(n),
+        np.empty((n, n)),
+        np.empty(n),
+        np.empty((n, n + 1)),
+    )
+    level, unit, condition, is_clear = design.run(_solve)(
+        design.X, y, design.weights, design.centre, design.spread, rescale, centred, root_lam,
+        standard, triangle, theta, root, lengths,
+    )  # fmt: skip
+    if math.isnan(condition):
+        return None
+    factors = Factorisation("normal", theta, root, lengths, condition, triangle, is_clear)
+    return Response(design, standard, level, unit), factors
+
+
+@kernel
+def _solve(
+    X: Any, y: Floats, w: Floats, centre: Floats, spread: Floats, rescale: bool, centred: bool,
+    root_lam: float, standard: Floats, triangle: Floats, theta: Floats, root: Floats,
+    lengths: Floats,
+) -> tuple[float, float, float, bool]:  # fmt: skip
+    n, intercept = len(theta), len(theta) > len(centre)
+    level, unit = standardise_response(y, w, centred and intercept, standard)
+    if rescale and intercept:
+        rough_centre(X, centre)
+    products = normal_equations(X, standard, w, centre, spread, n)
+    if rescale and not standardise_products(products, sum_of(w), centre, spread):
+        return level, unit, math.nan, False
+    _add_penalty(products, root_lam, spread)
+    if not _solve_products(products, triangle, theta):
+        return level, unit, math.inf, False
+    condition, is_clear = examine(triangle, centre, spread, len(y), root, lengths)
+    return level, unit, condition, is_clear
+
+
+def _in_one_piece(
+    X: Floats, y: Floats, w: Floats, centre: Floats, spread: Floats, n: int
+) -> Floats:
+    products = np.zeros((n + 1, n + 1))
+    form_normal_equations(X, y, w, centre, spread, products)
+    return products[:n]
+
+
+@compiled_as(_in_one_piece)
+def normal_equations(
+    X: Any, y: Floats, w: Floats, centre: Floats, spread: Floats, n: int
+) -> Floats:
+    """[ZᵀWZ  ZᵀWy], with n rows, of which only the upper triangle is filled in."""
+    design = Design(X, n > len(centre), centre, spread, w, 1.0)
+    if not isinstance(X, np.ndarray):
+        entries, products = design.weighted_entries(), np.zeros((n, n + 1))
+        products[-1, -2:] = (design.total, dot(w, y)) if design.intercept else 0.0
+        for part in row_ranges(len(entries.rows), 1 + len(entries.rows) // len(y), "XᵀX"):
+            _add_sparse_products(*entries, y, w, design.intercept, part.start, part.stop, products)
         return products
     if n > IN_CACHE:
         from scipy.linalg.blas import dsyrk
 
         lower = np.zeros((n + 1, n + 1), order="F")
-        for part in row_ranges(design.m, n, "normal equations"):
+        for part in row_ranges(len(y), n, "XᵀX"):
             block = design.weighted_rows(y, part)
             lower = dsyrk(1.0, block, 1.0, lower, trans=True, lower=True, overwrite_c=True)
         return lower.T[:n]
-    return design.sum(
+    return sum_shares(
+        X,
         (n + 1, n + 1),
-        lambda X, rows, out: form_normal_equations(
-            X, y[rows], w[rows], design.centre, design.spread, out
-        ),
+        lambda X, rows, out: form_normal_equations(X, y[rows], w[rows], centre, spread, out),
     )[:n]
 
 
-def standard_products(
-    X: Any, y: Floats, weights: Floats | None, intercept: bool
-) -> tuple[Response, Floats | None]:
-    """y with its `standard_design`, and their normal equations, all from one pass over X.
-
-    The means and spreads are read off the products. If that fails, there are no products.
-    """
-    design = unscaled_design(X, weights, intercept)
-    response = standard_response(design, y)
-    if isinstance(X, np.ndarray) and design.m >= design.n:
-        if intercept:
-            rough_centre(X, design.centre)
-        products = normal_equations(design, response.y)
-        if standardise_products(
-            products, np.add.reduce(design.weights), design.centre, design.spread
-        ):
-            return response, products
-    return response._replace(design=standard_design(X, weights, intercept)), None
-
-
-def by_normal_equations(products: Floats) -> Factorisation | None:
-    """Solve from [ZᵀWZ  ZᵀWy]. None if the Cholesky factorisation breaks down."""
-    n = len(products)
-    triangle, theta = np.zeros((n, n + 1)), products[:, n].copy()
-    if n > NARROW:
-        from scipy.linalg.lapack import dpotrf, dpotrs
-
-        lower, failed = dpotrf(products.T[:n], lower=True)
-        if failed:
-            return None
-        triangle[:, :n], theta = lower.T, dpotrs(lower, theta, lower=True)[0]
-    elif not solve_normal_equations(products, theta, triangle, theta):
-        return None
-    fill_last_column(triangle, theta)
-    return from_triangle("normal", theta, triangle)
+@kernel(allocates=False)
+def _add_penalty(products: Floats, root_lam: float, spread: Floats) -> None:
+    for j in range(len(spread)):
+        products[j, j] += (root_lam / spread[j]) ** 2
 
 
 @kernel(allocates=False)
-def fill_last_column(triangle: Floats, theta: Floats) -> None:
-    """With Rθ, which is Qᵀy."""
+def _by_cholesky(products: Floats, triangle: Floats, theta: Floats) -> bool:
+    for j in range(len(theta)):
+        theta[j] = products[j, -1]
+    if not solve_normal_equations(products, theta, triangle, theta):
+        return False
     for j in range(len(theta)):
         triangle[j, -1] = dot(theta, triangle[j])
+    return True
+
+
+@compiled_as(lambda products, triangle, theta: _by_cholesky(products, triangle, theta))
+def _solve_products(products: Floats, triangle: Floats, theta: Floats) -> bool:
+    """Fill θ and [R  Rθ], which is [R  Qᵀy]. False if there is no Cholesky factor."""
+    if len(theta) <= OWN_TRIANGLES:
+        return _by_cholesky(products, triangle, theta)
+    from scipy.linalg.lapack import dpotrf, dpotrs
+
+    lower, failed = dpotrf(products.T[:-1], lower=True)
+    triangle[:, :-1], theta[:] = lower.T, dpotrs(lower, products[:, -1], lower=True)[0]
+    triangle[:, -1] = np.einsum("jk,k->j", lower.T, theta)
+    return not failed
 
 
 @kernel(allocates=False)
-def _add_sparse_products(starts: Ints, columns: Ints, Z: Floats, products: Floats) -> None:
-    """products += ZᵀZ, for compressed rows whose columns are in order."""
-    for i in range(len(starts) - 1):
-        places, entries = columns[starts[i] : starts[i + 1]], Z[starts[i] : starts[i + 1]]
-        for a in range(len(places)):
-            row = products[places[a]]
-            for b in range(a, len(places)):
-                row[np.uint64(places[np.uint64(b)])] += entries[a] * entries[np.uint64(b)]
+def _add_sparse_products(
+    rows: Ints,
+    columns: Ints,
+    Z: Floats,
+    y: Floats,
+    w: Floats,
+    ones: bool,
+    first: int,
+    last: int,
+    products: Floats,
+) -> None:
+    """Add the product of each of those entries with itself and all that follows it in its row."""
+    for a in range(first, min(last, len(Z))):
+        i, row, b = rows[a], products[columns[a]], np.uint64(a)
+        while b < len(Z) and rows[b] == i:
+            row[np.uint64(columns[b])] += Z[a] * Z[b]
+            b += np.uint64(1)
+        row[-2] += Z[a] * math.sqrt(w[i]) * ones
+        row[-1] += Z[a] * math.sqrt(w[i]) * y[i]
 
 
 @kernel(reorder_sums=True, allocates=False)

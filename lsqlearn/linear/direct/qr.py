@@ -8,10 +8,10 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats
-from lsqlearn.linalg.design import Design, load_block
+from lsqlearn.linalg.design import Design, load_block, map_shares
 from lsqlearn.linalg.householder import BLOCK, householder_fold, solve_triangle
 from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
-from lsqlearn.linalg.rank import Factorisation, from_triangle
+from lsqlearn.linalg.rank import Factorisation, examine
 
 
 @kernel
@@ -41,13 +41,30 @@ def triangle_of(design: Design, y: Floats) -> Floats:
         reflect_to_triangle(X, y[rows], design.weights[rows], design.centre, design.spread, part)
         return part
 
-    triangle, *others = design.map(reflect)
+    triangle, *others = map_shares(design.X, reflect)
     for other in others:
         householder_fold(triangle, other.T.copy())
     return triangle
 
 
-def by_qr(triangle: Floats) -> Factorisation:
-    theta = np.empty(len(triangle))
+def by_qr(design: Design, triangle: Floats) -> Factorisation:
+    n = len(triangle)
+    theta, root, lengths = np.empty(n), np.empty((n, n)), np.empty(n)
+    condition, is_clear = design.run(_solve)(
+        triangle, design.centre, design.spread, design.m, theta, root, lengths
+    )
+    return Factorisation("qr", theta, root, lengths, condition, triangle, is_clear)
+
+
+@kernel
+def _solve(
+    triangle: Floats,
+    centre: Floats,
+    spread: Floats,
+    m: int,
+    theta: Floats,
+    root: Floats,
+    lengths: Floats,
+) -> tuple[float, bool]:
     solve_triangle(triangle, theta)
-    return from_triangle("qr", theta, triangle)
+    return examine(triangle, centre, spread, m, root, lengths)

@@ -19,9 +19,9 @@ from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import add_multiple, dot, norm
-from lsqlearn.linalg.design import Design, empty_block
+from lsqlearn.linalg.design import Design, empty_block, map_shares, unscale
 from lsqlearn.linalg.rank import Factorisation
-from lsqlearn.linalg.scaling import MOST_SPREAD, power_of_two
+from lsqlearn.linalg.scaling import refuse_overflow, unit_for
 
 MOST_CORRECTIONS = 12
 
@@ -37,71 +37,97 @@ UNFELT, CANCELLED = 1e-13, 1e-8
 
 
 def refined(
-    design: Design,
-    y: Floats,
-    params: Floats,
-    factors: Factorisation,
-    root: Floats | None = None,
-    root_lam: Floats | None = None,
-) -> tuple[Floats, Floats]:
-    """Correct params (in the user's units) to their last digit. Also returns the residuals.
+    design: Design, y: Floats, params: Floats | None, factors: Factorisation, root_lam: float = 0.0
+) -> tuple[Floats, Floats, Floats]:
+    """Correct the user's params, by default those of the ``factors``, to their last digit.
 
-    ``root`` is ``factors.root`` in those units. With ``root_lam``, the ``factors`` are those of Z
-    with the rows of a ridge penalty under it, diag(root_lam).
+    Returns them, their residuals, and ``factors.root`` in the user's units. ``root_lam`` is the
+    root of a ridge penalty that the factors include, for the design's weights.
     """
-    root = design.to_user(factors.root) if root is None else root
-    n, unit = len(params), power_of_two(min(norm(y), MOST_SPREAD))
+    w, high = design.weights, (factors.theta if params is None else params).copy()
+    root, r, misfit = factors.root.copy(), np.empty(len(y)), np.empty(factors.root.shape[1])
     amplification = factors.condition * (factors.condition if factors.method == "normal" else 1)
-    left = left_behind(amplification, design.centre, design.spread)
-    high, low, was, previous = params.copy(), np.zeros(n), params, math.inf
-    misfit = np.empty(root.shape[1])
-    for _ in range(MOST_CORRECTIONS):
-        residuals, gradient = residuals_and_gradient(design, y, high, low, 1 / unit)
-        if root_lam is not None:
-            with np.errstate(all="ignore"):
-                gradient += root_lam * (root_lam * (high / unit * design.units))
-        size, settled = correct(high, low, factors.root, root, gradient, unit, left, misfit)
-        if settled or not size < previous / 2:
-            break
-        # Zero can be approached for ever, so try it. If it is wrong, the next round says so.
-        doubt = gradient
-        was, previous = np.maximum(np.abs(was), np.abs(high)), size
-        high[np.abs(high) < np.minimum(doubt, VANISHING * was)] = 0.0
-        low[(high == 0) | (np.abs(low) < np.minimum(doubt, VANISHING * EPS * was))] = 0.0
-    if size > UNFELT * norm(residuals) * math.sqrt(design.weights[design.weights.argmin()]):
+    is_felt, left = design.run(_refine)(
+        design.X, y, w, design.centre, design.spread, factors.root, amplification, root_lam,
+        w[w.argmin()], params is None, high, root, r, misfit,
+    )  # fmt: skip
+    if is_felt:
         # Make these the residuals of the solution itself, before it is rounded to floats.
+        refuse_overflow(high)
         with np.errstate(all="ignore"):
-            shift = design.times(factors.root @ misfit)
-            residuals -= shift
-        if norm(residuals) <= min(left, CANCELLED) * norm(shift):
-            residuals[:] = 0.0
-    return high, residuals
+            shift = design.times(factors.root.dot(misfit))
+            r -= shift
+        if norm(r) <= min(left, CANCELLED) * norm(shift):
+            r[:] = 0.0
+    return high, r, root
 
 
-def residuals_and_gradient(
-    design: Design, y: Floats, high: Floats, low: Floats | None, unit: float
-) -> tuple[Floats, Floats]:
-    """r and ZᵀWr·unit at θ = high + low, each rounded only at the end."""
-    X, w, r, gradient = design.X, design.weights, np.empty(len(y)), np.empty(len(high))
-    rest = np.zeros(len(high)) if low is None else low
+@kernel
+def _refine(
+    X: Any, y: Floats, w: Floats, centre: Floats, spread: Floats, standard_root: Floats,
+    amplification: float, root_lam: float, lightest: float, is_standard: bool, high: Floats,
+    root: Floats, r: Floats, misfit: Floats,
+) -> tuple[bool, float]:  # fmt: skip
+    """Returns whether r would feel the last correction, and the share of it that may be wrong."""
+    n, unit, left = len(high), unit_for(y), _left_behind(amplification, centre, spread)
+    if is_standard:
+        unscale(high.reshape((n, 1)), centre, spread)
+    unscale(root, centre, spread)
+    work, previous = np.zeros((3, n)), math.inf
+    low, g, was = work[0], work[1], work[2]
+    for _ in range(MOST_CORRECTIONS):
+        standard_gradient(gradient_terms(X, y, w, high, low, 1 / unit, r), centre, spread, g)
+        _add_penalty(g, root_lam, high, unit, spread)
+        size, settled = _correct(high, low, was, standard_root, root, g, unit, left, misfit)
+        is_felt = not size <= UNFELT * norm(r) * math.sqrt(lightest)
+        if settled and (previous < math.inf or not is_felt) or not size < previous / 2:
+            break
+        previous = size
+        _try_zeros(high, low, was, g)
+    return is_felt, left
 
-    def share(X: Floats, rows: slice) -> Floats:
-        g = np.zeros((2, X.shape[1] + 1))
-        precise_pass(X, y[rows], w[rows], high, rest, unit, r[rows], g)
-        return g
 
+def _in_one_piece(
+    X: Floats, y: Floats, w: Floats, high: Floats, low: Floats, unit: float, r: Floats
+) -> Floats:
+    terms = np.zeros((2, X.shape[1] + 1))
+    precise_pass(X, y, w, high, low, unit, r, terms)
+    return terms
+
+
+@compiled_as(_in_one_piece)
+def gradient_terms(
+    X: Any, y: Floats, w: Floats, high: Floats, low: Floats, unit: float, r: Floats
+) -> Floats:
+    """Fill r at θ = high + low, and return rows that add up to [X 1]ᵀWr·unit."""
     if isinstance(X, np.ndarray):
-        parts = design.map(share)
-        terms = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    else:
-        terms = np.zeros((2, X.shape[1] + 1))
-        _sparse_pass(X.indptr, X.indices, X.data, y, w, high, rest, unit, r, terms)
-    standard_gradient(terms, design.centre, design.spread, gradient)
-    return r, gradient
+        return np.concatenate(
+            map_shares(X, lambda X, i: _in_one_piece(X, y[i], w[i], high, low, unit, r[i]))
+        )
+    terms = np.zeros((2, X.shape[1] + 1))
+    _sparse_pass(X.indptr, X.indices, X.data, y, w, high, low, unit, r, terms)
+    return terms
 
 
 @kernel(allocates=False)
-def left_behind(amplification: float, centre: Floats, spread: Floats) -> float:
+def _try_zeros(high: Floats, low: Floats, was: Floats, doubt: Floats) -> None:
+    """Zero can be approached for ever, so try it. If it is wrong, the next round says so."""
+    for j in range(len(high)):
+        if abs(high[j]) < min(doubt[j], VANISHING * was[j]):
+            high[j] = 0.0
+        if high[j] == 0 or abs(low[j]) < min(doubt[j], VANISHING * EPS * was[j]):
+            low[j] = 0.0
+
+
+@kernel(allocates=False)
+def _add_penalty(g: Floats, root_lam: float, params: Floats, unit: float, spread: Floats) -> None:
+    for j in range(len(spread)):
+        root = min(root_lam / spread[j], 1e300)
+        g[j] += root * (root * (params[j] / unit * spread[j]))
+
+
+@kernel(allocates=False)
+def _left_behind(amplification: float, centre: Floats, spread: Floats) -> float:
     """The share of an error that one correction may leave."""
     offset = 0.0
     for j in range(len(centre)):
@@ -110,9 +136,10 @@ def left_behind(amplification: float, centre: Floats, spread: Floats) -> float:
 
 
 @kernel(allocates=False)
-def correct(
+def _correct(
     high: Floats,
     low: Floats,
+    was: Floats,
     standard_root: Floats,
     root: Floats,
     g: Floats,
@@ -122,10 +149,12 @@ def correct(
 ) -> tuple[float, bool]:
     """Take the error of θ from high + low. It is root @ misfit, with misfit = unit·standard_rootᵀg.
 
-    g is overwritten with how far each parameter may still be off. Returns the size of the
-    misfit, and whether every parameter is now right to its last digit.
+    g is overwritten with how far each parameter may still be off, and ``was`` keeps the largest
+    that it has been. Returns the size of the misfit, and whether every parameter is now right to
+    its last digit.
     """
-    misfit.fill(0.0)
+    for k in range(len(misfit)):
+        misfit[k] = 0.0
     for j in range(len(g)):
         add_multiple(misfit, g[j], standard_root[j])
     size, settled, doubt = 0.0, True, g
@@ -133,10 +162,12 @@ def correct(
         misfit[k] *= unit
         size = max(size, abs(misfit[k]))
     for j in range(len(high)):
+        was[j] = max(was[j], abs(high[j]))
         high[j], low[j] = add_product(high[j], 0.0, 1.0, low[j] - dot(root[j], misfit))
-        doubt[j] = 0.0
+        reach = 0.0
         for k in range(len(misfit)):
-            doubt[j] += left * size * abs(root[j, k])
+            reach += abs(root[j, k])
+        doubt[j] = left * size * reach
         settled &= doubt[j] <= EPS / 4 * abs(high[j])
     return size, settled
 
@@ -144,11 +175,9 @@ def correct(
 @kernel(allocates=False)
 def add_product(high: float, low: float, a: float, b: float) -> tuple[float, float]:
     """(high + low) + a·b. What the product and the sum lose to rounding goes into low."""
-    product = a * b
-    total = high + product
-    part = total - high
-    lost = (high - (total - part)) + (product - part)
-    return total, low + (lost + fused_multiply_add(a, b, -product))
+    total = high + a * b
+    part = total - high  # of the total, which came from a·b
+    return total, low + ((high - (total - part)) + fused_multiply_add(a, b, -part))
 
 
 @kernel
@@ -162,30 +191,29 @@ def precise_pass(
     width = X.shape[1]
     lanes = min(len(X), FEWEST_LANES * max(BLOCK_ENTRIES // FEWEST_LANES // (width + 4), 1))
     work = empty_block(3 * width + 5, lanes)
-    work.fill(0.0)
     columns, sums, sums_low = work[: width + 1], work[width + 1 :], work[2 * width + 2 :]
     pull, pull_low = work[-1], work[-2]
-    columns[width].fill(1.0)
+    for j in range(width, len(work)):
+        for i in range(lanes):
+            work[j, i] = j == width  # the column of ones, and sums of zero
     for first in range(0, len(X), lanes):
         rows = slice(first, first + lanes)
         y_here, w_here, r_here = y[rows], w[rows], r[rows]
-        transpose_into(columns, X[rows])
+        transpose_into(columns[:width], X[rows])
         for i in range(len(y_here)):
             pull[i], pull_low[i] = -y_here[i], 0.0
         for j in range(len(high)):
             x, slope, slope_low = columns[j], high[j], low[j]
             for i in range(len(y_here)):
-                pull[i], pull_low[i] = add_product(
-                    pull[i], pull_low[i] + x[i] * slope_low, x[i], slope
-                )
+                small = fused_multiply_add(x[i], slope_low, pull_low[i])
+                pull[i], pull_low[i] = add_product(pull[i], small, x[i], slope)
         for i in range(len(y_here)):
             r_here[i], pull[i], pull_low[i] = _pull(pull[i], pull_low[i], w_here[i], unit)
         for j in range(width + 1):
             x, total, total_low = columns[j], sums[j], sums_low[j]
             for i in range(len(y_here)):
-                total[i], total_low[i] = add_product(
-                    total[i], total_low[i] + x[i] * pull_low[i], x[i], pull[i]
-                )
+                small = fused_multiply_add(x[i], pull_low[i], total_low[i])
+                total[i], total_low[i] = add_product(total[i], small, x[i], pull[i])
     for i in range(lanes):
         for j in range(width + 1):
             g[0, j], g[1, j] = add_product(g[0, j], g[1, j] + sums_low[j, i], 1.0, sums[j, i])

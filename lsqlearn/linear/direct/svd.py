@@ -40,7 +40,7 @@ def by_svd(design: Design, rows: Floats, exact_data: bool = False) -> Factorisat
         null = _null_directions(design, basic, spare, C, slack, root)
         _shorten(design, basic, spare, C, root)
     return Factorisation(
-        "svd", root @ (U.T @ y), root, lengths, frobenius(lengths, root), rows, null
+        "svd", root @ (U.T @ y), root, lengths, frobenius(lengths, root), rows, null=null
     )
 
 

@@ -15,16 +15,23 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import EPS, Flags, Floats, Ints
-from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
+from lsqlearn.core.types import EPS, Floats, Ints
+from lsqlearn.core.vectors import add_columns, add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
 from lsqlearn.linalg.updating import append_column, remove_column, split
+from lsqlearn.linear.lasso.coordinate_descent import FEWEST_CANDIDATES, list_used
+from lsqlearn.linear.lasso.duality import Point, cost_and_gap, most_violated, survey
 
 # The relative error of an inner product with a column, whose length is 1.
 ROUNDING = 8 * EPS
 
 # A column is clearly independent of others if this share of it lies outside their span.
 CLEARLY_NEW = 1e-4
+
+# What came before a call of `finish`.
+DESCENDED, SOLVED, PAUSED = range(3)
+
+WORK_PER_CALL = 2 * 10**8  # multiplications, between two chances for Ctrl-C
 
 
 class ActiveSet(NamedTuple):
@@ -60,27 +67,106 @@ def empty_set(columns: Floats, y: Floats) -> ActiveSet:
     m, most = len(y), min(columns.shape)
     size, members = np.zeros(2, np.int64), np.empty(most, np.int64)
     Qt, R, slack = np.empty((most, m)), np.empty((most, most)), np.zeros(2)
-    values, signs, best, Qty, inside, direction = np.empty((6, most))
+    values, signs, best, Qty, inside, direction = map(np.empty, [most] * 6)
     rest = Qty, np.empty(m), inside, direction, np.empty(m)
     return ActiveSet(columns, y, size, members, Qt, R, values, signs, best, -y, slack, *rest)
 
 
-def start_from(active: ActiveSet, theta: Floats) -> None:
-    """Take the values of θ, for as many of its columns as are clearly independent."""
-    used = theta.nonzero()[0]
-    # The likeliest to leave go last, where leaving is cheapest.
-    _take_values(active, theta, used[(-np.abs(theta[used])).argsort()], np.zeros(len(theta), bool))
+@kernel(allocates=False)
+def finish(
+    active: ActiveSet,
+    point: Point,
+    lams: Floats,
+    tolerance: float,
+    floor: float,
+    stage: int,
+    rounds: int,
+    solutions: Floats,
+) -> tuple[int, bool, float, float]:
+    """Take the active set to the minimum for each of ``lams`` in turn, into ``solutions``.
+
+    It pauses after so many ``rounds`` of letting columns in. Returns how many penalties were
+    solved, whether it has paused, and the cost and the gap of the point.
+    """
+    cost = gap = 0.0
+    y_length = math.sqrt(norm(active.y) ** 2 + 2 * floor)
+    if stage == DESCENDED:
+        start_from(active, point.theta, point.working)
+    for k in range(len(lams)):
+        lam = lams[k]
+        while not (stage == PAUSED and k == 0 or settle(active, lam)):
+            pass
+        while True:
+            size, slack = active.size[0], active.slack[0]
+            count = survey(active.columns, point, active.members[:size], lam, active.u, slack)
+            if count == 0:
+                break
+            if (rounds := rounds - 1) <= 0:
+                cost, gap = _read_out(active, active.values, point, count, lam, slack)
+            affordable = int(math.sqrt(WORK_PER_CALL / len(active.y) + size * size)) - size + 1
+            most = min(max(size, FEWEST_CANDIDATES), affordable)
+            keen = most_violated(point.candidates[:count], point.g, lam, most)
+            if not admit(active, point.candidates[:keen], lam, point.r):
+                size = active.size[0]  # the list has been reordered, so make it again
+                count = survey(active.columns, point, active.members[:size], lam, active.u, slack)
+                break
+            solve_on_members(active, lam)
+            if rounds <= 0:
+                return k, True, cost, gap
+        terms, slack = y_length + _choose_values(active, y_length), 4 * active.slack[0]
+        cost, gap = _read_out(active, active.direction, point, count, lam, slack)
+        if not gap <= tolerance * (cost + floor) + (4 * ROUNDING * terms) ** 2 + slack * terms:
+            return k, False, cost, gap
+        copy_into(solutions[k], point.theta)
+    return len(lams), False, cost, gap
 
 
 @kernel(allocates=False)
-def _take_values(active: ActiveSet, theta: Floats, used: Ints, is_member: Flags) -> None:
+def _choose_values(active: ActiveSet, y_length: float) -> float:
+    """Put the members' final values in ``direction``, and return the sum of their sizes."""
+    # The best values are free of the rounding of updates, but a tiny one may have the wrong sign.
+    sound, size = True, 0.0
+    for i in range(active.size[0]):
+        sound &= active.best[i] * active.signs[i] > 0
+    for i in range(active.size[0]):
+        active.values[i] = value = active.best[i] if sound else active.values[i]
+        size += abs(value)
+        # A column that is only just worth its penalty must not be selected by rounding.
+        active.direction[i] = value if abs(value) > ROUNDING * y_length else 0.0
+    return size
+
+
+@kernel(allocates=False, inline=False)
+def _read_out(
+    active: ActiveSet, values: Floats, point: Point, count: int, lam: Floats, slack: float
+) -> tuple[float, float]:
+    """Move the point to the θ with those values for the members. Returns its cost and gap."""
+    theta, r, members = point.theta, point.r, active.members[: active.size[0]]
+    for j in range(len(theta)):
+        theta[j] = 0.0
+    for i in range(len(r)):
+        r[i] = -active.y[i]
+    for i in range(len(members)):
+        theta[members[i]] = values[i]
+        add_multiple(r, values[i], active.columns[members[i]])
+    return cost_and_gap(active.columns, point, members, count, lam, slack)
+
+
+@kernel(allocates=False)
+def start_from(active: ActiveSet, theta: Floats, used: Ints) -> None:
+    """Take the values of θ, for as many of its columns as are clearly independent."""
     for position in range(active.size[0] - 1, -1, -1):
-        is_member[active.members[position]] = True
         if theta[active.members[position]] == 0:
             _leave(active, position)
-    for j in used:
-        k = active.size[0]
-        if not is_member[j] and k < len(active.members):
+    count, known = list_used(theta, used), active.size[0]
+    for first in range(count):
+        for later in range(first, count):  # the likeliest to leave go last, where that is cheapest
+            if abs(theta[used[later]]) > abs(theta[used[first]]):
+                used[first], used[later] = used[later], used[first]
+        j, k, is_member = used[first], active.size[0], False
+        for position in range(known):
+            is_member |= active.members[position] == j
+        if not is_member and k < len(active.members):
             new = split(active.Qt, active.columns[j], active.inside[:k], active.outside)
             if new > CLEARLY_NEW:
                 _append(active, j, new)
@@ -104,7 +190,7 @@ def settle(active: ActiveSet, lam: Floats) -> bool:
     return reach > 1
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=False)
 def solve_on_members(active: ActiveSet, lam: Floats) -> None:
     """Compute ``best`` and ``u`` anew. With X = QR, the equations read Rθ = Qᵀy − R⁻ᵀλs."""
     k = active.size[0]
@@ -116,8 +202,8 @@ def solve_on_members(active: ActiveSet, lam: Floats) -> None:
     exact = _split_y(active) <= ROUNDING * size
     for i in range(len(u)):
         u[i] = 0.0 if exact else -active.unexplained[i]
+    add_columns(u, -1.0, pull, active.Qt)
     for i in range(k):
-        add_multiple(u, -pull[i], active.Qt[i])
         best[i] = active.Qty[i] - pull[i]
     back_substitute(active.R, best)
     active.slack[0] = ROUNDING * norm(u)
@@ -210,7 +296,7 @@ def _append(active: ActiveSet, j: int, new: float) -> None:
     active.members[k], active.size[0] = j, k + 1
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=False)
 def _leave(active: ActiveSet, position: int) -> None:
     remove_column(active.Qt, active.R, position, active.size[0])
     active.size[0], active.size[1] = active.size[0] - 1, 0

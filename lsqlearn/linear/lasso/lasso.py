@@ -1,11 +1,12 @@
 """The lasso: the θ that minimises F + λ‖θ‖₁, with the intercept left out of the penalty.
 
 The kink of |θⱼ| at zero holds a slope at exactly zero until its column is worth λ to the fit, so
-the lasso selects columns. The method is in coordinate_descent.py and active_set.py.
+the lasso selects columns. solver.py finds them, by coordinate_descent.py and active_set.py.
 """
 
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,15 @@ from lsqlearn.core.errors import ConvergenceError, checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
 from lsqlearn.core.inputs.checks import choice, count, number
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
-from lsqlearn.core.types import Floats
+from lsqlearn.core.types import Flags, Floats
+from lsqlearn.linalg.design import project_onto
 from lsqlearn.linalg.lapack import NARROW
-from lsqlearn.linear.lasso.coordinate_descent import (
+from lsqlearn.linalg.scaling import Response, largest
+from lsqlearn.linear.lasso.homotopy import Homotopy
+from lsqlearn.linear.lasso.solver import (
     MAX_ITERATIONS,
     NEVER,
     TOLERANCE,
@@ -31,6 +36,7 @@ from lsqlearn.linear.paths.cross_validation import (
     CrossValidation,
     checked_folds,
     choose,
+    held_out_error,
     k_fold,
 )
 from lsqlearn.linear.paths.path import Path, checked_lams, grid
@@ -78,10 +84,7 @@ def lasso(
     data = linear_data(X, y, weights, intercept, by_columns=True)
     # A sparse solution to a problem with many columns costs less than a factorisation of them all.
     problem = penalised(data.X, data.y, data.weights, data.intercept, compress=data.n <= NARROW)
-    solver = LassoSolver(problem)
-    run = (solver.solve if finish else solver.sweep_only)(_penalties(problem, lam), tolerance)
-    iterates, active = _record(run, max_iterations)
-    return checked(_fit(data, problem, lam, iterates, active), strict)
+    return checked(_solve(data, problem, lam, tolerance, max_iterations, finish), strict)
 
 
 def lasso_path(
@@ -96,9 +99,10 @@ def lasso_path(
     data = linear_data(X, y, weights, intercept, by_columns=True)
     problem = penalised(data.X, data.y, data.weights, data.intercept)
     lams = _default_lams(problem) if lams is None else checked_lams(lams)
-    slopes = _solve_path(problem, lams, data)
-    dof = np.count_nonzero(slopes, axis=1).astype(float)
-    params = problem.params(slopes)
+    thetas = homotopy.path(lams) if (homotopy := Homotopy.of(problem)) else None
+    thetas = _solve_path(data, problem, lams) if thetas is None else thetas
+    params, slopes = problem.params(thetas), thetas[:, : data.X.shape[1]]
+    dof = np.add.reduce(slopes != 0, axis=1, dtype=float)
     return Path("lasso", lams, params, data.names, data.intercept, dof, _lam_max(problem))
 
 
@@ -121,12 +125,23 @@ def lasso_cv(
     choice(rule, "rule", RULES)
     data = linear_data(X, y, weights, intercept)
     folds = checked_folds(folds, data.m)
-    # Only the folds are solved, so a factorisation of many columns would be wasted on the whole.
-    problem = penalised(data.X, data.y, data.weights, data.intercept, compress=data.n <= NARROW)
+    problem = penalised(data.X, data.y, data.weights, data.intercept)
+    homotopy = Homotopy.of(problem)
+
+    def error_of(test: Flags, lams: Floats) -> Floats:
+        errors = homotopy.held_out_error(test, lams) if homotopy else None
+        if errors is None:
+            return held_out_error(data, problem, partial(_solve_path, data), test, lams)
+        return errors
+
     return choose(
-        k_fold(data, problem, folds, seed, lambda part, lams: _solve_path(part, lams, data)),
+        k_fold(problem, folds, seed, error_of),
         _default_lams(problem) if lams is None else checked_lams(lams),
-        lambda lam: lasso(X, y, lam, weights=weights, intercept=intercept),
+        lambda lam: (
+            checked(_solve(data, problem, lam), True)
+            if lam
+            else unpenalised("lasso", X, y, weights, intercept)
+        ),
         extend=lams is None,
         rule=rule,
         folds=folds,
@@ -134,39 +149,53 @@ def lasso_cv(
     )
 
 
-def _penalties(problem: Penalised, lams: float | Floats) -> Floats:
-    """λ as each standard slope feels it. Several penalties give a row each."""
+def _solve(
+    data: LinearData,
+    problem: Penalised,
+    lam: float,
+    tolerance: float = TOLERANCE,
+    limit: int = MAX_ITERATIONS,
+    finish: bool = True,
+) -> Fit:
+    solver, penalties = LassoSolver(problem), _penalties(problem, np.array([lam]))[0]
+    run = (solver.solve if finish else solver.sweep_only)(penalties, tolerance)
+    return _fit(data, problem, lam, _record(run, limit))
+
+
+def _penalties(problem: Penalised, lams: Floats) -> Floats:
+    """A row for each λ, as each standard slope feels it."""
     spread, root = problem.design.spread, problem.design.root_weight
-    with np.errstate(over="ignore"):
-        # Far below rounding only the penalties' ratios matter.
-        standard = np.maximum(lams / root / root / problem.unit, 1e-100 * spread.min())
-        return np.minimum(np.maximum(standard[..., None] / spread, 1e-280), NEVER)
+    penalties = np.empty((len(lams), len(spread)))
+    # Far below rounding only the penalties' ratios matter.
+    _fill_penalties(lams, root, problem.unit, 1e-100 * spread[spread.argmin()], spread, penalties)
+    return penalties
 
 
-def _record(run: Iterator[Iterate], limit: int) -> tuple[list[Iterate], list[int]]:
-    """The iterates, and how many slopes each uses. With many columns, only the last keeps its θ."""
+@kernel(allocates=False)
+def _fill_penalties(
+    lams: Floats, root: float, unit: float, least: float, spread: Floats, penalties: Floats
+) -> None:
+    for k in range(len(lams)):
+        standard = max(lams[k] / root / root / unit, least)
+        for j in range(len(spread)):
+            penalties[k, j] = min(max(standard / spread[j], 1e-280), NEVER)
+
+
+def _record(run: Iterator[Iterate], limit: int) -> list[Iterate]:
+    """With many columns, only the last iterate keeps its θ."""
     iterates: list[Iterate] = []
-    active = []
     with Progress("lasso") as progress:
         for iterate in islice(run, min(limit, 2**62) + 1):
             if iterates and len(iterate.theta) > MOST_RECORDED_COLUMNS:
-                iterates[-1] = iterates[-1]._replace(theta=np.empty(0))
+                iterates[-1].theta = np.empty(0)
             iterates.append(iterate)
-            active.append(int(np.count_nonzero(iterate.theta)))
             progress.update(len(iterates))
-    return iterates, active
+    return iterates
 
 
-def _fit(
-    data: LinearData, problem: Penalised, lam: float, iterates: list[Iterate], active: list[int]
-) -> Fit:
-    stages, thetas, costs, gaps, _ = zip(*iterates, strict=True)
-    last, unit = iterates[-1], problem.unit * problem.design.root_weight
+def _fit(data: LinearData, problem: Penalised, lam: float, iterates: list[Iterate]) -> Fit:
+    last = iterates[-1]
     params, residuals = problem.params(last.theta), problem.residuals(last.theta)
-    costs = tuple(cost * unit * unit for cost in costs)
-    columns: dict[str, Any] = {"stage": stages, "cost": costs, "gap": gaps, "active": active}
-    if len(last.theta) <= MOST_RECORDED_COLUMNS:
-        columns["params"] = problem.params(np.array(thetas))
     if not last.converged:
         reason = (
             f"Stopped short after {len(iterates) - 1:,} iterations, at a relative duality gap of "
@@ -174,59 +203,68 @@ def _fit(
         )
     else:
         how = "Solved exactly" if last.stage == "finish" else "The duality gap closed"
-        reason = f"{how}, with {active[-1]} of {len(last.theta)} slopes not zero."
+        reason = f"{how}, with {last.active} of {len(last.theta)} slopes not zero."
     return data.fit(
         params,
         residuals if len(residuals) == data.m else None,  # a fold has fewer rows
-        cost=problem.design.cost(residuals) + lam * float(np.abs(params[: len(last.theta)]).sum()),
+        cost=problem.design.cost(residuals)
+        + lam * sum(map(abs, params[last.theta.nonzero()].tolist())),
         converged=last.converged,
         reason=reason,
         method="lasso",
         settings={"lam": lam},
-        history=History(**columns),
+        history=History.when_read(partial(_history, problem.response, iterates)),
     )
 
 
-def _solve_path(problem: Penalised, lams: Floats, data: LinearData) -> Floats:
+def _history(response: Response, iterates: list[Iterate]) -> dict[str, Any]:
+    names, unit = ("stage", "cost", "gap", "active"), response.unit * response.design.root_weight
+    columns = {name: np.array([getattr(each, name) for each in iterates]) for name in names}
+    with np.errstate(over="ignore"):
+        columns["cost"] = columns["cost"] * unit * unit
+    if len(iterates[-1].theta) <= MOST_RECORDED_COLUMNS:
+        columns["params"] = response.to_user(np.array([each.theta for each in iterates]))
+    return columns
+
+
+def _solve_path(data: LinearData, problem: Penalised, lams: Floats) -> Floats:
     """Standard slopes for each penalty. The largest goes first, and each starts the next."""
-    order = np.argsort(-lams)
+    order = (-lams).argsort()
     solver, slopes = LassoSolver(problem), np.empty((len(lams), data.X.shape[1]))
-    falling, done = lams[order], 0
+    falling, done, near = lams[order], 0, lams[order[0]] > SMALL_STEP * _lam_max(problem)
     penalties = _penalties(problem, falling)
-    leaps = np.append(np.flatnonzero(falling[1:] < SMALL_STEP * falling[:-1]) + 1, len(lams))
+    before_leaps = (falling[1:] < SMALL_STEP * falling[:-1]).nonzero()[0].tolist()
     with Progress("lasso path", len(lams)) as progress:
-        for start, end in pairwise([0, *leaps.tolist()]):
-            while done < end:
+        for last in [*before_leaps, len(lams) - 1]:
+            while done <= last:
                 progress.update(done, "penalties")
-                followed = 0 if done == start else solver.follow(penalties[done:end], slopes[done:])
+                followed = solver.follow(penalties[done : last + 1], slopes[done:]) if near else 0
                 if not followed:
-                    solve = solver.solve if done == start else solver.finish
-                    run = list(islice(solve(penalties[done], TOLERANCE), MAX_ITERATIONS))
+                    solve = solver.finish if near else solver.solve
+                    run = _record(solve(penalties[done], TOLERANCE), MAX_ITERATIONS)
                     if not run[-1].converged:
-                        record = _record(iter(run), len(run))
-                        raise ConvergenceError(_fit(data, problem, falling[done], *record))
+                        raise ConvergenceError(_fit(data, problem, falling[done], run))
                     slopes[done] = run[-1].theta
-                done += followed or 1
-    return slopes[np.argsort(order)]
+                done, near = done + (followed or 1), True
+            near = False
+    return slopes.take(order.argsort(), axis=0)
 
 
 def _pulls(problem: Penalised) -> Floats:
-    """|∂F/∂θⱼ| at θ = 0, in the user's units but for a factor of each column's spread."""
-    root = problem.design.root_weight
-    with np.errstate(over="ignore"):
-        return np.abs(problem.columns @ problem.target) * root * problem.unit * root
+    """∂F/∂θⱼ at θ = 0, in standard units."""
+    project_onto(problem.columns, problem.target, pulls := np.empty(len(problem.columns)))
+    return pulls
 
 
 def _lam_max(problem: Penalised) -> float:
-    with np.errstate(over="ignore"):
-        return float((_pulls(problem) * problem.design.spread).max())
+    return problem.lam_of(largest(_pulls(problem) * problem.design.spread))
 
 
 def _default_lams(problem: Penalised) -> Floats:
     """From lam_max down to where even a column in small units has had its chance to enter."""
     design, pulls = problem.design, _pulls(problem)
-    if not pulls.any():
+    if not np.count_nonzero(pulls):
         return grid(1.0, 1e-4)  # every penalty gives the same fit
-    smallest = np.sort(design.spread[pulls > 0])[-design.m :][0]
+    smallest = float(np.sort(design.spread[pulls != 0])[-design.m :][0])
     depth = TALL_DEPTH if design.m > design.n else WIDE_DEPTH
-    return grid(_lam_max(problem), depth * float(smallest) * float(pulls.max()))
+    return grid(_lam_max(problem), depth * problem.lam_of(smallest * largest(pulls)))

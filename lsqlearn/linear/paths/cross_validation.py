@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import count
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
+from lsqlearn.linalg.design import load_block
 from lsqlearn.linear.paths.path import COLOURS, INK, with_penalty_axis
 from lsqlearn.linear.paths.penalised import Penalised, penalised
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RULES = ("min", "one-se")
-ROWS_AT_ONCE = 1024
+ROWS_AT_ONCE = 512
 
 # The default grid grows by two powers of ten, up to this often, while its last five penalties
 # lower the error to less than this share.
@@ -90,40 +92,52 @@ def checked_folds(folds: int, m: int) -> int:
 
 
 def held_out_error(
-    data: LinearData, whole: Penalised, test: Flags, lams: Floats, solve_path: PathSolver
+    data: LinearData, whole: Penalised, solve_path: PathSolver, test: Flags, lams: Floats
 ) -> Floats:
-    """The mean squared error on the ``test`` rows, of fits that are centred on the others alone."""
-    rest = ~test
-    weights = None if data.weights is None else data.weights[rest]
-    part = penalised(data.X.compress(rest, axis=0), data.y[rest], weights, data.intercept)
-    slopes = solve_path(part, lams) * (part.unit / whole.unit)
-    shares, total, held_out = whole.shares, np.zeros(len(lams)), test.nonzero()[0]
+    """Σ wᵢrᵢ² over the ``test`` rows, of fits that are centred on the others alone."""
+    kept, held_out, total = (~test).nonzero()[0], test.nonzero()[0], np.zeros(len(lams))
+    weights = None if data.weights is None else data.weights[kept]
+    part = penalised(data.X.take(kept, axis=0), data.y[kept], weights, data.intercept)
+    slopes, response, design = solve_path(part, lams), part.response, part.design
     for first in range(0, len(held_out), ROWS_AT_ONCE):
         rows = held_out[first : first + ROWS_AT_ONCE]
-        Z = (data.X[rows] - part.design.centre) / part.design.spread
-        r = slopes @ Z.T
-        r -= (data.y[rows] - part.response.level) / whole.unit
-        total += np.square(r, out=r) @ shares[rows]
-    return total / shares[test].sum()
+        X, w = data.X.take(rows, axis=0), whole.design.weights[rows]
+        y, block = data.y[rows] - response.level, np.empty((X.shape[1] + 1, len(rows)))
+        load_block(X, y / whole.unit, w, design.centre, design.spread, 0, block)
+        _add_misses(slopes.dot(block[:-1]), response.unit / whole.unit, block[-1], total)
+    return total
+
+
+@kernel(reorder_sums=True, allocates=False)
+def _add_misses(predictions: Floats, unit: float, y: Floats, total: Floats) -> None:
+    for k in range(len(total)):
+        squares = 0.0
+        for i in range(len(y)):
+            squares += (unit * predictions[k, i] - y[i]) ** 2
+        total[k] += squares
 
 
 def k_fold(
-    data: LinearData, whole: Penalised, folds: int, seed: int, solve_path: PathSolver
+    whole: Penalised, folds: int, seed: int, error_of: Callable[[Flags, Floats], Floats]
 ) -> ErrorCurve:
-    """Hold out each of ``folds`` random parts in turn."""
-    fold_of = np.random.default_rng(count(seed, "seed", at_least=0)).permutation(data.m) % folds
-    shares = np.bincount(fold_of, whole.shares)
+    """Hold out each of ``folds`` random parts in turn. ``error_of`` is as `held_out_error`."""
+    rng = np.random.default_rng(count(seed, "seed", at_least=0))
+    fold_of = rng.permutation(whole.design.m) % folds
+    totals = np.bincount(fold_of, whole.design.weights)
+    shares = totals / whole.design.total
+    # F is a sum over rows, so with fewer the same balance takes a smaller penalty.
+    others = 1 - shares
+    others[shares.argmax()] = np.sort(shares)[:-1].sum()  # the subtraction may have cancelled
 
     def curve(lams: Floats) -> tuple[Floats, Floats]:
         errors = np.empty((folds, len(lams)))
         with Progress("cross-validation", folds) as progress:
-            for fold in range(folds):
+            for fold, share in enumerate(others):
                 progress.update(fold, "folds")
-                # F is a sum over rows, so with fewer the same balance takes a smaller penalty.
-                scaled = lams * shares[np.arange(folds) != fold].sum()
-                errors[fold] = held_out_error(data, whole, fold_of == fold, scaled, solve_path)
-        mean = shares @ errors
-        return mean, np.sqrt(shares @ (errors - mean) ** 2 / (folds - 1))
+                errors[fold] = error_of(fold_of == fold, lams * share)
+        errors /= totals[:, None]
+        mean = shares.dot(errors)
+        return mean, np.sqrt(shares.dot((errors - mean) ** 2) / (folds - 1))
 
     return curve
 

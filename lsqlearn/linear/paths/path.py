@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-GRID_SIZE = 100
+# How far each penalty of a default grid is from the first towards the last, in logarithms.
+GRID = np.linspace(0.0, 1.0, 100)
 
 # From the palette of Okabe and Ito, which the colour-blind can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9")
@@ -60,8 +61,7 @@ class Path:
 
 def checked_lams(lams: ArrayLike) -> Floats:
     lams = flat(finite(lams, "lams"), "lams").copy()
-    if lams.min() < 0:
-        k = int(lams.argmin())
+    if lams[k := lams.argmin()] < 0:
         raise ValueError(f"lams[{k}] is {lams[k]:g}, but a penalty must be at least 0.")
     return lams
 
@@ -69,7 +69,8 @@ def checked_lams(lams: ArrayLike) -> Floats:
 def grid(largest: float, smallest: float) -> Floats:
     """Penalties in equal ratios, kept within what a float can hold."""
     largest = min(max(largest, 1e-296), 1e307)
-    return np.geomspace(largest, min(max(smallest, 1e-300), largest / 100), GRID_SIZE)
+    smallest = min(max(smallest, 1e-300), largest / 100)
+    return largest ** (1 - GRID) * smallest**GRID
 
 
 def _plot_path(path: Path) -> "Figure":

@@ -5,6 +5,7 @@ residuals zero. A reflection that turns the column of ones into the first axis c
 first row. Without that row, what is left is a plain problem in the slopes alone.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +14,10 @@ import numpy as np
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import floats
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import dot, norm
-from lsqlearn.linalg.design import Design, weighted_length
+from lsqlearn.core.vectors import divide, dot, norm
+from lsqlearn.linalg.design import Design, weighted_squares
 from lsqlearn.linalg.householder import choose_mirror, reflect
 from lsqlearn.linalg.rank import column_rounding, reflect_columns
 from lsqlearn.linalg.scaling import (
@@ -25,8 +27,8 @@ from lsqlearn.linalg.scaling import (
     standard_response,
     unscaled_design,
 )
-from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, triangulate
-from lsqlearn.linear.direct.normal_equations import standard_products
+from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, standard_triangle
+from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.ols import ols
 
 # With fewer slopes in use than this share, it is quicker to pick their columns out of X.
@@ -34,9 +36,6 @@ FEW_IN_USE = 0.1
 
 # The normal equations blur a fit that explains more than this share of y, and so give way to QR.
 NEARLY_ALL = 1 - 1e-6
-
-# The entries of X that are turned into columns at a time.
-IN_CACHE = 2**15
 
 
 @dataclass(eq=False)
@@ -67,10 +66,10 @@ class Penalised:
     def unit(self) -> float:
         return self.response.unit
 
-    @property
-    def shares(self) -> Floats:
-        """The weights, scaled to add up to 1."""
-        return self.design.weights / self.design.weights.sum()
+    def lam_of(self, pull: float) -> float:
+        """The lasso's penalty that balances a standard pull, times the spread of its column."""
+        root = self.design.root_weight
+        return pull * root * self.unit * root
 
     def in_proportion(self, root_lam: float = 0.0) -> tuple[Floats, Floats, Floats, float]:
         """The columns at their true relative sizes, which ridge's penalty depends on.
@@ -79,34 +78,48 @@ class Penalised:
         is chosen midway, so that neither the largest nor the smallest overflows when squared.
         """
         design, spread = self.design, self.design.spread
-        unit = float(max(spread.max(), root_lam) ** 0.5 * max(spread.min(), root_lam) ** 0.5)
-        sizes, rows = spread / unit, slice(int(design.intercept), None)
+        least, most = float(spread[spread.argmin()]), float(spread[spread.argmax()])
+        unit = math.sqrt(max(most, root_lam)) * math.sqrt(max(least, root_lam))
+        sizes = spread / unit
         rounding = column_rounding(design, np.ones(design.n))[: len(spread)] * sizes
-        return self.columns[:, rows] * sizes[:, None], self.target[rows], rounding, unit
+        target = self.target[int(design.intercept) :]
+        _fill_scaled(self.columns, sizes, columns := np.empty((len(sizes), len(target))))
+        return columns, target, rounding, unit
 
     def params(self, slopes: Floats) -> Floats:
         """The user's parameters, from standard slopes (a vector, or one in each row)."""
-        with np.errstate(all="ignore"):
-            params = self.response.to_user(self._padded(slopes))
-        refuse_overflow(params)
+        refuse_overflow(params := self.response.to_user(slopes))
         return params
 
     def residuals(self, slopes: Floats) -> Floats:
         """The user's residuals, from standard slopes."""
-        design, y, used = self.design, self.response.y, slopes.nonzero()[0]
+        design, used = self.design, slopes.nonzero()[0]
         if len(used) < FEW_IN_USE * len(slopes) or not design.X.flags.carray:
-            r = (design.X[:, used] - design.centre[used]) @ (slopes / design.spread)[used] - y
+            r = (design.X[:, used] - design.centre[used]).dot((slopes / design.spread)[used])
         else:
-            r = design.times(self._padded(slopes)) - y
-        if design.intercept:
-            r -= dot(design.weights, r) / np.add.reduce(design.weights)
-        r *= self.unit
+            r = design.times(slopes)
+        _finish_residuals(r, self.response.y, design.weights, design.intercept, self.unit)
         return r
 
-    def _padded(self, slopes: Floats) -> Floats:
-        theta = np.zeros((*slopes.shape[:-1], self.design.n))  # a standard intercept is zero
-        theta[..., : slopes.shape[-1]] = slopes
-        return theta
+
+@kernel(allocates=False)
+def _fill_scaled(columns: Floats, sizes: Floats, scaled: Floats) -> None:
+    for j in range(len(columns)):
+        size, last = sizes[j], columns[j, columns.shape[1] - scaled.shape[1] :]
+        for i in range(len(last)):
+            scaled[j, i] = size * last[i]
+
+
+@kernel(reorder_sums=True, allocates=False)
+def _finish_residuals(r: Floats, y: Floats, w: Floats, intercept: bool, unit: float) -> None:
+    """Take y from the fitted values, and what the intercept explains, and give them y's unit."""
+    mean = total = 0.0
+    for i in range(len(r)):
+        r[i] -= y[i]
+        mean, total = mean + w[i] * r[i], total + w[i]
+    mean = mean / total if intercept else 0.0
+    for i in range(len(r)):
+        r[i] = (r[i] - mean) * unit
 
 
 def penalised(
@@ -116,24 +129,24 @@ def penalised(
     compress = compress and len(X) >= X.shape[1] + intercept
     if not compress:
         return _uncompressed(X, y, weights, intercept)
-    response, products = standard_products(floats(X, "X"), y, weights, intercept)
-    design = response.design
-    squares = weighted_length(design.weights, response.y) ** 2
-    factors, full_rank = triangulate(design, response.y, "auto", AS_GOOD_AS_QR, products)
-    if (
-        factors.method == "normal"
-        and norm(factors.triangle[:, -1].copy()) ** 2 > NEARLY_ALL * squares
-    ):
-        factors, full_rank = triangulate(design, response.y, "qr")
-    total = float(np.add.reduce(design.weights))
-    block = np.divide(factors.triangle.T, total**0.5, order="C")
-    if intercept:
-        ones = block[-2].copy()
-        beta = choose_mirror(ones[0], ones[1:])[1]
-        reflect_columns(block, 0, ones[1:], beta, np.empty(len(block)))
+    response, factors = standard_triangle(
+        floats(X, "X"), y, weights, intercept, "auto", AS_GOOD_AS_QR
+    )
+    design, block = response.design, np.empty((len(factors.theta) + 1, len(factors.theta)))
+    squares, total = weighted_squares(design.weights, response.y), design.total
+    transpose_into(block, factors.triangle)
+    if factors.method == "normal" and dot(block[-1], block[-1]) > NEARLY_ALL * squares:
+        factors = by_qr(design, triangle_of(design, response.y))
+        transpose_into(block, factors.triangle)
+    divide(block.ravel(), math.sqrt(total))
     floor = max(squares / total - dot(block[-1], block[-1]), 0.0) / 2
-    block[:, : int(intercept)] = 0.0
-    return Penalised(response, block[: X.shape[1]], block[-1], floor, factors.triangle, full_rank)
+    if intercept:
+        v = block[-2, 1:].copy()
+        reflect_columns(block, 0, v, choose_mirror(block[-2, 0], v)[1], np.empty(len(block)))
+        block[:, 0] = 0.0
+    return Penalised(
+        response, block[: X.shape[1]], block[-1], floor, factors.triangle, factors.is_clear
+    )
 
 
 def unpenalised(method: str, X: Any, y: Any, weights: Any, intercept: bool) -> Fit:
@@ -143,37 +156,38 @@ def unpenalised(method: str, X: Any, y: Any, weights: Any, intercept: bool) -> F
 
 
 def _uncompressed(X: Floats, y: Floats, weights: Floats | None, intercept: bool) -> Penalised:
-    """Most of the time of a wide lasso goes into reading X, so that is done just once."""
+    """The columns themselves, which may be stored either way in X."""
     design = unscaled_design(X, weights, intercept)
     response = standard_response(design, y)
-    root_w = np.sqrt(design.weights / design.weights.sum())
+    root_w = np.sqrt(design.weights / design.total)
     v, target, columns = root_w[1:].copy(), root_w * response.y, np.empty(X.shape[::-1])
     image, beta = choose_mirror(root_w[0], v)
     if intercept:
         design.centre[:] = X[root_w.argmax()]
         reflect(target[0], target[1:], v, beta)
         target[0] = 0.0
-    step = max(IN_CACHE // len(X), 8)
-    for first in range(0, len(columns), step):
-        some = slice(first, first + step)
-        columns[some] = X.T[some]
-        centre, spread = design.centre[some], design.spread[some]
-        standardise_columns(columns[some], root_w, v, beta, image * intercept, centre, spread)
+    if X.flags.c_contiguous:
+        transpose_into(columns, X)
+    source = columns if X.flags.c_contiguous else floats(X.T, "X")
+    standardise_columns(
+        source, root_w, v, beta, image * intercept, design.centre, design.spread, columns
+    )
     require_in_range(design.spread)
     return Penalised(response, columns, target, 0.0, None, False)
 
 
 @kernel(allocates=False)
 def standardise_columns(
-    columns: Floats,
+    source: Floats,
     root_w: Floats,
     v: Floats,
     beta: float,
     image: float,
     centre: Floats,
     spread: Floats,
+    columns: Floats,
 ) -> None:
-    """Weight each of the ``columns``, clear it of the intercept, and give it a length of 1.
+    """Fill ``columns`` with those of ``source``, weighted, clear of the intercept, of length 1.
 
     v and β reflect ``root_w`` to ``image``, which is ±1, or 0 for no intercept. ``centre`` starts
     as a row of X and ends as the mean. ``spread`` starts at 1, and gets each length that is not 0.
@@ -181,7 +195,7 @@ def standardise_columns(
     for j in range(len(columns)):
         column, origin = columns[j], centre[j]
         for i in range(len(column)):
-            column[i] = (column[i] - origin) * root_w[i]
+            column[i] = (source[j, i] - origin) * root_w[i]
         if image != 0:
             centre[j] += reflect(column[0], column[1:], v, beta) / image
             column[0] = 0.0

@@ -4,11 +4,14 @@ The penalty shrinks the fit most in the directions that the data determine least
 little bias for a lot of variance.
 
 That cost is the plain least-squares cost of X with the rows √λ·I added, and zeros added to y.
-Those rows are a triangle already, so `ridge_triangle` reflects X's own triangle into them. With
-more columns than rows, θ = Xᵀα where (XXᵀ + λI)α = y, and the same is done with Xᵀ, so that the
-work follows the smaller side. Many penalties at once go through spectrum.py.
+As in `ols`, its normal equations (XᵀX + λI)θ = Xᵀy are solved if they are well conditioned, and
+otherwise it goes to QR, by `ridge_triangle`. With more columns than rows, θ = Xᵀα where
+(XXᵀ + λI)α = y, and the same is done with Xᵀ, so that the work follows the smaller side. Many
+penalties at once go through spectrum.py.
 """
 
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,18 +22,16 @@ from lsqlearn.core.history import History
 from lsqlearn.core.inputs.checks import choice, floats, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.design import Design
+from lsqlearn.core.vectors import add_columns, norm
+from lsqlearn.linalg.design import Design, project_onto
 from lsqlearn.linalg.householder import ridge_triangle
 from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
-from lsqlearn.linalg.rank import Factorisation, clearly_full_rank, echelon
-from lsqlearn.linalg.scaling import refuse_overflow, unscaled_design
+from lsqlearn.linalg.rank import Factorisation, echelon
+from lsqlearn.linalg.scaling import Response, refuse_overflow, unscaled_design
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
 from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, WELL_CONDITIONED
 from lsqlearn.linear.direct.normal_equations import (
     by_normal_equations,
-    normal_equations,
-    standard_products,
 )
 from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.direct.refinement import refined
@@ -39,6 +40,7 @@ from lsqlearn.linear.paths.cross_validation import (
     CrossValidation,
     checked_folds,
     choose,
+    held_out_error,
     k_fold,
 )
 from lsqlearn.linear.paths.path import Path, checked_lams, grid
@@ -76,7 +78,7 @@ def ridge(
         reason=f"Solved by {how}.",
         method="ridge",
         settings={"lam": lam},
-        history=History(params=params[None].copy(), cost=[cost]),
+        history=History.of_one(params, cost),
     )
 
 
@@ -93,8 +95,8 @@ def ridge_path(
     problem = penalised(data.X, data.y, data.weights, data.intercept)
     svd = spectrum(problem)
     lams = _default_lams(svd) if lams is None else checked_lams(lams)
-    params, dof = problem.params(svd.slopes(lams)), svd.kept(lams).sum(axis=1)
-    return Path("ridge", lams, params, data.names, data.intercept, dof, np.inf)
+    slopes, dof = svd.path(lams)
+    return Path("ridge", lams, problem.params(slopes), data.names, data.intercept, dof, np.inf)
 
 
 def ridge_cv(
@@ -122,7 +124,7 @@ def ridge_cv(
     if folds is None:
         curve = leave_one_out(data, svd)
     else:
-        curve = k_fold(data, problem, parts, seed, ridge_slopes)
+        curve = k_fold(problem, parts, seed, partial(held_out_error, data, problem, ridge_slopes))
     return choose(
         curve,
         _default_lams(svd) if lams is None else checked_lams(lams),
@@ -137,52 +139,38 @@ def ridge_cv(
 def _default_lams(svd: Spectrum) -> Floats:
     if len(svd.s) == 0:
         return grid(1.0, 1e-4)  # every penalty gives the same fit
-    return grid(MARGIN * svd.lam_at(svd.s.max()), svd.lam_at(svd.s.min()) / MARGIN)
+    return grid(MARGIN * svd.lam_at(svd.s[0]), svd.lam_at(svd.s[-1]) / MARGIN)
 
 
 def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
     """The design, the user's parameters and residuals, and the method, for a positive penalty."""
-    if NARROW < data.n <= data.m and (found := _by_normal_equations(data, lam)):
-        return *found, "the normal equations"
+    if data.n <= data.m:
+        design = unscaled_design(floats(data.X, "X"), data.weights, data.intercept)
+        root_lam = math.sqrt(lam) / math.sqrt(design.weight_unit)
+        found = by_normal_equations(design, data.y, rescale=True, root_lam=root_lam)
+        if found and (factors := found[1]).is_clear and factors.condition <= WELL_CONDITIONED:
+            return *_refined(data, found[0], factors, root_lam), "the normal equations"
     problem = penalised(data.X, data.y, data.weights, data.intercept)
     design = problem.design
     if problem.triangle is None or not problem.full_rank:
         slopes = _by_rows(problem, lam)
         return design, problem.params(slopes), problem.residuals(slopes), "QR factorisation"
-    root_lam = _root_lam(design, lam)
-    factors = by_qr(_triangle(problem.triangle.T, root_lam))
-    params = problem.params(factors.theta[: len(design.spread)])
-    # R may have come from the normal equations, so refinement allows for their rounding.
-    factors = factors._replace(condition=max(factors.condition, AS_GOOD_AS_QR**2))
-    return design, *refined(design, data.y, params, factors, None, root_lam), "QR factorisation"
-
-
-def _by_normal_equations(data: LinearData, lam: float) -> tuple[Design, Floats, Floats] | None:
-    """With many columns it is much quicker to add λ to their products. None if that is unsound."""
-    response, products = standard_products(
-        floats(data.X, "X"), data.y, data.weights, data.intercept
-    )
-    if products is None:
-        return None
-    design, root_lam = response.design, _root_lam(response.design, lam)
-    with np.errstate(all="ignore"):
-        products[np.diag_indices(data.n)] += root_lam**2
-        factors = by_normal_equations(products)
-        if not (
-            factors and factors.condition <= WELL_CONDITIONED and clearly_full_rank(design, factors)
-        ):
-            return None
-        refuse_overflow(params := response.to_user(factors.theta))
-    return design, *refined(design, data.y, params, factors, None, root_lam)
-
-
-def _root_lam(design: Design, lam: float) -> Floats:
-    """√λ as each standard parameter feels it."""
-    root_lam = np.zeros(design.n)
+    roots = np.zeros(design.n)  # √λ, as each standard parameter feels it
     with np.errstate(over="ignore"):
-        root = lam**0.5 / design.weight_unit**0.5
-        np.minimum(root / design.spread, 1e300, out=root_lam[: len(design.spread)])
-    return root_lam
+        np.minimum(root_lam / design.spread, 1e300, out=roots[: len(design.spread)])
+    factors = by_qr(design, _triangle(problem.triangle.T, roots))
+    # R may have come from the normal equations, so refinement allows for their rounding.
+    factors.condition = max(factors.condition, AS_GOOD_AS_QR**2)
+    return *_refined(data, problem.response, factors, root_lam), "QR factorisation"
+
+
+def _refined(
+    data: LinearData, response: Response, factors: Factorisation, root_lam: float
+) -> tuple[Design, Floats, Floats]:
+    start = response.to_user(factors.theta)
+    params, residuals, _ = refined(response.design, data.y, start, factors, root_lam)
+    refuse_overflow(params)
+    return response.design, params, residuals
 
 
 def _by_rows(problem: Penalised, lam: float) -> Floats:
@@ -196,28 +184,23 @@ def _by_rows(problem: Penalised, lam: float) -> Floats:
         if columns.size == 0:
             return np.zeros(len(columns))
         dual = _dual(columns, root_lam)
-    theta, alpha = np.zeros(len(columns)), np.zeros(len(y))
+    theta, alpha, pull = np.zeros(len(columns)), np.zeros(len(y)), np.empty(len(columns))
     for _ in range(2):  # the second pass corrects the first
-        step = y - theta @ columns - root_lam * (root_lam * alpha)
+        add_columns(step := y - root_lam * (root_lam * alpha), -1.0, theta, columns)
         forward_substitute(dual.triangle, step)
         back_substitute(dual.triangle, step)
-        theta, alpha = theta + columns @ step, alpha + step
+        project_onto(columns, step, pull)
+        theta, alpha = theta + pull, alpha + step
     return theta * (design.spread / unit)
 
 
 def _dual(columns: Floats, root_lam: float) -> Factorisation:
     """Of XXᵀ + λI: by Cholesky's method if that loses little, and otherwise by reflections."""
-    rows, zeros = (
-        unscaled_design(np.ascontiguousarray(columns), None, False),
-        np.zeros(len(columns)),
-    )
-    with np.errstate(all="ignore"):
-        products = normal_equations(rows, zeros)
-        products[np.diag_indices(rows.n)] += root_lam * root_lam
-        factors = by_normal_equations(products)
-    if factors and factors.condition <= AS_GOOD_AS_QR:
-        return factors
-    return by_qr(_triangle(triangle_of(rows, zeros).T, np.full(rows.n, root_lam)))
+    rows, zeros = unscaled_design(columns, None, False), np.zeros(len(columns))
+    found = by_normal_equations(rows, zeros, root_lam=root_lam)
+    if found and found[1].condition <= AS_GOOD_AS_QR:
+        return found[1]
+    return by_qr(rows, _triangle(triangle_of(rows, zeros).T, np.full(rows.n, root_lam)))
 
 
 def _well_conditioned(dual: Factorisation) -> bool:

@@ -7,17 +7,19 @@ The fitted values are Hy, and a row that is left out of the fit has its residual
 exactly 1/(1 − Hᵢᵢ). So leave-one-out cross-validation needs no more than the same decomposition.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.progress import Progress
-from lsqlearn.core.types import Floats
-from lsqlearn.linalg.lapack import graded_svd, thin_svd
+from lsqlearn.core.record import Record
+from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.linalg.lapack import eigen, graded_svd, thin_svd
 from lsqlearn.linalg.rank import echelon
+from lsqlearn.linalg.scaling import largest
 from lsqlearn.linalg.triangular import inverse_of_triangle
-from lsqlearn.linear.direct.factorise import triangle_for
+from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, triangle_for
 from lsqlearn.linear.paths.cross_validation import ROWS_AT_ONCE, ErrorCurve, held_out_error
 from lsqlearn.linear.paths.penalised import Penalised
 
@@ -28,31 +30,33 @@ GRADED = 1e3
 TOO_FEW_DIGITS = 1e-8
 
 
-@dataclass(frozen=True, eq=False)
-class Spectrum:
-    """The singular values s that are more than rounding, in units of ``unit``, and Uᵀy.
+class Spectrum(Record):
+    """The singular values s that are more than rounding, in units of ``unit``, with Uᵀ and Uᵀy.
 
-    ``V`` (columns, rank) is in standard slopes. Methods give a row for each penalty.
+    V is left as ``columns``·US⁻¹, in which form each row is accurate in its own column's units.
     """
 
     problem: Penalised
+    columns: Floats
     s: Floats
-    V: Floats
+    Ut: Floats
     Uty: Floats
     unit: float
 
-    def kept(self, lams: Floats) -> Floats:
-        """s²/(s² + λ)"""
-        return (self.s / np.hypot(self.s, self._root(lams))) ** 2
-
-    def slopes(self, lams: Floats) -> Floats:
-        length = np.hypot(self.s, self._root(lams))
-        return (self.s / length * self.Uty / length) @ self.V.T
+    def path(self, lams: Floats) -> tuple[Floats, Floats]:
+        """A row of standard slopes for each penalty, and its degrees of freedom."""
+        with np.errstate(over="ignore"):
+            root = self._root(lams)[:, None]
+            gains = 1 / (self.s + root * (root / self.s))  # s/(s² + λ), with no squares to overflow
+        slopes = (gains * self.Uty).dot(self.Ut / self.s[:, None]).dot(self.columns.T)
+        slopes *= self.problem.design.spread / self.unit
+        return slopes, gains.dot(self.s)
 
     def lost(self, lams: Floats) -> Floats:
-        """λ/(s² + λ), with λ = 0 standing for one that is too small to matter."""
-        root = np.maximum(self._root(lams), 1e-20 * self.s.min(initial=1.0))
-        return (root / np.hypot(self.s, root)) ** 2
+        """λ/(s² + λ), a column for each penalty. A zero stands for one too small to matter."""
+        with np.errstate(over="ignore"):
+            root = np.maximum(self._root(lams), 1e-20 * self.s.min(initial=1.0))
+            return 1 / (1 + (self.s[:, None] / root) ** 2)
 
     def lam_at(self, s: float) -> float:
         """The user's penalty that halves the fit along a direction with that singular value."""
@@ -61,65 +65,100 @@ class Spectrum:
 
     def _root(self, lams: Floats) -> Floats:
         """√λ, in the units of s."""
-        with np.errstate(over="ignore"):
-            root = np.sqrt(lams)[:, None] / self.problem.design.root_weight / self.unit
-        return np.minimum(root, 1e300)
+        return np.sqrt(lams) / self.problem.design.root_weight / self.unit
 
 
 def spectrum(problem: Penalised) -> Spectrum:
     columns, y, rounding, unit = problem.in_proportion()
-    _, s, Ut = thin_svd(triangle_for(columns)[:, :-1] if len(columns) > 2 * len(y) > 0 else columns)
-    if not s.min(initial=np.inf) > max(s.max(initial=0.0) / GRADED, 10 * rounding.max()):
+    s, Ut = _decomposed(columns)
+    if len(s) and not s[-1] > max(s[0] / GRADED, 10 * largest(rounding)):
         columns, y = echelon(columns, y, rounding)
         s, Ut = graded_svd(columns)
-    V = columns @ Ut.T / s  # formed this way, each row is accurate in its own column's units
-    return Spectrum(problem, s, V * (problem.design.spread / unit)[:, None], Ut @ y, unit)
+    return Spectrum(problem, columns, s, Ut, Ut.dot(y), unit)
+
+
+def _decomposed(columns: Floats) -> tuple[Floats, Floats]:
+    """s and Uᵀ. The eigenvalues of XXᵀ take half as long, but square the condition number."""
+    if columns.size and 1e-100 < norm(columns.ravel()) < 1e100:
+        squares, U = eigen(columns.T.dot(columns))
+        if squares[0] * AS_GOOD_AS_QR**2 > squares[-1]:
+            return np.sqrt(squares[::-1]), U.T[::-1].copy()
+    is_long = len(columns) > 2 * columns.shape[1] > 0
+    return thin_svd(triangle_for(columns)[:, :-1] if is_long else columns)[1:]  # type: ignore[no-any-return]
 
 
 def ridge_slopes(problem: Penalised, lams: Floats) -> Floats:
-    return spectrum(problem).slopes(lams)
+    return spectrum(problem).path(lams)[0]
 
 
 def leave_one_out(data: LinearData, svd: Spectrum) -> ErrorCurve:
-    problem, shares = svd.problem, svd.problem.shares
-    Q = _orthonormal_columns(svd)
-    U, y = Q[:, int(data.intercept) :], np.sqrt(shares) * problem.response.y
-    Uty = y @ U
+    problem, w, total = svd.problem, svd.problem.design.weights, svd.problem.design.total
+    Q, y = _orthonormal_columns(svd)
+    U, Qty = Q[:, int(data.intercept) :], y.dot(Q)
+    Uty = Qty[int(data.intercept) :, None]
     # Residuals and 1 − Hᵢᵢ are built up from those of the fit without a penalty. If that fit is
     # exact, as for a wide X, they start from zero and nothing cancels.
     exact = Q.shape[1] == data.m
-    free = np.zeros(data.m) if exact else 1 - np.einsum("ij,ij->i", Q, Q)
-    unexplained = np.zeros(data.m) if exact else y - Q @ (y @ Q)
-
-    def squared_errors(rows: slice, lams: Floats) -> Floats:
-        lost = svd.lost(lams).T
-        r = unexplained[rows, None] + (U[rows] * Uty) @ lost
-        divisor = free[rows, None] + U[rows] ** 2 @ lost
-        squares = (r / np.maximum(divisor, 1e-100)) ** 2 / shares[rows, None]
-        doubtful = divisor < TOO_FEW_DIGITS * (lost.max(axis=0) if exact else 1.0)
-        for i in np.flatnonzero(doubtful.any(axis=1)):
-            row = np.arange(data.m) == rows.start + i
-            squares[i] = held_out_error(data, problem, row, lams, ridge_slopes)
-        return squares
+    free = np.zeros(data.m) if exact else 1 - row_lengths(Q) ** 2
+    unexplained = np.zeros(data.m) if exact else y - Q.dot(Qty)
 
     def curve(lams: Floats) -> tuple[Floats, Floats]:
-        mean, mean_square = np.zeros(len(lams)), np.zeros(len(lams))
+        lost, sums, doubtful = svd.lost(lams), np.zeros((2, len(lams))), np.empty(data.m, bool)
+        least = TOO_FEW_DIGITS * (lost.max(axis=0) if exact else np.ones(len(lams)))
+        lost_of_y = Uty * lost
         with Progress("leave-one-out", data.m) as progress:
             for first in range(0, data.m, ROWS_AT_ONCE):
                 progress.update(first, "rows")
                 rows = slice(first, first + ROWS_AT_ONCE)
-                squares = squared_errors(rows, lams)
-                mean += shares[rows] @ squares
-                mean_square += shares[rows] @ squares**2
-        return mean, np.sqrt(np.maximum(mean_square - mean**2, 0.0) / (data.m - 1))
+                r, divisors = U[rows].dot(lost_of_y), np.square(U[rows]).dot(lost)
+                _add_errors(
+                    r, divisors, unexplained[rows], free[rows], w[rows], least, sums, doubtful[rows]
+                )
+        for i in doubtful.nonzero()[0]:
+            squares = held_out_error(data, problem, ridge_slopes, np.arange(data.m) == i, lams)
+            sums += squares, squares * (squares / w[i])
+        mean, mean_square = sums[0] / total, sums[1] / total
+        return mean, np.sqrt(np.maximum(mean_square - mean * mean, 0.0) / (data.m - 1))
 
     return curve
 
 
-def _orthonormal_columns(svd: Spectrum) -> Floats:
-    """U = XVS⁻¹, after the intercept's column. Their triangle only squares up their rounding."""
-    design = svd.problem.design
-    U = design.matrix()[:, : len(svd.V)] @ (svd.V / svd.s)
-    U = np.column_stack([np.ones((design.m, int(design.intercept))), U])
-    U *= np.sqrt(svd.problem.shares)[:, None]
-    return U @ inverse_of_triangle(triangle_for(U)) if U.size else U
+@kernel(allocates=False)
+def _add_errors(
+    r: Floats,
+    divisors: Floats,
+    unexplained: Floats,
+    free: Floats,
+    w: Floats,
+    least: Floats,
+    sums: Floats,
+    doubtful: Flags,
+) -> None:
+    """Add up wᵢeᵢ² and wᵢeᵢ⁴, where √wᵢ·eᵢ = (unexplained + r)/(free + divisor), for each penalty.
+
+    A row is left out, as ``doubtful``, if any such denominator is below the ``least``.
+    """
+    for i in range(len(r)):
+        miss, left, per_weight, too_small = unexplained[i], free[i], 1 / w[i], 0
+        for k in range(len(least)):
+            too_small += left + divisors[i, k] < least[k]
+        doubtful[i] = too_small > 0
+        for k in range(0 if too_small else len(least)):
+            square = ((miss + r[i, k]) / max(left + divisors[i, k], 1e-100)) ** 2
+            sums[0, k] += square
+            sums[1, k] += square * (square * per_weight)
+
+
+def _orthonormal_columns(svd: Spectrum) -> tuple[Floats, Floats]:
+    """The intercept's column and U = XVS⁻¹, for the weighted rows, and the y of those."""
+    design, ones = svd.problem.design, int(svd.problem.design.intercept)
+    rows, width = design.weighted_rows(svd.problem.response.y, slice(None)), len(svd.columns)
+    X, US = rows[:, :width], svd.Ut.T / svd.s
+    columns = svd.columns * (design.spread / svd.unit)[:, None]
+    U = np.empty((design.m, ones + len(svd.s)))
+    U[:, :ones] = rows[:, width:-1]
+    U[:, ones:] = (
+        X.dot(columns).dot(US) / svd.s if width > design.m else X.dot(columns.dot(US) / svd.s)
+    )
+    # Their triangle scales them, and squares up their rounding.
+    return U.dot(inverse_of_triangle(triangle_for(U))) if U.size else U, rows[:, -1]

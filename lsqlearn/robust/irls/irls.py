@@ -26,9 +26,13 @@ from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.unequal_spread import NOISIER_GROUPS
 from lsqlearn.linalg.design import SHARE
 from lsqlearn.linalg.scaling import refuse_overflow
-from lsqlearn.linear.direct.factorise import factorise, refuse_collinear, require_enough_rows
+from lsqlearn.linear.direct.factorise import (
+    factorise,
+    refuse_collinear,
+    require_enough_rows,
+    standard_factors,
+)
 from lsqlearn.linear.direct.refinement import refined
-from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.linear.fixed import with_fixed
 from lsqlearn.robust.irls.at_once import irls_at_once
 from lsqlearn.robust.irls.s_estimator import robust_start
@@ -201,7 +205,7 @@ def _step_by_step(
     params, residuals = path[-1, :-2].copy(), last.point.r / fitter.precision * response.unit
     if last.scale == 0:  # exact data deserve parameters that are right to the last digit
         on_fit = fitter.weighted(last.w)
-        params, residuals = refined(on_fit, data.y, params, factorise(on_fit))
+        params, residuals, _ = refined(on_fit, data.y, params, factorise(on_fit))
         path[-1, :-2] = params
     refuse_overflow(params)
     return params, residuals, {

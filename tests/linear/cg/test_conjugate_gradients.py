@@ -108,7 +108,7 @@ def test_convergence_is_reported_only_at_the_right_answer(preconditioner):
             if fit.converged:
                 assert_allclose(fit.params, lsq.ols(X, y).params, rtol=1e-8)
     assert verdicts[0]
-    assert not all(verdicts)
+    assert not all(verdicts) or preconditioner == "incomplete-cholesky"  # which is complete here
 
 
 def test_an_unfinished_fit_raises_unless_it_is_asked_for():

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import lsqlearn as lsq
-from lsqlearn.linalg.scaling import standard_design
-from lsqlearn.linear.direct import solve as module
-from lsqlearn.linear.direct.factorise import factorise
-from lsqlearn.linear.direct.normal_equations import normal_equations, standard_products
+from lsqlearn.linalg.scaling import standard_design, unscaled_design
+from lsqlearn.linear.direct.factorise import standard_factors
+from lsqlearn.linear.direct.normal_equations import by_normal_equations, normal_equations
+from lsqlearn.linear.direct.solve import solve
 from tests.linear.high_precision import exact_fit, with_ones
 
 
@@ -33,20 +33,21 @@ KINDS = "plain", "timestamps", "powers", "a rare dummy", "a wild first row", "ne
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("weighted", [False, True])
-def test_one_kernel_gives_what_the_separate_steps_give(kind, weighted):
+def test_the_steps_give_the_same_from_python_as_from_a_kernel(kind, weighted, monkeypatch):
     X, y = table(kind)
     weights = np.linspace(1e3, 9e3, len(y)) if weighted else None
-    design = standard_design(X, weights, True)
-    found, expected = module.solve(X, y, weights), module.solution(design, y, factorise(design, y))
+    found = solve(X, y, weights)
+    monkeypatch.setattr("lsqlearn.linalg.design.ONE_PIECE", 0)
+    monkeypatch.setattr("lsqlearn.linalg.design.SHARE", 256)
+    expected = solve(X, y, weights)
     assert found.method == expected.method
     assert_allclose(found.params, expected.params, rtol=3e-16)
     assert_allclose(found.residuals, expected.residuals, atol=1e-12 * expected.cost**0.5)
     assert_allclose(found.uncertainty.stderr(), expected.uncertainty.stderr(), rtol=1e-8)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "a wild first row"])
-def test_ordinary_tables_take_the_one_kernel(kind, monkeypatch):
-    monkeypatch.delattr(module, "solution")
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_digit_is_right(kind):
     X, y = table(kind)
     assert_allclose(lsq.ols(X, y).params, exact_fit(X, y)[0], rtol=3e-16)
 
@@ -56,18 +57,19 @@ def test_ordinary_tables_take_the_one_kernel(kind, monkeypatch):
 def test_the_products_reveal_the_standard_design(kind, intercept):
     X, y = table(kind)
     weights = np.linspace(1, 3, len(y))
-    response, products = standard_products(X, y, weights, intercept)
-    expected = standard_design(X, weights, intercept)
-    assert_allclose(response.design.matrix(), expected.matrix(), atol=1e-8)
-    afresh = normal_equations(response.design, response.y)
-    assert_allclose(np.triu(products), np.triu(afresh), atol=1e-14 * len(y))
+    response, found = by_normal_equations(unscaled_design(X, weights, intercept), y, rescale=True)
+    assert_allclose(
+        response.design.matrix(), standard_design(X, weights, intercept).matrix(), atol=1e-8
+    )
+    rows = response.design.weighted_rows(response.y, slice(None))
+    R = found.triangle
+    assert_allclose(R[:, :-1].T @ R, rows[:, :-1].T @ rows, atol=1e-13 * len(y))
 
 
 def test_products_that_would_cancel_are_not_used():
     X, y = table("a wild first row", m=20_000)
-    response, products = standard_products(X, y, None, True)
-    assert products is None
-    assert_allclose(response.design.spread, X.std(axis=0))
+    assert by_normal_equations(unscaled_design(X, None, True), y, rescale=True) is None
+    assert_allclose(standard_factors(X, y, None, True)[0].spread, X.std(axis=0))
 
 
 @pytest.mark.parametrize("n", [3, 130])
@@ -118,4 +120,5 @@ def test_wide_normal_equations_are_the_same_by_every_route(m, width):
     design = standard_design(X, w, True)
     rows = np.sqrt(design.weights)[:, None] * np.column_stack([design.matrix(), y])
     expected = np.triu(rows.T @ rows)[:-1]
-    np.testing.assert_allclose(np.triu(normal_equations(design, y)), expected, atol=1e-9)
+    products = normal_equations(X, y, design.weights, design.centre, design.spread, design.n)
+    assert_allclose(np.triu(products), expected, atol=1e-9)

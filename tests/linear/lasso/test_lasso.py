@@ -8,7 +8,8 @@ from sklearn.linear_model import Lasso
 
 import lsqlearn as lsq
 from lsqlearn.linear.lasso.active_set import empty_set, solve_on_members, start_from
-from lsqlearn.linear.lasso.coordinate_descent import most_violated, sweep
+from lsqlearn.linear.lasso.coordinate_descent import sweep
+from lsqlearn.linear.lasso.duality import most_violated, origin, survey
 from tests.linear.high_precision import with_ones
 
 
@@ -46,19 +47,32 @@ def test_a_sweep_solves_orthogonal_columns_at_once():
 
 @pytest.mark.parametrize("most", [1, 7, 30, 500])
 def test_the_keenest_columns_are_chosen(most):
-    violations, chosen = np.random.default_rng(0).normal(size=100), np.empty(100, np.int64)
-    count = most_violated(violations, most, chosen)
-    assert count == min(most, np.sum(violations > 0))
-    assert set(chosen[:count]) == set(np.argsort(-violations)[:count])
-    assert most_violated(np.ones(100), most, chosen) == min(most, 100)
+    g, chosen = np.random.default_rng(0).normal(size=100), np.arange(100)
+    count = most_violated(chosen, g, np.zeros(100), most)
+    assert count == min(most, 100)
+    assert set(chosen[:count]) == set(np.argsort(-np.abs(g))[:count])
+    assert most_violated(np.arange(100), np.ones(100), np.zeros(100), most) == min(most, 100)
+
+
+def test_a_survey_misses_no_column_as_the_residuals_wander():
+    rng = np.random.default_rng(0)
+    columns, u, lam = rng.normal(size=(300, 20)), rng.normal(size=20), rng.uniform(0.5, 3, 300)
+    columns /= np.linalg.norm(columns, axis=1)[:, None]
+    point = origin(columns, u)
+    for _ in range(200):
+        u, used = 0.99 * u + 0.1 * rng.normal(size=20), rng.choice(300, 5)
+        count = survey(columns, point, used, lam, u, 0.0)
+        assert set(point.candidates[:count]) == set(np.flatnonzero(abs(columns @ u) > lam)) - set(
+            used
+        )
 
 
 def test_the_active_set_follows_its_columns():
     X, y = problem(60, 40)
     X[:, 39] = X[:, 2]
     active, lam = empty_set(X.T.copy(), y), np.full(40, 0.1)
-    start_from(active, 1.0 * (np.arange(40) < 35))
-    start_from(active, 1.0 * np.isin(np.arange(40), [2, 3, 4, 37, 39]))
+    start_from(active, 1.0 * (np.arange(40) < 35), np.empty(40, np.int64))
+    start_from(active, 1.0 * np.isin(np.arange(40), [2, 3, 4, 37, 39]), np.empty(40, np.int64))
     assert_array_equal(active.members[: active.size[0]], [2, 3, 4, 37])
     solve_on_members(active, lam)
     A = X[:, [2, 3, 4, 37]]
