@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lsqlearn.core.estimate import Estimate
-from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE
 from lsqlearn.core.vectors import norm
@@ -91,11 +90,9 @@ def symptoms(r: Floats, Q: Floats, fitted: Floats) -> Floats:
 def healthy_ranges(Q: Floats, fitted: Floats) -> Floats:
     """For each symptom, the limits that hold it 95% of the time when nothing is wrong: (4, 2)."""
     rng, found = np.random.default_rng(0), []
-    with Progress("diagnosis", BATCHES * BATCH) as progress:
-        for batch in range(BATCHES):
-            progress.update(batch * BATCH, "healthy data sets")
-            noise = rng.normal(size=(BATCH, len(Q)))
-            found.append(symptoms(noise @ Q @ Q.T - noise, Q, fitted))
+    for _ in range(BATCHES):
+        noise = rng.normal(size=(BATCH, len(Q)))
+        found.append(symptoms(noise @ Q @ Q.T - noise, Q, fitted))
     return np.percentile(np.vstack(found), [2.5, 97.5], axis=0).T
 
 
