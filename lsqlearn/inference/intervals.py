@@ -35,13 +35,13 @@ def confidence_intervals(
     if method == "linear":
         return linear
     ends = percentiles(fit, fit.params, bootstrap(fit, resamples, seed), level)
-    limits = limits_of(fit)
-    # Noise does not move a parameter that the data leave free, altogether or between two rows.
-    rows = zip(ends.tolist(), reach.tolist(), fit.params.tolist(), limits.T.tolist(), strict=True)
-    for j, ((lower, upper), wanted, value, bounds) in enumerate(rows):
-        if wanted == np.inf or upper - lower <= 1e-3 * wanted and value not in bounds:
-            ends[j] = linear[j]
-    return np.minimum(np.maximum(ends.T, limits[0]), limits[1]).T.copy()
+    rows = zip(ends.tolist(), reach.tolist(), *limits_of(fit).tolist(), strict=True)
+    for j, (pair, wanted, lower, upper) in enumerate(rows):
+        # Noise does not move a parameter that the data leave free, altogether or between two rows.
+        is_still = pair[1] - pair[0] <= 1e-3 * wanted and lower < fit.params[j] < upper
+        below, above = linear[j] if is_still or wanted == np.inf else pair
+        ends[j] = max(below, lower), min(above, upper)
+    return ends
 
 
 def confidence_band(fit: Estimate, x: Any, level: float) -> Band:

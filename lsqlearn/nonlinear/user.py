@@ -65,7 +65,7 @@ class CurveModel:
             if tape is not None and math.prod(tape.shape) == len(values):
                 tape.jacobian(params, J)
                 faithful = tape.reproduces(params, values, 1.0 * known, 1e-9 * norm(values[known]))
-                if faithful and np.isfinite(J.T[known]).all():
+                if faithful and (np.isfinite(J) | ~known).all():
                     return J.T
 
             def where_known(theta: Floats) -> Floats:
