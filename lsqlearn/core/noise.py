@@ -78,7 +78,7 @@ def read_sigma(sigma: Any, shape: tuple[int, ...], unit: Any, hidden: Flags | No
         if hidden is not None:
             values = np.where(hidden | hidden[:, None], np.eye(rows), values)
         whiten = _whitening(finite(values, "sigma"))
-        return Sigma(1 / np.diag(values), None, whiten, hidden)
+        return Sigma(1 / values.diagonal(), None, whiten, hidden)
     root_weights = 1 / standard_deviations(values, shape, hidden)
     with np.errstate(all="ignore"):
         return Sigma(root_weights * root_weights, root_weights, None, hidden)
@@ -102,7 +102,7 @@ def _whitening(cov: Floats) -> Whitening:
     from scipy.linalg.lapack import dpotrf
 
     R, failed = dpotrf(cov.T)
-    if not failed and (cov != cov.T).any():
+    if not failed and np.count_nonzero(cov != cov.T):
         sizes = np.sqrt(cov.diagonal())
         failed = (np.abs(cov - cov.T) > 1e-6 * np.outer(sizes, sizes)).any()
     if failed:

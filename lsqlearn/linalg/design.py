@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,15 +26,10 @@ Result = TypeVar("Result")
 
 # Entries of X that a thread takes at a time, and the most for which starting threads does not pay.
 SHARE, ONE_PIECE = 2**18, 2**20
-ALL = slice(None)
+ALL, _ONE = slice(None), np.ones(1)
 
-
-class Entries(NamedTuple):
-    """A sparse matrix, as a list of its entries in the order of reading."""
-
-    rows: Ints
-    columns: Ints
-    values: Floats
+# A sparse matrix as a list, in the order of reading: the row, column and value of each entry.
+Entries = tuple[Ints, Ints, Floats]
 
 
 @dataclass(eq=False)
@@ -62,7 +57,7 @@ class Design:
     @property
     def units(self) -> Floats:
         """What each of the n columns was divided by."""
-        return np.concatenate([self.spread, [1.0]]) if self.intercept else self.spread
+        return np.concatenate([self.spread, _ONE]) if self.intercept else self.spread
 
     @property
     def total(self) -> float:
@@ -99,12 +94,10 @@ class Design:
             standard[-1] += self.centre @ params[:-1]
         return standard
 
-    def matrix(self, rows: Any = ALL) -> Floats:
-        """Those rows of Z as a new array, without weights."""
-        X = dense(self.X, rows)
-        Z = np.ones((len(X), self.n))
-        np.subtract(X, self.centre, out=Z[:, : len(self.centre)])
-        Z /= self.units
+    def matrix(self) -> Floats:
+        """Z as a new array, without weights."""
+        Z = np.empty((self.m, self.n))
+        map_shares(self.X, lambda X, rows: _load_rows(X, self.centre, self.spread, Z[rows]))
         return Z
 
     def weighted_rows(self, y: Floats, rows: slice) -> Floats:
@@ -114,15 +107,15 @@ class Design:
         load_block(dense(self.X, rows), y[rows], w, self.centre, self.spread, 0, columns)
         return columns.T
 
-    def weighted_entries(self) -> Entries:
+    def entries(self, root_w: Floats) -> Entries:
         """√W Z for a sparse X, without the intercept's column. Only centring fills a column in."""
         A = self.X
         if np.count_nonzero(self.centre):
             A = A - type(A)(np.ones((self.m, 1))) @ type(A)(self.centre[None])
             A.sort_indices()
-        rows, values = rows_of_entries(A), np.empty(A.nnz)
-        _scale_entries(rows, A.indices, A.data, np.sqrt(self.weights), self.spread, values)
-        return Entries(rows, A.indices, values)
+        entries = np.empty_like(A.indices), A.indices, np.empty(len(A.indices))
+        _list_entries(A.indptr, A.data, root_w, self.spread, entries)
+        return entries
 
     def times(self, standard: Floats) -> Floats:
         """Z·standard, without weights. A standard intercept that is left out is zero."""
@@ -178,28 +171,14 @@ def sum_shares(
     return reduce(np.add, map_shares(X, subtotal, 4 * shape[0] + 64))
 
 
-def rows_of_entries(X: Any) -> Any:
-    """The row of each entry of a sparse X. Loops over a plain list of entries never mispredict."""
-    rows = np.zeros(X.nnz + 1, X.indices.dtype)
-    _count_starts(X.indptr, rows)
-    return rows[:-1]
-
-
 @kernel(allocates=False)
-def _count_starts(starts: Ints, rows: Ints) -> None:
-    row = 0
-    for i in range(1, len(starts)):
-        rows[starts[i]] = i
-    for k in range(len(rows)):
-        rows[k] = row = max(row, rows[k])
-
-
-@kernel(allocates=False)
-def _scale_entries(
-    rows: Ints, columns: Ints, values: Floats, root_w: Floats, spread: Floats, out: Floats
+def _list_entries(
+    starts: Ints, X: Floats, root_w: Floats, spread: Floats, entries: Entries
 ) -> None:
-    for k in range(len(values)):
-        out[k] = root_w[np.uint64(rows[k])] * (values[k] / spread[np.uint64(columns[k])])
+    rows, columns, values = entries
+    for i in range(len(root_w)):
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            rows[k], values[k] = i, root_w[i] * (X[k] / spread[np.uint64(columns[k])])
 
 
 @kernel(inline=False)
@@ -230,6 +209,14 @@ def load_block(
         copy_into(block[width, :m], root_w)  # the intercept's column, √w · 1
     for i in range(m):
         block[-1, i] = root_w[i] * y[i]
+
+
+@kernel(allocates=False)
+def _load_rows(X: Floats, centre: Floats, spread: Floats, Z: Floats) -> None:
+    for i in range(len(X)):
+        Z[i, -1] = 1.0  # the intercept's, if there is room for it
+        for j in range(len(centre)):
+            Z[i, j] = (X[i, j] - centre[j]) / spread[j]
 
 
 @kernel(reorder_sums=True, allocates=False)

@@ -21,16 +21,17 @@ NARROW, OWN_TRIANGLES = 100, 450
 LARGE = 500_000
 
 
+def decomposed(decompose: Callable[..., Any], A: Floats, **options: Any) -> Any:
+    """One of NumPy's decompositions, which Ctrl-C need not wait for."""
+    return (
+        decompose(A, **options)
+        if A.size < LARGE
+        else interruptibly(partial(decompose, A, **options))
+    )
+
+
 def thin_svd(A: Floats) -> Any:
-    return _decomposed(np.linalg.svd, A, full_matrices=False)
-
-
-def eigen(A: Floats) -> Any:
-    return _decomposed(np.linalg.eigh, A)
-
-
-def thin_qr(A: Floats, mode: str = "reduced") -> Any:
-    return _decomposed(np.linalg.qr, A, mode=mode)
+    return decomposed(np.linalg.svd, A, full_matrices=False)
 
 
 def graded_svd(A: Floats) -> tuple[Floats, Floats]:
@@ -60,8 +61,3 @@ def row_ranges(m: int, n: int, task: str) -> Iterator[slice]:
         for first in range(0, m, size):
             progress.update(first, "rows")
             yield slice(first, first + size)
-
-
-def _decomposed(decompose: Callable[..., Any], A: Floats, **options: Any) -> Any:
-    work = partial(decompose, A, **options)
-    return work() if A.size < LARGE else interruptibly(work)

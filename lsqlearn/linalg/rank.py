@@ -14,8 +14,9 @@ import numpy as np
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.record import Record
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.core.vectors import hypot, norm, row_lengths
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import choose_mirror, reflect
 from lsqlearn.linalg.triangular import invert
@@ -64,24 +65,13 @@ def examine(
     Returns the condition number, and whether the rank is clearly full: a quick test, which spares
     most designs their singular values.
     """
+    transpose_into(root, triangle)
+    for j in range(len(root)):
+        lengths[j] = norm(root[j])
     invert(triangle, root)
-    _measure_columns(triangle, lengths)
     rounding = np.empty(len(lengths))
     fill_rounding(lengths, centre, spread, lengths[-1] * (len(root) > len(centre)), m, rounding)
     return frobenius(lengths, root), frobenius(rounding, root) < 1
-
-
-@kernel(allocates=False)
-def _measure_columns(R: Floats, lengths: Floats) -> None:
-    for k in range(len(R)):
-        squares = 0.0
-        for j in range(k + 1):
-            squares += R[j, k] * R[j, k]
-        lengths[k] = math.sqrt(squares)
-        if not 1e-280 < squares < 1e280:  # some may have overflowed, or vanished
-            lengths[k] = 0.0
-            for j in range(k + 1):
-                lengths[k] = math.hypot(lengths[k], R[j, k])
 
 
 @kernel(reorder_sums=True, allocates=False)
@@ -112,7 +102,7 @@ def fill_rounding(
     for j in range(len(lengths)):
         # Centring shortens a column, but leaves it all the rounding that it had.
         offset = of_offset * (centre[j] / spread[j]) if j < len(centre) else 0.0
-        raw = math.hypot(lengths[j], offset)
+        raw = hypot(lengths[j], offset)
         rounding[j] = DATA_ROUNDING * raw + arithmetic * lengths[j] if raw > 0 else 1.0
 
 

@@ -13,15 +13,11 @@ from lsqlearn.core.record import Record
 from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import add_multiple, all_finite, dot, norm
-from lsqlearn.linalg.design import Design, empty_block, rows_of_entries, sum_shares
-from lsqlearn.linalg.householder import BLOCK
+from lsqlearn.linalg.design import ALL, SHARE, Design, dense
 
 # The spreads that a float can be divided by, and the sizes that it can be squared at.
 LEAST_SPREAD, MOST_SPREAD = 1e-300, 1e307
 LEAST_SQUARED, MOST_SQUARED = 1e-140, 1e140
-
-# A variance that is a smaller share than this of the mean square has lost digits by cancelling.
-CANCELLED = 1e-3
 
 # The mean of this many rows is nearly always within a spread of the mean of them all.
 SAMPLE = 32
@@ -47,33 +43,54 @@ def standard_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
     Without an intercept nothing is centred. A column that is then all zeros stays exactly so. Of
     a sparse X, only the columns that are mostly filled are centred.
     """
-    design, is_dense = unscaled_design(X, weights, intercept), isinstance(X, np.ndarray)
-    w, centre, spread, share = design.weights, design.centre, design.spread, 1 / design.total
-
-    def moments(unit: Floats) -> Floats:
-        if is_dense:
-            return sum_shares(
-                X,
-                (3, len(unit)),
-                lambda X, rows, out: _add_moments(X, w[rows], share, centre, unit, out),
-            )
-        sums = np.zeros((3, len(unit)))
-        _add_sparse_moments(rows_of_entries(X), X.indices, X.data, w, share, unit, sums)
-        return sums
-
-    # Measuring from the heaviest row keeps a constant column, or that row, exact.
-    if centred := intercept and is_dense:
-        centre[:] = X[w.argmax()]
-    sums = moments(spread)  # which is still all ones
-    if not _settle(sums, centred, centre, spread):  # so measure again, now from the mean
-        size = sums[1]
-        require_in_range(size[size != 0])
-        again = size * np.sqrt(moments(1 / np.maximum(size, LEAST_SPREAD))[2])
-        np.copyto(spread, np.maximum(again, LEAST_SPREAD), where=again > 0)
-    if intercept and not is_dense and np.count_nonzero(filled := sums[0] > len(w) / 2):
-        dense = standard_design(X[:, filled].toarray(order="C"), w, True)
-        centre[filled], spread[filled] = dense.centre, dense.spread
+    design, groups = unscaled_design(X, weights, intercept), [(np.arange(X.shape[1]), intercept)]
+    if not isinstance(X, np.ndarray):  # only the odd column has to be made dense
+        counts, squares = np.zeros(X.shape[1]), np.zeros(X.shape[1])
+        _add_squares(X.indptr, X.indices, X.data, design.weights / design.total, counts, squares)
+        in_range = (squares > LEAST_SQUARED**2) & (squares < MOST_SQUARED**2)
+        np.sqrt(squares, out=design.spread, where=in_range)
+        filled = counts > (design.m / 2 if intercept else math.inf)
+        groups = [
+            (filled.nonzero()[0], True),
+            (((counts > 0) & ~in_range & ~filled).nonzero()[0], False),
+        ]
+    step = max(SHARE // design.m, 8)
+    for chosen, centred in groups:
+        for some in (chosen[first : first + step] for first in range(0, len(chosen), step)):
+            strip = unscaled_design(dense(X[:, some], ALL), weights, centred)
+            standard_columns(strip)
+            design.centre[some], design.spread[some] = strip.centre, strip.spread
     return design
+
+
+def standard_columns(design: Design, y: Floats | None = None) -> Floats:
+    """Find the centre and spread of a dense design, and return its columns of √W Z, of length 1.
+
+    With a standard y, that comes last in place of the intercept's column. The rows are then put
+    through the reflection that confines the intercept to the first, which is set to zero.
+    """
+    X, width, root_w = design.X, design.X.shape[1], root_shares(design)
+    columns = np.empty((width + (design.intercept or y is not None), len(X)))
+    if X.flags.carray:
+        transpose_into(columns, X)
+    else:
+        columns[:width] = X.T
+    columns[width:] = root_w if y is None else root_w * y
+    heaviest = int(root_w.argmax()) if design.intercept else -1
+    _standardise(columns, root_w, heaviest, y is not None, design.centre, design.spread)
+    if (
+        not LEAST_SPREAD
+        <= design.spread[design.spread.argmin()]
+        <= design.spread[design.spread.argmax()]
+        < MOST_SPREAD
+    ):
+        raise ValueError("X varies by more than 1e307 or by less than 1e-300. Change its units.")
+    return columns
+
+
+def root_shares(design: Design) -> Floats:
+    """√w, scaled to a length of 1. None underflows to zero, so they can be divided by."""
+    return np.sqrt(np.maximum(design.weights * (1 / design.total), 1e-300))
 
 
 def _ones(length: int) -> Floats:
@@ -127,11 +144,6 @@ def power_of_two(size: float) -> float:
     return math.ldexp(1.0, max(math.frexp(size)[1] - 1, -1000))
 
 
-def require_in_range(spreads: Floats) -> None:
-    if np.count_nonzero((spreads >= LEAST_SPREAD) & (spreads < MOST_SPREAD)) < len(spreads):
-        raise ValueError("X varies by more than 1e307 or by less than 1e-300. Change its units.")
-
-
 def refuse_overflow(params: Floats) -> None:
     if not all_finite(params.ravel()):
         raise ValueError("The fit overflows, because y is too large for X. Change their units.")
@@ -162,65 +174,39 @@ def _leeway(params: Floats, centre: Floats, spread: Floats, unit: float, least: 
     return smallest
 
 
-@kernel
-def _add_moments(
-    X: Floats, w: Floats, share: float, origin: Floats, unit: Floats, sums: Floats
+@kernel(allocates=False)
+def _standardise(
+    columns: Floats, root_w: Floats, heaviest: int, reflect: bool, centre: Floats, spread: Floats
 ) -> None:
-    """Add Σ w d, Σ w |d| and Σ w d² for each column, with d = (x − origin)·unit and w·share."""
-    columns = empty_block(X.shape[1], min(len(X), BLOCK))
-    for first in range(0, len(X), BLOCK):
-        transpose_into(columns, X[first : first + BLOCK])
-        weights = w[first : first + BLOCK]
-        for j in range(len(columns)):
-            found = _moments(columns[j], weights, share, origin[j], unit[j])
-            for k in range(3):
-                sums[k, j] += found[k]
+    """Centre unless ``heaviest`` is −1. Measuring from that row keeps a constant column exact."""
+    for j in range(len(columns) if reflect else len(centre)):
+        column, is_x = columns[j], j < len(centre)
+        origin = column[heaviest] if heaviest >= 0 else 0.0
+        for i in range(len(column) * is_x):
+            column[i] = (column[i] - origin) * root_w[i]
+        mean = shift = dot(root_w, column) if heaviest >= 0 else 0.0
+        if reflect and heaviest >= 0:  # the mirror that turns root_w into (−1, 0, ..., 0)
+            shift = (mean + column[0]) / (1 + root_w[0])
+        add_multiple(column, -shift, root_w)
+        column[0] *= not (reflect and heaviest >= 0)
+        if is_x:
+            centre[j], length = origin + mean, norm(column)
+            if length != 0 or centre[j] != 0:
+                spread[j] = length if length != 0 else max(abs(centre[j]), LEAST_SPREAD)
+            per_spread = 1 / spread[j]
+            for i in range(len(column)):
+                column[i] *= per_spread
 
 
-@kernel(reorder_sums=True, allocates=False)
-def _moments(
-    x: Floats, w: Floats, share: float, origin: float, unit: float
-) -> tuple[float, float, float]:
-    first = size = second = 0.0
+@kernel(allocates=False)
+def _add_squares(
+    starts: Ints, columns: Ints, X: Floats, w: Floats, counts: Floats, squares: Floats
+) -> None:
+    """For each column of compressed rows: its count of entries, and Σ w x²."""
     for i in range(len(w)):
-        w_i, d = _factors(share, w[i], x[i], origin, unit)
-        first, size, second = first + w_i * d, size + w_i * abs(d), second + w_i * d * d
-    return first, size, second
-
-
-@compilable()
-def _factors(share: float, w: float, x: float, origin: float, unit: float) -> tuple[float, float]:
-    """Apart from the sums, since in another order these products could overflow."""
-    return share * w, (x - origin) * unit
-
-
-@kernel(allocates=False)
-def _add_sparse_moments(
-    rows: Ints, columns: Ints, X: Floats, w: Floats, share: float, unit: Floats, sums: Floats
-) -> None:
-    """The same from an origin of zero, but with a count of the entries in place of Σ w d."""
-    for k in range(len(X)):
-        j = np.uint64(columns[k])
-        w_i, d = _factors(share, w[np.uint64(rows[k])], X[k], 0.0, unit[j])
-        sums[0, j] += 1.0
-        sums[1, j] += w_i * abs(d)
-        sums[2, j] += w_i * d * d
-
-
-@kernel(allocates=False)
-def _settle(sums: Floats, intercept: bool, centre: Floats, spread: Floats) -> bool:
-    """Move ``centre`` to the mean, and fill ``spread``. False if the squares can't be trusted."""
-    trusted = True
-    for j in range(len(centre)):
-        shift, size, square = sums[0, j] if intercept else 0.0, sums[1, j], sums[2, j]
-        centre[j] += shift
-        variance = square - shift * shift
-        if size > LEAST_SQUARED and CANCELLED * square <= variance < MOST_SQUARED**2:
-            spread[j] = math.sqrt(variance)
-        else:
-            spread[j] = max(abs(centre[j]), LEAST_SPREAD) if centre[j] != 0 else 1.0
-            trusted &= size == 0
-    return trusted
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            counts[np.uint64(columns[k])] += 1.0
+            squares[np.uint64(columns[k])] += w[i] * X[k] * X[k]
 
 
 @kernel(allocates=False)

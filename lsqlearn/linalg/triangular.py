@@ -64,12 +64,12 @@ def invert_triangle(R: Floats, inverse: Floats) -> None:
             fa, fb = R[j, a] / R[j, j], R[j, b] / R[j, j] * (b > a)
             fc, fd = R[j, c] / R[j, j] * (c > b), R[j, d] / R[j, j] * (d > c)
             for step in range(n - a):
-                k = np.uint64(a + step)
-                inverse[j, k] -= (
-                    fa * inverse[a, k]
-                    + fb * inverse[b, k]
-                    + fc * inverse[c, k]
-                    + fd * inverse[d, k]
+                at = np.uint64(a + step)
+                inverse[j, at] -= (
+                    fa * inverse[a, at]
+                    + fb * inverse[b, at]
+                    + fc * inverse[c, at]
+                    + fd * inverse[d, at]
                 )
 
 

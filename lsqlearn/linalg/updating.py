@@ -8,7 +8,7 @@ import math
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import copy_into, norm
+from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 
 
 @kernel(allocates=False, inline=False)
@@ -18,29 +18,13 @@ def split(Qt: Floats, v: Floats, inside: Floats, outside: Floats) -> float:
     for i in range(len(inside)):
         inside[i] = 0.0
     for _ in range(2):
-        for first in range(0, len(inside), 4):
-            _clear_four(Qt, first, inside, outside)
+        for i in range(len(inside)):
+            along = dot(Qt[i], outside)
+            add_multiple(outside, -along, Qt[i])
+            inside[i] += along
         if norm(outside) >= norm(v) / 4:  # what cancellation leaves is no longer orthogonal
             break
     return norm(outside)
-
-
-@kernel(reorder_sums=True, allocates=False)
-def _clear_four(Qt: Floats, a: int, inside: Floats, v: Floats) -> None:
-    """Move to ``inside`` the parts of v along four rows of Qt, or as many as are left."""
-    last = len(inside) - 1
-    b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-    pa = pb = pc = pd = 0.0
-    for i in range(len(v)):
-        pa, pb = pa + Qt[a, i] * v[i], pb + Qt[b, i] * v[i]
-        pc, pd = pc + Qt[c, i] * v[i], pd + Qt[d, i] * v[i]
-    pb, pc, pd = pb * (b > a), pc * (c > b), pd * (d > c)
-    for i in range(len(v)):
-        v[i] -= pa * Qt[a, i] + pb * Qt[b, i] + pc * Qt[c, i] + pd * Qt[d, i]
-    inside[a] += pa
-    inside[b] += pb
-    inside[c] += pc
-    inside[d] += pd
 
 
 @kernel(allocates=False)

@@ -7,7 +7,7 @@ direct/solve.py is that sequence. A large sparse X goes to cg/ instead.
 
 import operator
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from lsqlearn.core.inputs.bounds import by_name, limits_of, require_ordered, unb
 from lsqlearn.core.inputs.checks import choice, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.noise import Likelihood
+from lsqlearn.core.record import Record
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.linalg.lapack import NARROW
@@ -34,8 +35,7 @@ from lsqlearn.linear.direct.factorise import (
     require_enough_rows,
     standard_factors,
 )
-from lsqlearn.linear.direct.generalised import generalised_fit
-from lsqlearn.linear.direct.hc3 import hc3
+from lsqlearn.linear.direct.generalised import generalised_fit, hc3
 from lsqlearn.linear.direct.solve import solution, uncertainty
 from lsqlearn.linear.fixed import with_fixed
 
@@ -116,7 +116,7 @@ def ols(
     return _fit(LinearProblem(data, *options, limits, equations))
 
 
-class LinearProblem(NamedTuple):
+class LinearProblem(Record):
     """The checked arguments of `ols`. Its fit keeps them, to be solved again with a change.
 
     ``limits`` (2, n) are the bounds, and are equal for a parameter that is fixed.
@@ -167,7 +167,8 @@ def _constraints(
     if method != "auto" and not (bounds is None and equals is None):
         raise ValueError(f"method is {method!r}, but constraints have a method of their own.")
     limits = limits_of(bounds, names)
-    require_ordered(limits, names)
+    if bounds is not None:
+        require_ordered(limits, names)
     equations = None if equals is None else checked_equations(equals, names)
     held = limits if fixed is None else _fixing(limits, fixed, names)
     if fixed is not None and bounds is not None:
@@ -194,9 +195,12 @@ def _fit(problem: LinearProblem) -> Fit:
         residuals = fit.residuals if data.kept is None else fit.residuals[data.kept]
         fit.uncertainty = hc3(data, residuals, fit.uncertainty)
         fit.settings["cov"] = "sandwich"
-    rank = fit.likelihood.rank if fit.likelihood else None
-    fit.likelihood = Likelihood(problem.absolute_sigma, data.whiten, rank=rank)
-    fit.problem = problem
+    fit.likelihood = likelihood = fit.likelihood or Likelihood()
+    likelihood.absolute, likelihood.whiten, fit.problem = (
+        problem.absolute_sigma,
+        data.whiten,
+        problem,
+    )
     return checked(fit, problem.strict)
 
 

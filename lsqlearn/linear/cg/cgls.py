@@ -13,8 +13,7 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import add_multiple, dot
-from lsqlearn.linalg.design import Design
-from lsqlearn.linear.direct.normal_equations import normal_equations
+from lsqlearn.linalg.scaling import root_shares, standard_columns, standard_design, unscaled_design
 
 Preconditioner = Callable[[Floats], Floats]
 State = tuple[Floats, Floats, Floats]
@@ -53,35 +52,29 @@ def cgls(X: Operator, y: Floats, theta: Floats, precondition: Preconditioner) ->
 
 
 class ScaledMatrix:
-    """A = √W Z, with columns of length 1. This one is dense, and stored by columns."""
+    """A = √W Z for a dense X, with columns of length 1. It stores them."""
 
-    def __init__(self, design: Design) -> None:
-        # None may underflow to zero, as the residuals are found again by dividing by the scales.
-        shares = np.maximum(design.weights * (1 / design.total), 1e-300)
-        self.design, self.row_scale, self.shape = design, np.sqrt(shares), (design.m, design.n)
-        self._shares = Design(design.X, design.intercept, design.centre, design.spread, shares, 1.0)
-        self._store()
-
-    def _store(self) -> None:
-        self._A: Any = self._shares.weighted_rows(self.row_scale, slice(None))[:, :-1]
+    def __init__(self, X: Any, weights: Floats | None, intercept: bool) -> None:
+        self.design = unscaled_design(X, weights, intercept)
+        self._columns, self.row_scale = standard_columns(self.design), root_shares(self.design)
 
     def times(self, theta: Floats) -> Floats:
-        return self._A.dot(theta)
+        return theta.dot(self._columns)
 
     def transposed_times(self, r: Floats) -> Floats:
-        return r.dot(self._A)
+        return self._columns.dot(r)
 
     def inner_products(self) -> Any:
-        """AᵀA, or at least its upper triangle."""
-        A, (m, n) = self._shares, self.shape
-        return normal_equations(A.X, np.zeros(m), A.weights, A.centre, A.spread, n)[:, :-1]
+        return self._columns @ self._columns.T
 
 
 class SparseScaledMatrix(ScaledMatrix):
     """The same as a list of entries, but for the intercept's column, which is ``row_scale``."""
 
-    def _store(self) -> None:
-        self._rows, self._places, self._values = self._shares.weighted_entries()
+    def __init__(self, X: Any, weights: Floats | None, intercept: bool) -> None:
+        self.design = standard_design(X, weights, intercept)
+        self.row_scale = root_shares(self.design)
+        self._rows, self._places, self._values = self.design.entries(self.row_scale)
 
     def times(self, theta: Floats) -> Floats:
         out = self.row_scale * (theta[-1] if self.design.intercept else 0.0)
@@ -89,7 +82,7 @@ class SparseScaledMatrix(ScaledMatrix):
         return out
 
     def transposed_times(self, r: Floats) -> Floats:
-        _add_entries(out := np.zeros(self.shape[1]), self._places, self._values, self._rows, r)
+        _add_entries(out := np.zeros(self.design.n), self._places, self._values, self._rows, r)
         if self.design.intercept:
             out[-1] = dot(self.row_scale, r)
         return out

@@ -17,13 +17,7 @@ from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
-from lsqlearn.linalg.scaling import (
-    Response,
-    largest,
-    refuse_overflow,
-    standard_design,
-    standard_response,
-)
+from lsqlearn.linalg.scaling import Response, largest, refuse_overflow, standard_response
 from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, SparseScaledMatrix, cgls
 from lsqlearn.linear.cg.convergence import corrected, least_stretch
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
@@ -98,8 +92,8 @@ def iterative_fit(
     """`conjugate_gradients`, on checked arguments. A factorisation serves only to check it."""
     if check_rank:
         require_enough_rows(data)
-    design, factors = factorised or (standard_design(data.X, data.weights, data.intercept), None)
-    A = (ScaledMatrix if isinstance(data.X, np.ndarray) else SparseScaledMatrix)(design)
+    kind = ScaledMatrix if isinstance(data.X, np.ndarray) else SparseScaledMatrix
+    design = (A := kind(data.X, data.weights, data.intercept)).design
     usual_limit = 5000 + 20 * data.n
     limit = usual_limit if max_iterations is None else max_iterations
     settings: dict[str, Any] = {"preconditioner": preconditioner}
@@ -117,11 +111,11 @@ def iterative_fit(
     done, params, sigma = rows[-1][0], response.to_user(rows[-1][1]), None
     residuals = None
     if check_rank and (converged or limit >= usual_limit):
-        if factors is None:
+        if factorised is None:
             sigma = least_stretch(A, data.names, best, 2 * max(limit, usual_limit))
         else:
-            refuse_collinear(design, factors, data.names)
-            sigma = 1 / (norm(factors.root.ravel()) * design.total**0.5)
+            refuse_collinear(*factorised, data.names)
+            sigma = 1 / (norm(factorised[1].root.ravel()) * design.total**0.5)
     refuse_overflow(params)
     if not converged:
         reason = f"The gradient had not vanished at max_iterations={limit}. {_MEND}"

@@ -23,11 +23,11 @@ from numba.extending import intrinsic
 
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import add_multiple, copy_into, dot
+from lsqlearn.core.vectors import add_multiple, dot
 from lsqlearn.linalg.random import RandomState, shuffle
 
 ANCHOR_LIFE = 16  # epochs, for an anchor that is as good as the answer
-ROWS_AHEAD, ROWS_TOGETHER = 32, 1024
+ROWS_AHEAD = 32
 CACHE_LINE = 8  # in numbers
 
 
@@ -94,12 +94,12 @@ def run_epochs(
 ) -> tuple[int, int, bool, bool]:
     """Run an epoch for each of the ``rates``, from θ = ``trail[0]``, after so many are ``done``.
 
-    For the full batch, X is given as its columns. The other rows of ``trail`` get θ after each
-    epoch or, if there is room, after each batch. ``targets`` holds y and zeros. ``work`` (5, n)
-    starts at zero, and keeps the anchor between calls. Returns how many epochs were run, how many
-    in all have been ``anchored``, whether the last ended the run, and whether by diverging.
+    The other rows of ``trail`` get θ after each epoch or, if there is room, after each batch.
+    ``targets`` holds y and zeros. ``work`` (5, n) starts at zero, and keeps the anchor between
+    calls. Returns how many epochs were run, how many in all have been ``anchored``, whether the
+    last ended the run, and whether by diverging.
     """
-    m, n = len(order), trail.shape[1]
+    m, n = X.shape
     anchor, drift, step, theta, scratch = work[0], work[1], work[2], work[3], work[4]
     stride, row = m if len(trail) == len(rates) + 1 else batch_size, 0
     excess, error = gauge(bowl, trail[0], scratch)
@@ -124,8 +124,9 @@ def run_epochs(
         for first in range(0, m, stride):
             if batch_size < m:
                 epoch(X, y, order[first : first + stride], batch_size, rates[e], drift, step, theta)
-            else:
-                _step_by_columns(X, y, rates[e], targets[1], step, theta)
+            else:  # no row has to wait for another
+                full_gradient(X, y, theta, step)
+                add_multiple(theta, -rates[e], step)
             row += 1
             for j in range(n):
                 trail[row, j] = anchor[j] + theta[j]
@@ -134,23 +135,6 @@ def run_epochs(
         if diverged or excess < marks.excess or error <= marks.error:
             return e + 1, anchored, True, diverged
     return len(rates), anchored, False, False
-
-
-@kernel(allocates=False)
-def _step_by_columns(
-    columns: Floats, y: Floats, rate: float, r: Floats, g: Floats, theta: Floats
-) -> None:
-    """`epoch` for the full batch. No row waits for another, so whole columns go at a time."""
-    for first in range(0, len(y), ROWS_TOGETHER):
-        rows = slice(first, first + ROWS_TOGETHER)
-        misses = r[: len(y[rows])]
-        copy_into(misses, y[rows])
-        for j in range(len(theta)):
-            add_multiple(misses, -theta[j], columns[j][rows])
-        for j in range(len(theta)):
-            g[j] -= dot(misses, columns[j][rows])
-    for j in range(len(theta)):
-        theta[j], g[j] = theta[j] - rate * g[j], 0.0
 
 
 @kernel(allocates=False, inline=False)
@@ -165,7 +149,7 @@ def gauge(bowl: Floats, theta: Floats, offset: Floats) -> tuple[float, float]:
     return excess, math.sqrt(squares)
 
 
-@kernel(reorder_sums=True, allocates=False)
+@kernel(reorder_sums=True, allocates=False, inline=False)
 def full_gradient(X: Floats, y: Floats, theta: Floats, g: Floats) -> None:
     """g = Xᵀ(Xθ − y), four rows at a time so that θ and g are read less often."""
     m, n = X.shape
@@ -180,19 +164,6 @@ def full_gradient(X: Floats, y: Floats, theta: Floats, g: Floats) -> None:
         rb, rc, rd = rb * (b > a), rc * (c > b), rd * (d > c)  # rows past the end count nothing
         for j in range(n):
             g[j] += ra * X[a, j] + rb * X[b, j] + rc * X[c, j] + rd * X[d, j]
-
-
-@kernel(reorder_sums=True, allocates=False)
-def load_rows(X: Floats, centre: Floats, unit: Floats, Z: Floats) -> float:
-    """Z = [(X − centre)·unit, 1], with the 1 if there is room. Returns the largest ‖zᵢ‖²."""
-    width, largest = X.shape[1], 0.0
-    for i in range(len(X)):
-        Z[i, -1], squares = 1.0, float(Z.shape[1] - width)
-        for j in range(width):
-            z = (X[i, j] - centre[j]) * unit[j]
-            Z[i, j], squares = z, squares + z * z
-        largest = max(largest, squares)
-    return largest
 
 
 @intrinsic

@@ -17,15 +17,8 @@ from lsqlearn.core.inputs.checks import choice, count, finite, flat, in_order, n
 from lsqlearn.core.linear_data import linear_data
 from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.design import map_shares
-from lsqlearn.linalg.scaling import (
-    Response,
-    refuse_overflow,
-    standard_response,
-    unscaled_design,
-)
+from lsqlearn.linalg.scaling import Response, refuse_overflow, standard_response, unscaled_design
 from lsqlearn.linear.descent.convergence import Goal, default_goal, measure_bowl
-from lsqlearn.linear.descent.epochs import load_rows
 from lsqlearn.linear.descent.schedule import Descent, Trail
 from lsqlearn.linear.direct.factorise import (
     WELL_CONDITIONED,
@@ -107,12 +100,12 @@ def gradient_descent(
     if not (standardise and factors.is_clear):
         factors = factorise(design, response.y)
     refuse_collinear(design, factors, data.names)
-    Z, longest_row = _rows(response, by_columns=batch_size == data.m)
+    Z = response.design.matrix()
     standard = Response(design, response.y, response.level, response.unit)
     with np.errstate(all="ignore"):  # divergence is reported, not warned of
         bowl = measure_bowl(Z, standard, factors, standardise)
         descent = Descent(Z, response.y, bowl, batch_size, schedule)
-        learning_rate = learning_rate or descent.safe_rate(longest_row) * rate_unit
+        learning_rate = learning_rate or descent.safe_rate() * rate_unit
         rate = learning_rate / rate_unit
         if tolerance is None:
             exact = epochs is None and (schedule == "anchored" or batch_size == data.m)
@@ -145,15 +138,6 @@ def gradient_descent(
         uncertainty=errors,
     )
     return checked(fit, strict)
-
-
-def _rows(response: Response, by_columns: bool) -> tuple[Floats, float]:
-    """The design as an array and, if it is stored by rows, the largest squared length of one."""
-    design = response.design
-    if by_columns:
-        return design.weighted_rows(response.y, slice(None))[:, :-1], 0.0
-    Z, units = np.empty((design.m, design.n)), 1 / design.spread
-    return Z, max(map_shares(design.X, lambda X, rows: load_rows(X, design.centre, units, Z[rows])))
 
 
 def _history(

@@ -8,8 +8,9 @@ import numpy as np
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.core.vectors import dot
+from lsqlearn.core.vectors import dot, row_lengths
 from lsqlearn.linalg.random import random_state
+from lsqlearn.linalg.scaling import largest
 from lsqlearn.linear.descent.convergence import Bowl, Goal
 from lsqlearn.linear.descent.epochs import Marks, run_epochs
 
@@ -41,7 +42,7 @@ class Trail(Record):
 class Descent(Record):
     """Descent on ½‖Xθ − y‖², where X has its column of ones if there is an intercept."""
 
-    X: Floats
+    X: Any
     y: Floats
     bowl: Bowl
     batch_size: int
@@ -52,14 +53,14 @@ class Descent(Record):
         """Full batches to an epoch."""
         return len(self.y) / self.batch_size
 
-    def safe_rate(self, longest_row: float) -> float:
-        """The default η, given the largest ‖xᵢ‖². For the full batch it is 1/L."""
+    def safe_rate(self) -> float:
+        """The default η. For the full batch it is 1/L."""
         m, n = self.X.shape
         if self.batch_size == m:
             return 1 / self.bowl.steepest
         # A batch's curvature is L plus a random part, which the longest row bounds. Where all
         # rows are about that long, a step to the very limit would make as much noise as progress.
-        mean_row = self.bowl.trace / m
+        longest_row, mean_row = largest(row_lengths(self.X)) ** 2, self.bowl.trace / m
         random_part = (self.steps - 1) * m / (m - 1) * max(longest_row, 2 * mean_row)
         stable = 1 / (self.bowl.steepest + random_part)
         # An epoch at this rate shrinks every error as far as its own noise would let it.
@@ -91,11 +92,7 @@ class Descent(Record):
     ) -> Trail:
         """Run that many epochs or, for None, until the goal is reached. Divergence ends it."""
         (m, n), total = self.X.shape, epochs or self.patience(rate, goal)
-        marks, X = (
-            self._marks(start, goal, stops=not epochs),
-            self.X if self.steps > 1 else self.X.T,
-        )
-        order, state = np.arange(m), random_state(seed)
+        marks, order, state = self._marks(start, goal, not epochs), np.arange(m), random_state(seed)
         targets, work, stride = (
             np.zeros((2, m)),
             np.zeros((5, n)),
@@ -112,8 +109,8 @@ class Descent(Record):
                 trail = np.empty((1 + count * records, n))
                 trail[0] = start
                 count, anchored, ended, diverged = run_epochs(
-                    X, targets, order, state, self.batch_size, rates, done, self.bowl.table, marks,
-                    work, anchored, trail,
+                    self.X, targets, order, state, self.batch_size, rates, done, self.bowl.table,
+                    marks, work, anchored, trail,
                 )  # fmt: skip
                 ended |= done + count == total
                 numbers = _worth_keeping(done * records, count * records, n, ended)

@@ -5,6 +5,7 @@ with or without bounds, to equations.py.
 """
 
 from functools import partial
+from operator import le
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
-from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
+from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import householder_fold
@@ -31,6 +32,7 @@ from lsqlearn.linear.direct.equations import (
     within_bounds_and_equations,
 )
 from lsqlearn.linear.direct.factorise import standard_factors
+from lsqlearn.linear.direct.solve import uncertainty
 
 MOST_DENSE_ENTRIES = 2**28  # 2 GB
 
@@ -41,7 +43,7 @@ Minimum = tuple[Floats, Floats]
 def involves_last(limits: Floats, equations: Equations | None) -> bool:
     """Whether the last parameter is constrained. If it is the intercept, X cannot be centred."""
     bounded = limits[0, -1] > -np.inf or limits[1, -1] < np.inf
-    return bool(bounded or equations is not None and equations.C[:, -1].any())
+    return bool(bounded or equations is not None and np.count_nonzero(equations.C[:, -1]))
 
 
 def constrained_fit(data: LinearData, limits: Floats, equations: Equations | None) -> Fit:
@@ -57,7 +59,7 @@ def constrained_fit(data: LinearData, limits: Floats, equations: Equations | Non
             free = _by_svd(design, A, b, solutions, data.names, np.isinf(limits).all())
     theta, root = free or (np.zeros(len(units)), None)
     lower, upper = standard_limits.tolist()
-    if root is None or not all(map(_is_within, theta.tolist(), lower, upper)):
+    if root is None or not all(map(le, lower + theta.tolist(), theta.tolist() + upper)):
         if equations is None:
             theta = within_bounds(A.T.copy(), b, standard_limits)
         else:
@@ -93,10 +95,6 @@ def constrained_fit(data: LinearData, limits: Floats, equations: Equations | Non
     )  # fmt: skip
 
 
-def _is_within(value: float, lower: float, upper: float) -> bool:
-    return lower <= value <= upper
-
-
 def _reduced(data: LinearData, centred: bool) -> tuple[Design, Floats, Minimum | None]:
     """The design, at most n rows [A b] with the same minimum, and that if it is unique."""
     X, intercept = data.X, data.intercept and centred
@@ -117,9 +115,7 @@ def _reduced(data: LinearData, centred: bool) -> tuple[Design, Floats, Minimum |
 
 def _uncertainty(design: Design, root: Floats, length: float) -> Uncertainty:
     """That of the fit without its bounds, which say nothing of how well the data fix θ."""
-    dof = design.m - root.shape[1]
-    root = design.to_user(root) / design.weight_unit**0.5
-    return Uncertainty(root, estimated_noise(length, dof), dof)
+    return uncertainty(design, design.to_user(root), length)
 
 
 def _solutions(equations: Equations) -> Solutions:
@@ -133,7 +129,7 @@ def _solutions(equations: Equations) -> Solutions:
 def _by_reflections(A: Floats, b: Floats, start: Floats, N: Floats) -> Minimum:
     """The best θ = start + Nz."""
     columns, triangle = np.empty((N.shape[1] + 1, len(b))), np.zeros((N.shape[1], N.shape[1] + 1))
-    columns[:-1], columns[-1] = (A @ N).T, b - A @ start
+    columns[:-1], columns[-1] = A.dot(N).T, b - A.dot(start)
     householder_fold(triangle, columns)
     root = N.dot(inverse_of_triangle(triangle))
     return start + root.dot(triangle[:, -1]), root

@@ -14,8 +14,10 @@ import numpy as np
 
 from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.inputs.checks import finite, flat, in_order
-from lsqlearn.core.types import EPS, Flags, Floats, Ints
-from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.core.kernel import kernel
+from lsqlearn.core.types import EPS, Floats, Ints
+from lsqlearn.core.vectors import divide, norm, row_lengths
+from lsqlearn.linalg.scaling import largest
 from lsqlearn.linear.direct.active_set import within_bounds
 
 # Equations hold if they are off by less than the first share of their terms. A sum that is less
@@ -35,10 +37,12 @@ class Equations(NamedTuple):
     def hold_at(self, theta: Floats, size: float = 0.0) -> bool:
         """``size`` is that of θ in general, whose rounding may leave a zero not quite zero."""
         sizes = np.abs(self.C)
-        misses, terms = np.abs(self.C @ theta - self.d), sizes @ np.abs(theta) + np.abs(self.d)
-        if size and (misses > HOLDS * terms).any():
+        misses = np.abs(self.C.dot(theta) - self.d) - HOLDS * (
+            sizes.dot(np.abs(theta)) + np.abs(self.d)
+        )
+        if size and misses[misses.argmax()] > 0:
             misses -= 100 * EPS * size * sizes.min(axis=1, where=sizes > 0, initial=sizes.max())
-        return bool((misses <= HOLDS * terms).all())
+        return np.count_nonzero(misses <= 0) == len(misses)
 
 
 class Solutions(NamedTuple):
@@ -72,27 +76,38 @@ def eliminated(equations: Equations, room: Floats | None = None) -> Solutions:
 
     Parameters with more ``room`` to move are preferred as pivots, and those with none are barred.
     """
-    rows = np.concatenate([equations.C, equations.d[:, None]], axis=1)
-    (k, n), terms = equations.C.shape, np.abs(rows)
-    used, basic = [], []
-    for i in range(k):
-        sizes = np.abs(rows[i, :n]) if room is None else np.abs(rows[i, :n]) * (room > 0)
-        if (largest := sizes[j := int(sizes.argmax())]) == 0:
+    k, n = equations.C.shape
+    rows, basic = np.zeros((k + 1, n + 1)), np.array([k] * n)  # the others get the row of zeros
+    rows[:k, :n], rows[:k, n] = equations
+    _eliminate(rows[:k], np.abs(rows), np.empty(0) if room is None else room, basic)
+    others, solved = (basic == k).nonzero()[0], rows.take(basic, axis=0)
+    N = -solved.take(others, axis=1)
+    N[others, np.arange(len(others))] = 1.0
+    return Solutions(solved[:, n].copy(), N, others)
+
+
+@kernel(allocates=False)
+def _eliminate(rows: Floats, terms: Floats, room: Floats, basic: Ints) -> None:
+    """``terms`` are the largest that went into each entry, and ``basic`` gets each pivot's row."""
+    for i in range(len(rows)):
+        top, best, j = 0.0, 0.0, -1
+        for k in range(len(basic)):
+            top = max(top, abs(rows[i, k]) * (len(room) == 0 or room[k] > 0))
+        for k in range(len(basic) if top else 0):
+            merit = abs(rows[i, k]) / top
+            merit *= room[k] * (merit >= LEAST_PIVOT) if len(room) else 1.0
+            best, j = (merit, k) if merit > best else (best, j)
+        if j < 0:
             continue
-        if room is not None:
-            j = int(np.argmax(sizes / largest * room * (sizes >= LEAST_PIVOT * largest)))
-        pivot_row, pivot_terms = rows[i] / rows[i, j], terms[i] / sizes[j]
-        if k > 1:
-            change = rows[:, j, None] * pivot_row
-            rows, terms = rows - change, np.maximum(terms, np.abs(change))
-            rows[np.abs(rows) <= CANCELLED * terms] = 0.0
-        rows[i], terms[i] = pivot_row, pivot_terms
-        used.append(i)
-        basic.append(j)
-    others = np.array(sorted(set(range(n)).difference(basic)), np.int64)
-    start, N, rows = np.zeros(n), np.zeros((n, len(others))), rows[used]
-    start[basic], N[basic], N[others, np.arange(len(others))] = rows[:, n], -rows[:, others], 1.0
-    return Solutions(start, N, others)
+        basic[j], pivot = i, rows[i, j]
+        divide(rows[i], pivot)
+        divide(terms[i], abs(pivot))
+        for other in range(len(rows)):
+            factor = rows[other, j]
+            for k in range(len(basic) + 1 if other != i else 0):
+                change = factor * rows[i, k]
+                left, terms[other, k] = rows[other, k] - change, max(terms[other, k], abs(change))
+                rows[other, k] = left if abs(left) > CANCELLED * terms[other, k] else 0.0
 
 
 def within_bounds_and_equations(
@@ -102,30 +117,30 @@ def within_bounds_and_equations(
 
     The ``guess`` only suggests the first pivots. If they are good ones, one round is enough.
     """
-    theta, held = np.clip(guess, *limits), np.zeros(len(guess), bool)
+    theta, held = _clipped(guess, limits), np.zeros(len(guess), bool)
     tried: set[tuple[bytes, int]] = set()  # so that rounding and ties cannot make a cycle
     least = np.inf
     for k in range(ROUNDS_PER_PARAMETER * len(theta)):
         room = np.minimum(theta - limits[0], limits[1] - theta)
-        size = max(np.abs(theta).max(), 1e-200)
-        solutions = eliminated(equations, np.clip(room / size, EPS, 1.0) * ~held)
+        size = max(largest(theta), 1e-200)
+        solutions = eliminated(equations, _clipped(room / size, (EPS, 1.0)) * ~held)
         target, columns = _ignoring_basic_bounds(A, b, np.where(held, theta, limits), solutions)
-        nearest = np.clip(target, *limits)
-        if (outside := np.flatnonzero((nearest != target) & ~held)).size:
+        nearest = _clipped(target, limits)
+        if (outside := ((nearest != target) & ~held).nonzero()[0]).size:
             theta = theta if k else _feasible(equations, limits)
             shares = (nearest - theta)[outside] / (target - theta)[outside]
             j = outside[shares.argmin()]  # the first to meet its bound
-            theta = np.clip(theta + shares.min() * (target - theta), *limits)
+            theta = _clipped(theta + shares.min() * (target - theta), limits)
             theta[j], held[j] = nearest[j], True
             continue
-        if not held.any():
+        if not np.count_nonzero(held):
             return target, True
         theta, r = target, b - A @ target
         if norm(r) < least * (1 - CANCELLED):
             least, tried = norm(r), set()
         slopes = np.zeros(len(theta))
         slopes[solutions.others] = columns @ r / np.maximum(row_lengths(columns), 1e-300)
-        keen = held & _can_move(theta, slopes, limits)
+        keen = held & ((slopes > 0) & (theta < limits[1]) | (slopes < 0) & (theta > limits[0]))
         order = np.flatnonzero(keen)[np.argsort(-np.abs(slopes[keen]))].tolist()
         untried = [j for j in order if (held.tobytes(), j) not in tried]
         if not untried:
@@ -140,19 +155,19 @@ def _ignoring_basic_bounds(
 ) -> tuple[Floats, Floats]:
     """The best solution whose other parameters are within bounds, and the columns of those."""
     start, N, others = solutions
-    columns, z = np.ascontiguousarray((A @ N).T), np.zeros(0)
+    columns, z = np.ascontiguousarray(A.dot(N).T), np.zeros(0)
     # What is left of columns that cancel is only rounding.
-    columns[row_lengths(columns) <= 100 * EPS * (row_lengths(A.T) @ np.abs(N))] = 0.0
+    columns[row_lengths(columns) <= 100 * EPS * (row_lengths(A.T).dot(np.abs(N)))] = 0.0
     if len(others):
-        z = within_bounds(columns, b - A @ start, np.ascontiguousarray(limits[:, others]))
-    theta, rounding = start + N @ z, CANCELLED * (np.abs(start) + np.abs(N) @ np.abs(z))
+        z = within_bounds(columns, b - A.dot(start), limits.take(others, axis=1))
+    theta, rounding = start + N.dot(z), CANCELLED * (np.abs(start) + np.abs(N).dot(np.abs(z)))
     for bound in limits:
         np.copyto(theta, bound, where=np.abs(theta - bound) <= rounding)
     return theta, columns
 
 
-def _can_move(theta: Floats, slopes: Floats, limits: Floats) -> Flags:
-    return (slopes > 0) & (theta < limits[1]) | (slopes < 0) & (theta > limits[0])
+def _clipped(theta: Floats, limits: Any) -> Floats:
+    return np.minimum(np.maximum(theta, limits[0]), limits[1])  # in a third of np.clip's time
 
 
 def _feasible(equations: Equations, limits: Floats) -> Floats:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.kernel import compiled_as, kernel
-from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import dot
-from lsqlearn.linalg.design import Design, empty_block, load_block, sum_of, sum_shares
+from lsqlearn.linalg.design import Design, Entries, empty_block, load_block, sum_of, sum_shares
 from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import OWN_TRIANGLES, row_ranges
 from lsqlearn.linalg.rank import Factorisation, examine
@@ -115,10 +115,11 @@ def normal_equations(
     """[ZᵀWZ  ZᵀWy], with n rows, of which only the upper triangle is filled in."""
     design = Design(X, n > len(centre), centre, spread, w, 1.0)
     if not isinstance(X, np.ndarray):
-        entries, products = design.weighted_entries(), np.zeros((n, n + 1))
+        entries, products = design.entries(root_w := np.sqrt(w)), np.zeros((n, n + 1))
         products[-1, -2:] = (design.total, dot(w, y)) if design.intercept else 0.0
-        for part in row_ranges(len(entries.rows), 1 + len(entries.rows) // len(y), "XᵀX"):
-            _add_sparse_products(*entries, y, w, design.intercept, part.start, part.stop, products)
+        ones, target = root_w * design.intercept, root_w * y
+        for part in row_ranges(len(entries[0]), 1 + len(entries[0]) // len(y), "XᵀX"):
+            _add_sparse_products(entries, part, ones, target, products)
         return products
     if n > IN_CACHE:
         from scipy.linalg.blas import dsyrk
@@ -167,24 +168,17 @@ def _solve_products(products: Floats, triangle: Floats, theta: Floats) -> bool:
 
 @kernel(allocates=False)
 def _add_sparse_products(
-    rows: Ints,
-    columns: Ints,
-    Z: Floats,
-    y: Floats,
-    w: Floats,
-    ones: bool,
-    first: int,
-    last: int,
-    products: Floats,
+    entries: Entries, part: slice, ones: Floats, y: Floats, products: Floats
 ) -> None:
     """Add the product of each of those entries with itself and all that follows it in its row."""
-    for a in range(first, min(last, len(Z))):
+    rows, columns, Z = entries
+    for a in range(part.start, min(part.stop, len(Z))):
         i, row, b = rows[a], products[columns[a]], np.uint64(a)
         while b < len(Z) and rows[b] == i:
             row[np.uint64(columns[b])] += Z[a] * Z[b]
             b += np.uint64(1)
-        row[-2] += Z[a] * math.sqrt(w[i]) * ones
-        row[-1] += Z[a] * math.sqrt(w[i]) * y[i]
+        row[-2] += Z[a] * ones[i]
+        row[-1] += Z[a] * y[i]
 
 
 @kernel(reorder_sums=True, allocates=False)

@@ -11,7 +11,7 @@ import numpy as np
 from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import row_lengths
 from lsqlearn.linalg.design import Design
-from lsqlearn.linalg.lapack import thin_qr, thin_svd
+from lsqlearn.linalg.lapack import decomposed, thin_svd
 from lsqlearn.linalg.rank import Factorisation, column_rounding, frobenius
 from lsqlearn.linalg.triangular import inverse_of_triangle
 
@@ -79,7 +79,7 @@ def _shorten(design: Design, basic: Ints, spare: Ints, C: Floats, solutions: Flo
         return
     units = design.units / design.spread.max()
     equations = np.vstack([np.diag(units[basic[:slopes]]), (C[:slopes] * units[spare]).T])
-    Q, R = thin_qr(equations)
+    Q, R = decomposed(np.linalg.qr, equations)
     shortest = Q[slopes:] @ (inverse_of_triangle(R).T @ solutions[basic[:slopes]])
     solutions[spare] = units[spare, None] * shortest
     solutions[basic] -= C @ solutions[spare]

@@ -19,8 +19,14 @@ from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import add_columns, add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
 from lsqlearn.linalg.updating import append_column, remove_column, split
-from lsqlearn.linear.lasso.coordinate_descent import FEWEST_CANDIDATES, list_used
-from lsqlearn.linear.lasso.duality import Point, cost_and_gap, most_violated, survey
+from lsqlearn.linear.lasso.coordinate_descent import (
+    FEWEST_CANDIDATES,
+    Point,
+    cost_and_gap,
+    list_used,
+    most_violated,
+    survey,
+)
 
 # The relative error of an inner product with a column, whose length is 1.
 ROUNDING = 8 * EPS

@@ -24,13 +24,7 @@ from lsqlearn.linalg.design import project_onto
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.scaling import Response, largest
 from lsqlearn.linear.lasso.homotopy import Homotopy
-from lsqlearn.linear.lasso.solver import (
-    MAX_ITERATIONS,
-    NEVER,
-    TOLERANCE,
-    Iterate,
-    LassoSolver,
-)
+from lsqlearn.linear.lasso.solver import MAX_ITERATIONS, NEVER, TOLERANCE, Iterate, LassoSolver
 from lsqlearn.linear.paths.cross_validation import (
     RULES,
     CrossValidation,

@@ -1,7 +1,7 @@
 """The order of the lasso's work: descent finds the columns, and the active set their values."""
 
 from collections.abc import Iterator
-from copy import copy
+from copy import copy, deepcopy
 from itertools import islice
 
 import numpy as np
@@ -19,8 +19,7 @@ from lsqlearn.linear.lasso.active_set import (
     empty_set,
     finish,
 )
-from lsqlearn.linear.lasso.coordinate_descent import SWEEPS, descend, sweep
-from lsqlearn.linear.lasso.duality import Point, origin
+from lsqlearn.linear.lasso.coordinate_descent import SWEEPS, descend, origin, sweep
 from lsqlearn.linear.paths.penalised import Penalised
 
 TOLERANCE, MAX_ITERATIONS = 1e-8, 10_000
@@ -110,7 +109,7 @@ class LassoSolver:
 
     def _exact(self, lam: Floats, tolerance: float) -> Iterate:
         twin = copy(self)
-        twin.point = Point(*map(np.copy, self.point))
+        twin.point = deepcopy(self.point)
         return list(islice(twin.finish(lam, tolerance, DESCENDED), MAX_ITERATIONS))[-1]
 
     def _descend_and_finish(self, lam: Floats, tolerance: float) -> Iterator[Iterate]:

@@ -9,11 +9,9 @@ from numpy.typing import ArrayLike
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import count
-from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.linalg.design import load_block
 from lsqlearn.linear.paths.path import COLOURS, INK, with_penalty_axis
 from lsqlearn.linear.paths.penalised import Penalised, penalised
 
@@ -98,23 +96,13 @@ def held_out_error(
     kept, held_out, total = (~test).nonzero()[0], test.nonzero()[0], np.zeros(len(lams))
     weights = None if data.weights is None else data.weights[kept]
     part = penalised(data.X.take(kept, axis=0), data.y[kept], weights, data.intercept)
-    slopes, response, design = solve_path(part, lams), part.response, part.design
+    slopes = solve_path(part, lams) * (part.unit / whole.unit)
     for first in range(0, len(held_out), ROWS_AT_ONCE):
         rows = held_out[first : first + ROWS_AT_ONCE]
-        X, w = data.X.take(rows, axis=0), whole.design.weights[rows]
-        y, block = data.y[rows] - response.level, np.empty((X.shape[1] + 1, len(rows)))
-        load_block(X, y / whole.unit, w, design.centre, design.spread, 0, block)
-        _add_misses(slopes.dot(block[:-1]), response.unit / whole.unit, block[-1], total)
+        r = slopes.dot(((data.X[rows] - part.design.centre) / part.design.spread).T)
+        r -= (data.y[rows] - part.response.level) / whole.unit
+        total += np.square(r, out=r).dot(whole.design.weights[rows])
     return total
-
-
-@kernel(reorder_sums=True, allocates=False)
-def _add_misses(predictions: Floats, unit: float, y: Floats, total: Floats) -> None:
-    for k in range(len(total)):
-        squares = 0.0
-        for i in range(len(y)):
-            squares += (unit * predictions[k, i] - y[i]) ** 2
-        total[k] += squares
 
 
 def k_fold(

@@ -6,7 +6,7 @@ first row. Without that row, what is left is a plain problem in the slopes alone
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,17 @@ import numpy as np
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import floats
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.record import Record
 from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import divide, dot, norm
+from lsqlearn.core.vectors import divide, dot
 from lsqlearn.linalg.design import Design, weighted_squares
-from lsqlearn.linalg.householder import choose_mirror, reflect
+from lsqlearn.linalg.householder import choose_mirror
 from lsqlearn.linalg.rank import column_rounding, reflect_columns
 from lsqlearn.linalg.scaling import (
     Response,
     refuse_overflow,
-    require_in_range,
+    standard_columns,
     standard_response,
     unscaled_design,
 )
@@ -38,8 +39,7 @@ FEW_IN_USE = 0.1
 NEARLY_ALL = 1 - 1e-6
 
 
-@dataclass(eq=False)
-class Penalised:
+class Penalised(Record):
     """F = (unit·root_weight)² (½‖columnsᵀθ − target‖² + floor), in standard slopes θ.
 
     response
@@ -98,7 +98,10 @@ class Penalised:
             r = (design.X[:, used] - design.centre[used]).dot((slopes / design.spread)[used])
         else:
             r = design.times(slopes)
-        _finish_residuals(r, self.response.y, design.weights, design.intercept, self.unit)
+        r -= self.response.y
+        if design.intercept:
+            r -= dot(design.weights, r) / design.total
+        r *= self.unit
         return r
 
 
@@ -110,25 +113,14 @@ def _fill_scaled(columns: Floats, sizes: Floats, scaled: Floats) -> None:
             scaled[j, i] = size * last[i]
 
 
-@kernel(reorder_sums=True, allocates=False)
-def _finish_residuals(r: Floats, y: Floats, w: Floats, intercept: bool, unit: float) -> None:
-    """Take y from the fitted values, and what the intercept explains, and give them y's unit."""
-    mean = total = 0.0
-    for i in range(len(r)):
-        r[i] -= y[i]
-        mean, total = mean + w[i] * r[i], total + w[i]
-    mean = mean / total if intercept else 0.0
-    for i in range(len(r)):
-        r[i] = (r[i] - mean) * unit
-
-
 def penalised(
     X: Floats, y: Floats, weights: Floats | None, intercept: bool, *, compress: bool = True
 ) -> Penalised:
     """With ``compress``, the m rows of a tall X are replaced by the n of its QR factorisation."""
-    compress = compress and len(X) >= X.shape[1] + intercept
-    if not compress:
-        return _uncompressed(X, y, weights, intercept)
+    if not compress or len(X) < X.shape[1] + intercept:
+        response = standard_response(unscaled_design(X, weights, intercept), y)
+        block = standard_columns(response.design, response.y)
+        return Penalised(response, block[:-1], block[-1], 0.0, None, False)
     response, factors = standard_triangle(
         floats(X, "X"), y, weights, intercept, "auto", AS_GOOD_AS_QR
     )
@@ -153,54 +145,3 @@ def unpenalised(method: str, X: Any, y: Any, weights: Any, intercept: bool) -> F
     """What ridge and the lasso are at λ = 0."""
     plain = ols(X, y, weights=weights, intercept=intercept)
     return replace(plain, method=method, settings={"lam": 0.0})
-
-
-def _uncompressed(X: Floats, y: Floats, weights: Floats | None, intercept: bool) -> Penalised:
-    """The columns themselves, which may be stored either way in X."""
-    design = unscaled_design(X, weights, intercept)
-    response = standard_response(design, y)
-    root_w = np.sqrt(design.weights / design.total)
-    v, target, columns = root_w[1:].copy(), root_w * response.y, np.empty(X.shape[::-1])
-    image, beta = choose_mirror(root_w[0], v)
-    if intercept:
-        design.centre[:] = X[root_w.argmax()]
-        reflect(target[0], target[1:], v, beta)
-        target[0] = 0.0
-    if X.flags.c_contiguous:
-        transpose_into(columns, X)
-    source = columns if X.flags.c_contiguous else floats(X.T, "X")
-    standardise_columns(
-        source, root_w, v, beta, image * intercept, design.centre, design.spread, columns
-    )
-    require_in_range(design.spread)
-    return Penalised(response, columns, target, 0.0, None, False)
-
-
-@kernel(allocates=False)
-def standardise_columns(
-    source: Floats,
-    root_w: Floats,
-    v: Floats,
-    beta: float,
-    image: float,
-    centre: Floats,
-    spread: Floats,
-    columns: Floats,
-) -> None:
-    """Fill ``columns`` with those of ``source``, weighted, clear of the intercept, of length 1.
-
-    v and β reflect ``root_w`` to ``image``, which is ±1, or 0 for no intercept. ``centre`` starts
-    as a row of X and ends as the mean. ``spread`` starts at 1, and gets each length that is not 0.
-    """
-    for j in range(len(columns)):
-        column, origin = columns[j], centre[j]
-        for i in range(len(column)):
-            column[i] = (source[j, i] - origin) * root_w[i]
-        if image != 0:
-            centre[j] += reflect(column[0], column[1:], v, beta) / image
-            column[0] = 0.0
-        length = norm(column)
-        if length != 0.0:
-            spread[j], unit = length, 1 / length
-            for i in range(len(column)):
-                column[i] *= unit

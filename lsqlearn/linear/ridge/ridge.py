@@ -30,9 +30,7 @@ from lsqlearn.linalg.rank import Factorisation, echelon
 from lsqlearn.linalg.scaling import Response, refuse_overflow, unscaled_design
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
 from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, WELL_CONDITIONED
-from lsqlearn.linear.direct.normal_equations import (
-    by_normal_equations,
-)
+from lsqlearn.linear.direct.normal_equations import by_normal_equations
 from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.paths.cross_validation import (

@@ -15,7 +15,7 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import norm, row_lengths
-from lsqlearn.linalg.lapack import eigen, graded_svd, thin_svd
+from lsqlearn.linalg.lapack import decomposed, graded_svd, thin_svd
 from lsqlearn.linalg.rank import echelon
 from lsqlearn.linalg.scaling import largest
 from lsqlearn.linalg.triangular import inverse_of_triangle
@@ -70,21 +70,21 @@ class Spectrum(Record):
 
 def spectrum(problem: Penalised) -> Spectrum:
     columns, y, rounding, unit = problem.in_proportion()
-    s, Ut = _decomposed(columns)
+    s, Ut = _left_singular(columns)
     if len(s) and not s[-1] > max(s[0] / GRADED, 10 * largest(rounding)):
         columns, y = echelon(columns, y, rounding)
         s, Ut = graded_svd(columns)
     return Spectrum(problem, columns, s, Ut, Ut.dot(y), unit)
 
 
-def _decomposed(columns: Floats) -> tuple[Floats, Floats]:
+def _left_singular(columns: Floats) -> tuple[Floats, Floats]:
     """s and Uᵀ. The eigenvalues of XXᵀ take half as long, but square the condition number."""
     if columns.size and 1e-100 < norm(columns.ravel()) < 1e100:
-        squares, U = eigen(columns.T.dot(columns))
+        squares, U = decomposed(np.linalg.eigh, columns.T.dot(columns))
         if squares[0] * AS_GOOD_AS_QR**2 > squares[-1]:
             return np.sqrt(squares[::-1]), U.T[::-1].copy()
     is_long = len(columns) > 2 * columns.shape[1] > 0
-    return thin_svd(triangle_for(columns)[:, :-1] if is_long else columns)[1:]  # type: ignore[no-any-return]
+    return thin_svd(triangle_for(columns)[:, :-1] if is_long else columns)[1:]
 
 
 def ridge_slopes(problem: Penalised, lams: Floats) -> Floats:

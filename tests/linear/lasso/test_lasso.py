@@ -8,8 +8,7 @@ from sklearn.linear_model import Lasso
 
 import lsqlearn as lsq
 from lsqlearn.linear.lasso.active_set import empty_set, solve_on_members, start_from
-from lsqlearn.linear.lasso.coordinate_descent import sweep
-from lsqlearn.linear.lasso.duality import most_violated, origin, survey
+from lsqlearn.linear.lasso.coordinate_descent import most_violated, origin, survey, sweep
 from tests.linear.high_precision import with_ones
 
 
