@@ -11,7 +11,7 @@ import numpy as np
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.containers import numeric_frame
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.linear.direct.factorise import standard_factors
+from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.robust.consensus.robust_fit import robust_fit
 from lsqlearn.robust.ssr3.ssr3 import ssr3
 

@@ -140,7 +140,7 @@ class Design:
         X = self.X
         if type(X) is np.ndarray and X.size <= ONE_PIECE and X.shape[1] < OWN_TRIANGLES:
             return steps
-        return steps.py_func
+        return np.errstate(all="ignore")(steps.py_func)
 
 
 def dense(X: Any, rows: Any) -> Floats:

@@ -38,29 +38,31 @@ def relative_weights(weights: Floats | None, m: int) -> tuple[Floats, float]:
 
 
 def standard_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
+    standardise(design := unscaled_design(X, weights, intercept))
+    return design
+
+
+def standardise(design: Design) -> None:
     """Centre each column on its weighted mean, and scale it to a weighted mean square of 1.
 
     Without an intercept nothing is centred. A column that is then all zeros stays exactly so. Of
     a sparse X, only the columns that are mostly filled are centred.
     """
-    design, groups = unscaled_design(X, weights, intercept), [(np.arange(X.shape[1]), intercept)]
+    X, groups = design.X, {design.intercept: np.arange(len(design.centre))}
     if not isinstance(X, np.ndarray):  # only the odd column has to be made dense
         counts, squares = np.zeros(X.shape[1]), np.zeros(X.shape[1])
         _add_squares(X.indptr, X.indices, X.data, design.weights / design.total, counts, squares)
         in_range = (squares > LEAST_SQUARED**2) & (squares < MOST_SQUARED**2)
         np.sqrt(squares, out=design.spread, where=in_range)
-        filled = counts > (design.m / 2 if intercept else math.inf)
-        groups = [
-            (filled.nonzero()[0], True),
-            (((counts > 0) & ~in_range & ~filled).nonzero()[0], False),
-        ]
+        filled = counts > (design.m / 2 if design.intercept else math.inf)
+        extreme = (counts > 0) & ~(in_range | filled)
+        groups = {True: filled.nonzero()[0], False: extreme.nonzero()[0]}
     step = max(SHARE // design.m, 8)
-    for chosen, centred in groups:
+    for centred, chosen in groups.items():
         for some in (chosen[first : first + step] for first in range(0, len(chosen), step)):
-            strip = unscaled_design(dense(X[:, some], ALL), weights, centred)
+            strip = unscaled_design(dense(X[:, some], ALL), design.weights, centred)
             standard_columns(strip)
             design.centre[some], design.spread[some] = strip.centre, strip.spread
-    return design
 
 
 def standard_columns(design: Design, y: Floats | None = None) -> Floats:
@@ -69,7 +71,7 @@ def standard_columns(design: Design, y: Floats | None = None) -> Floats:
     With a standard y, that comes last in place of the intercept's column. The rows are then put
     through the reflection that confines the intercept to the first, which is set to zero.
     """
-    X, width, root_w = design.X, design.X.shape[1], root_shares(design)
+    X, width, spread, root_w = design.X, design.X.shape[1], design.spread, root_shares(design)
     columns = np.empty((width + (design.intercept or y is not None), len(X)))
     if X.flags.carray:
         transpose_into(columns, X)
@@ -77,13 +79,8 @@ def standard_columns(design: Design, y: Floats | None = None) -> Floats:
         columns[:width] = X.T
     columns[width:] = root_w if y is None else root_w * y
     heaviest = int(root_w.argmax()) if design.intercept else -1
-    _standardise(columns, root_w, heaviest, y is not None, design.centre, design.spread)
-    if (
-        not LEAST_SPREAD
-        <= design.spread[design.spread.argmin()]
-        <= design.spread[design.spread.argmax()]
-        < MOST_SPREAD
-    ):
+    _standardise(columns, root_w, heaviest, y is not None, design.centre, spread)
+    if not LEAST_SPREAD <= spread[spread.argmin()] <= spread[spread.argmax()] < MOST_SPREAD:
         raise ValueError("X varies by more than 1e307 or by less than 1e-300. Change its units.")
     return columns
 
@@ -128,7 +125,10 @@ class Response(Record):
 
         The parameters that a change of ``least`` could turn to zero are not counted.
         """
-        return _leeway(params, self.design.centre, self.design.spread, self.unit, least)
+        design, leeways = self.design, np.abs(params) / self.unit * self.design.units
+        if design.intercept:  # it follows every slope, by the offset of that column
+            leeways[-1] /= math.hypot(1.0, norm(design.centre / design.spread))
+        return min((leeway for leeway in leeways.tolist() if leeway > least), default=math.inf)
 
 
 def standard_response(design: Design, y: Floats, centred: bool = True) -> Response:
@@ -160,18 +160,6 @@ def _fill_params(
         if params.shape[1] > width:
             height = thetas[k, width] * unit if thetas.shape[1] > width else 0.0
             params[k, width] = height - dot(centre, params[k]) + level
-
-
-@kernel(allocates=False)
-def _leeway(params: Floats, centre: Floats, spread: Floats, unit: float, least: float) -> float:
-    smallest, reach = math.inf, 1.0  # the intercept follows every slope, by its column's offset
-    for j in range(len(params)):
-        if j < len(spread):
-            leeway, reach = abs(params[j]) / unit * spread[j], reach + (centre[j] / spread[j]) ** 2
-        else:
-            leeway = abs(params[j]) / unit / math.sqrt(reach)
-        smallest = leeway if least < leeway < smallest else smallest
-    return smallest
 
 
 @kernel(allocates=False)

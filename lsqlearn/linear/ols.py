@@ -28,15 +28,16 @@ from lsqlearn.linear.cg.cgls import products_stay_sparse
 from lsqlearn.linear.cg.conjugate_gradients import iterative_fit
 from lsqlearn.linear.direct.constrained import constrained_fit, involves_last
 from lsqlearn.linear.direct.equations import Equations, checked_equations
-from lsqlearn.linear.direct.factorise import (
+from lsqlearn.linear.direct.generalised import generalised_fit, hc3
+from lsqlearn.linear.direct.solve import (
     WELL_CONDITIONED,
     factorise,
     refuse_collinear,
     require_enough_rows,
+    solution,
     standard_factors,
+    uncertainty,
 )
-from lsqlearn.linear.direct.generalised import generalised_fit, hc3
-from lsqlearn.linear.direct.solve import solution, uncertainty
 from lsqlearn.linear.fixed import with_fixed
 
 METHODS = ("auto", "normal", "qr", "svd", "cg")
@@ -252,13 +253,8 @@ def _direct(data: LinearData, method: str, standardise: bool, refine: bool) -> F
     if method != "svd":
         require_enough_rows(data)
     limit = WELL_CONDITIONED if method == "auto" else NORMAL_LIMIT if refine else np.inf
-    if standardise:
-        design, factors = standard_factors(
-            data.X, data.y, data.weights, data.intercept, method, limit
-        )
-    else:
-        design = unscaled_design(data.X, data.weights, data.intercept)
-        factors = factorise(design, data.y, method, limit)
+    design = unscaled_design(data.X, data.weights, data.intercept)
+    factors = factorise(design, data.y, method, limit, bool(standardise))
     if method != "svd":
         refuse_collinear(design, factors, data.names)
     if method == "normal" and factors.method == "qr" and factors.condition > NORMAL_LIMIT:

@@ -22,8 +22,7 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.scaling import standard_design
-from lsqlearn.linear.direct.factorise import factorise, require_full_rank
-from lsqlearn.linear.direct.solve import solution
+from lsqlearn.linear.direct.solve import factorise, require_full_rank, solution
 from lsqlearn.robust.chance import beyond_chance, checked_against_chance
 
 # Newton's method gives rows beyond c no weight. A little keeps its equations solvable.

@@ -14,8 +14,8 @@ from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import EPS, Floats
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.triangular import back_substitute
-from lsqlearn.linear.direct.factorise import refuse_collinear, require_enough_rows, standard_factors
 from lsqlearn.linear.direct.qr import triangle_of
+from lsqlearn.linear.direct.solve import refuse_collinear, require_enough_rows, standard_factors
 from lsqlearn.robust.medians import median_design
 
 # The rounding of a residual, relative to its terms, if θ came from a mildly ill-conditioned solve.

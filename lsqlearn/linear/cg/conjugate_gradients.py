@@ -21,7 +21,7 @@ from lsqlearn.linalg.scaling import Response, largest, refuse_overflow, standard
 from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, SparseScaledMatrix, cgls
 from lsqlearn.linear.cg.convergence import corrected, least_stretch
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
-from lsqlearn.linear.direct.factorise import refuse_collinear, require_enough_rows, standard_factors
+from lsqlearn.linear.direct.solve import refuse_collinear, require_enough_rows, standard_factors
 
 PRECONDITIONERS = ("diagonal", "incomplete-cholesky")
 

@@ -88,7 +88,8 @@ def corrected(
             size = max(norm(response.to_standard(params)), y_size)
             leeway = min(response.leeway(params, 0.0), size)
             allowed = max(ACCURACY * leeway, FINEST * size, (tolerance or 0.0) ** 0.5 * size)
-            terms = gradient_terms(design.X, y, design.weights, params, low, 1 / unit, residuals)
+            theta = np.array([params, low])
+            terms = gradient_terms(design.X, y, design.weights, theta, 1 / unit, residuals)
             standard_gradient(terms, design.centre, design.spread, gradient := np.empty(design.n))
             gradient /= total
             if norm(gradient) <= allowed * sigma * sigma:

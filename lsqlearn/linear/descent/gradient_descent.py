@@ -20,14 +20,14 @@ from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.scaling import Response, refuse_overflow, standard_response, unscaled_design
 from lsqlearn.linear.descent.convergence import Goal, default_goal, measure_bowl
 from lsqlearn.linear.descent.schedule import Descent, Trail
-from lsqlearn.linear.direct.factorise import (
+from lsqlearn.linear.direct.solve import (
     WELL_CONDITIONED,
     factorise,
     refuse_collinear,
     require_enough_rows,
-    standard_triangle,
+    triangulate,
+    uncertainty,
 )
-from lsqlearn.linear.direct.solve import uncertainty
 
 SCHEDULES = ("anchored", "constant", "decay")
 
@@ -91,10 +91,8 @@ def gradient_descent(
 
     # The descent fits response.y by the columns of response.design. Standard columns have length
     # √m, not 1, so the user's rate is m times the one that goes with them.
-    response, factors = standard_triangle(
-        data.X, data.y, None, data.intercept, "auto", WELL_CONDITIONED
-    )
-    design, rate_unit = response.design, data.m if standardise else 1
+    design, rate_unit = unscaled_design(data.X, None, data.intercept), data.m if standardise else 1
+    response, factors = triangulate(design, data.y, "auto", WELL_CONDITIONED, rescale=True)
     if not standardise:
         response = standard_response(unscaled_design(data.X, None, data.intercept), data.y, False)
     if not (standardise and factors.is_clear):
@@ -122,6 +120,7 @@ def gradient_descent(
         refuse_overflow(params)
         errors = uncertainty(design, design.to_user(factors.root), length)
 
+    descent.X = None  # the history keeps the descent, but need not keep this copy of X
     kind = {1: "stochastic ", data.m: ""}.get(batch_size, "mini-batch ")
     settings: dict[str, Any] = {"batch_size": batch_size, "learning_rate": learning_rate}
     fit = data.fit(
@@ -132,24 +131,10 @@ def gradient_descent(
         reason=reason,
         method=f"{kind}gradient descent",
         settings=settings | {"epochs": trail.epochs, "schedule": schedule},
-        history=History.when_read(
-            partial(_history, descent._replace(X=None), trail, rate, response, rate_unit)
-        ),
+        history=History.when_read(partial(descent.history, trail, rate, response, rate_unit)),
         uncertainty=errors,
     )
     return checked(fit, strict)
-
-
-def _history(
-    descent: Descent, trail: Trail, rate: float, response: Response, rate_unit: float
-) -> dict[str, Any]:
-    with np.errstate(all="ignore"):
-        columns = descent.history(trail, rate)
-        return columns | {
-            "params": response.to_user(columns["params"]),
-            "cost": columns["cost"] * response.unit * response.unit,
-            "learning_rate": columns["learning_rate"] * rate_unit,
-        }
 
 
 def _verdict(

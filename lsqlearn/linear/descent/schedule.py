@@ -10,7 +10,7 @@ from lsqlearn.core.record import Record
 from lsqlearn.core.types import EPS, Floats, Ints
 from lsqlearn.core.vectors import dot, row_lengths
 from lsqlearn.linalg.random import random_state
-from lsqlearn.linalg.scaling import largest
+from lsqlearn.linalg.scaling import Response, largest
 from lsqlearn.linear.descent.convergence import Bowl, Goal
 from lsqlearn.linear.descent.epochs import Marks, run_epochs
 
@@ -119,17 +119,20 @@ class Descent(Record):
                 progress.update(done, "epochs")
         return Trail(parts, stride, done, anchored, diverged)
 
-    def history(self, trail: Trail, rate: float) -> dict[str, Any]:
-        """The columns of a `History`, in the descent's own units."""
+    @np.errstate(all="ignore")
+    def history(
+        self, trail: Trail, rate: float, response: Response, rate_unit: float
+    ) -> dict[str, Any]:
+        """The columns of a `History`. The user's learning rate is ``rate * rate_unit``."""
         m, table = len(self.y), self.bowl.table
         numbers, thetas = map(np.concatenate, zip(*trail.parts, strict=True))
         whole, part = np.divmod(numbers - 1, -(-m // trail.stride))
         excess = np.square((thetas - table[-1]) @ table[: thetas.shape[1]].T).sum(axis=1) / 2
         return {
             "epoch": whole + np.minimum((part + 1) * trail.stride / m, 1.0),
-            "params": thetas,
-            "cost": self.bowl.floor + excess,
-            "learning_rate": np.where(numbers > 0, self._rates(rate, whole), np.nan),
+            "params": response.to_user(thetas),
+            "cost": (self.bowl.floor + excess) * response.unit * response.unit,
+            "learning_rate": np.where(numbers > 0, self._rates(rate, whole), np.nan) * rate_unit,
             "anchored": whole >= trail.epochs - trail.anchored,
         }
 

@@ -31,8 +31,7 @@ from lsqlearn.linear.direct.equations import (
     eliminated,
     within_bounds_and_equations,
 )
-from lsqlearn.linear.direct.factorise import standard_factors
-from lsqlearn.linear.direct.solve import uncertainty
+from lsqlearn.linear.direct.solve import standard_factors, uncertainty
 
 MOST_DENSE_ENTRIES = 2**28  # 2 GB
 

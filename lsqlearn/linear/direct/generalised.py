@@ -19,7 +19,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import ALONE, Uncertainty
 from lsqlearn.linalg.design import ALL, dense
 from lsqlearn.linalg.scaling import rough_centre, unscaled_design
-from lsqlearn.linear.direct.factorise import triangle_for
+from lsqlearn.linear.direct.solve import triangle_for
 
 
 def generalised_fit(data: LinearData, centred: bool, solve: Callable[[LinearData], Fit]) -> Fit:

@@ -64,12 +64,8 @@ def by_normal_equations(
     may fail, and give None. ``root_lam`` is the root of a ridge penalty, for the design's weights.
     """
     n, standard = design.n, np.empty(len(y))
-    theta, root, lengths, triangle = (
-        np.empty(n),
-        np.empty((n, n)),
-        np.empty(n),
-        np.empty((n, n + 1)),
-    )
+    theta, root, lengths = np.empty(n), np.empty((n, n)), np.empty(n)
+    triangle = np.empty((n, n + 1))
     level, unit, condition, is_clear = design.run(_solve)(
         design.X, y, design.weights, design.centre, design.spread, rescale, centred, root_lam,
         standard, triangle, theta, root, lengths,
@@ -93,7 +89,8 @@ def _solve(
     products = normal_equations(X, standard, w, centre, spread, n)
     if rescale and not standardise_products(products, sum_of(w), centre, spread):
         return level, unit, math.nan, False
-    _add_penalty(products, root_lam, spread)
+    for j in range(len(spread) if root_lam else 0):
+        products[j, j] += (root_lam / spread[j]) ** 2
     if not _solve_products(products, triangle, theta):
         return level, unit, math.inf, False
     condition, is_clear = examine(triangle, centre, spread, len(y), root, lengths)
@@ -134,12 +131,6 @@ def normal_equations(
         (n + 1, n + 1),
         lambda X, rows, out: form_normal_equations(X, y[rows], w[rows], centre, spread, out),
     )[:n]
-
-
-@kernel(allocates=False)
-def _add_penalty(products: Floats, root_lam: float, spread: Floats) -> None:
-    for j in range(len(spread)):
-        products[j, j] += (root_lam / spread[j]) ** 2
 
 
 @kernel(allocates=False)

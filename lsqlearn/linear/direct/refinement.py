@@ -17,8 +17,8 @@ from numba.extending import intrinsic
 
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.transpose import transpose_into
-from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.core.vectors import add_multiple, dot, norm
+from lsqlearn.core.types import EPS, Floats
+from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 from lsqlearn.linalg.design import Design, empty_block, map_shares, unscale
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import refuse_overflow, unit_for
@@ -65,94 +65,68 @@ def refined(
 @kernel
 def _refine(
     X: Any, y: Floats, w: Floats, centre: Floats, spread: Floats, standard_root: Floats,
-    amplification: float, root_lam: float, lightest: float, is_standard: bool, high: Floats,
+    amplification: float, root_lam: float, lightest: float, is_standard: bool, params: Floats,
     root: Floats, r: Floats, misfit: Floats,
 ) -> tuple[bool, float]:  # fmt: skip
     """Returns whether r would feel the last correction, and the share of it that may be wrong."""
-    n, unit, left = len(high), unit_for(y), _left_behind(amplification, centre, spread)
+    n, unit, previous, offset = len(params), unit_for(y), math.inf, 0.0
+    for j in range(len(centre)):
+        offset = max(offset, abs(centre[j] / spread[j]))
+    left = min(100 * EPS * (amplification + EPS * offset), 1.0)
+    work = np.zeros((4, n))
+    high, low, g, was = work[0], work[1], work[2], work[3]
+    copy_into(high, params)
     if is_standard:
         unscale(high.reshape((n, 1)), centre, spread)
     unscale(root, centre, spread)
-    work, previous = np.zeros((3, n)), math.inf
-    low, g, was = work[0], work[1], work[2]
     for _ in range(MOST_CORRECTIONS):
-        standard_gradient(gradient_terms(X, y, w, high, low, 1 / unit, r), centre, spread, g)
-        _add_penalty(g, root_lam, high, unit, spread)
-        size, settled = _correct(high, low, was, standard_root, root, g, unit, left, misfit)
+        standard_gradient(gradient_terms(X, y, w, work, 1 / unit, r), centre, spread, g)
+        for j in range(len(spread) if root_lam else 0):
+            felt = min(root_lam / spread[j], 1e300)
+            g[j] += felt * (felt * (high[j] / unit * spread[j]))
+        size, settled = _correct(work, standard_root, root, unit, left, misfit)
         is_felt = not size <= UNFELT * norm(r) * math.sqrt(lightest)
         if settled and (previous < math.inf or not is_felt) or not size < previous / 2:
             break
-        previous = size
-        _try_zeros(high, low, was, g)
+        previous, doubt = size, g
+        # Zero can be approached for ever, so try it. If it is wrong, the next round says so.
+        for j in range(n):
+            if abs(high[j]) < min(doubt[j], VANISHING * was[j]):
+                high[j] = 0.0
+            if high[j] == 0 or abs(low[j]) < min(doubt[j], VANISHING * EPS * was[j]):
+                low[j] = 0.0
+    copy_into(params, high)
     return is_felt, left
 
 
-def _in_one_piece(
-    X: Floats, y: Floats, w: Floats, high: Floats, low: Floats, unit: float, r: Floats
-) -> Floats:
+def _in_one_piece(X: Floats, y: Floats, w: Floats, theta: Floats, unit: float, r: Floats) -> Floats:
     terms = np.zeros((2, X.shape[1] + 1))
-    precise_pass(X, y, w, high, low, unit, r, terms)
+    precise_pass(X, y, w, theta, unit, r, terms)
     return terms
 
 
 @compiled_as(_in_one_piece)
-def gradient_terms(
-    X: Any, y: Floats, w: Floats, high: Floats, low: Floats, unit: float, r: Floats
-) -> Floats:
-    """Fill r at θ = high + low, and return rows that add up to [X 1]ᵀWr·unit."""
+def gradient_terms(X: Any, y: Floats, w: Floats, theta: Floats, unit: float, r: Floats) -> Floats:
+    """Fill r at θ = theta[0] + theta[1], and return rows that add up to [X 1]ᵀWr·unit."""
     if isinstance(X, np.ndarray):
         return np.concatenate(
-            map_shares(X, lambda X, i: _in_one_piece(X, y[i], w[i], high, low, unit, r[i]))
+            map_shares(X, lambda X, i: _in_one_piece(X, y[i], w[i], theta, unit, r[i]))
         )
     terms = np.zeros((2, X.shape[1] + 1))
-    _sparse_pass(X.indptr, X.indices, X.data, y, w, high, low, unit, r, terms)
+    _sparse_pass((X.indptr, X.indices, X.data), y, w, theta, unit, r, terms)
     return terms
 
 
 @kernel(allocates=False)
-def _try_zeros(high: Floats, low: Floats, was: Floats, doubt: Floats) -> None:
-    """Zero can be approached for ever, so try it. If it is wrong, the next round says so."""
-    for j in range(len(high)):
-        if abs(high[j]) < min(doubt[j], VANISHING * was[j]):
-            high[j] = 0.0
-        if high[j] == 0 or abs(low[j]) < min(doubt[j], VANISHING * EPS * was[j]):
-            low[j] = 0.0
-
-
-@kernel(allocates=False)
-def _add_penalty(g: Floats, root_lam: float, params: Floats, unit: float, spread: Floats) -> None:
-    for j in range(len(spread)):
-        root = min(root_lam / spread[j], 1e300)
-        g[j] += root * (root * (params[j] / unit * spread[j]))
-
-
-@kernel(allocates=False)
-def _left_behind(amplification: float, centre: Floats, spread: Floats) -> float:
-    """The share of an error that one correction may leave."""
-    offset = 0.0
-    for j in range(len(centre)):
-        offset = max(offset, abs(centre[j] / spread[j]))
-    return min(100 * EPS * (amplification + EPS * offset), 1.0)
-
-
-@kernel(allocates=False)
 def _correct(
-    high: Floats,
-    low: Floats,
-    was: Floats,
-    standard_root: Floats,
-    root: Floats,
-    g: Floats,
-    unit: float,
-    left: float,
-    misfit: Floats,
+    work: Floats, standard_root: Floats, root: Floats, unit: float, left: float, misfit: Floats
 ) -> tuple[float, bool]:
     """Take the error of θ from high + low. It is root @ misfit, with misfit = unit·standard_rootᵀg.
 
-    g is overwritten with how far each parameter may still be off, and ``was`` keeps the largest
-    that it has been. Returns the size of the misfit, and whether every parameter is now right to
-    its last digit.
+    ``work`` holds high, low, g, and the largest that each parameter has been. g becomes how far
+    each may still be off. Returns the misfit's size, and whether all are right to the last digit.
     """
+    high, low, g, was = work[0], work[1], work[2], work[3]
     for k in range(len(misfit)):
         misfit[k] = 0.0
     for j in range(len(g)):
@@ -182,13 +156,13 @@ def add_product(high: float, low: float, a: float, b: float) -> tuple[float, flo
 
 @kernel
 def precise_pass(
-    X: Floats, y: Floats, w: Floats, high: Floats, low: Floats, unit: float, r: Floats, g: Floats
+    X: Floats, y: Floats, w: Floats, theta: Floats, unit: float, r: Floats, g: Floats
 ) -> None:
-    """Fill r with Xθ − y at θ = high + low, and add [X 1]ᵀWr·unit to g[0] + g[1].
+    """Fill r with Xθ − y at θ = theta[0] + theta[1], and add [X 1]ᵀWr·unit to g[0] + g[1].
 
     Row i of every block adds to a running sum of its own, so that the loops over rows vectorise.
     """
-    width = X.shape[1]
+    width, high, low = X.shape[1], theta[0], theta[1]
     lanes = min(len(X), FEWEST_LANES * max(BLOCK_ENTRIES // FEWEST_LANES // (width + 4), 1))
     work = empty_block(3 * width + 5, lanes)
     columns, sums, sums_low = work[: width + 1], work[width + 1 :], work[2 * width + 2 :]
@@ -229,18 +203,10 @@ def _pull(high: float, low: float, w: float, unit: float) -> tuple[float, float,
 
 @kernel(allocates=False)
 def _sparse_pass(
-    starts: Ints,
-    columns: Ints,
-    X: Floats,
-    y: Floats,
-    w: Floats,
-    high: Floats,
-    low: Floats,
-    unit: float,
-    r: Floats,
-    g: Floats,
+    rows: Any, y: Floats, w: Floats, theta: Floats, unit: float, r: Floats, g: Floats
 ) -> None:
     """`precise_pass`, for an X in compressed rows."""
+    (starts, columns, X), high, low = rows, theta[0], theta[1]
     level, level_low = (high[-1], low[-1]) if len(high) == g.shape[1] else (0.0, 0.0)
     for i in range(len(y)):
         places, entries = columns[starts[i] : starts[i + 1]], X[starts[i] : starts[i + 1]]

@@ -53,6 +53,7 @@ class ActiveSet(NamedTuple):
 
     columns: Floats
     y: Floats
+    floor: float
     size: Ints
     members: Ints
     Qt: Floats
@@ -69,32 +70,25 @@ class ActiveSet(NamedTuple):
     outside: Floats
 
 
-def empty_set(columns: Floats, y: Floats) -> ActiveSet:
+def empty_set(columns: Floats, y: Floats, floor: float = 0.0) -> ActiveSet:
     m, most = len(y), min(columns.shape)
     size, members = np.zeros(2, np.int64), np.empty(most, np.int64)
     Qt, R, slack = np.empty((most, m)), np.empty((most, most)), np.zeros(2)
-    values, signs, best, Qty, inside, direction = map(np.empty, [most] * 6)
-    rest = Qty, np.empty(m), inside, direction, np.empty(m)
-    return ActiveSet(columns, y, size, members, Qt, R, values, signs, best, -y, slack, *rest)
+    values, signs, best = np.empty(most), np.empty(most), np.empty(most)
+    rest = np.empty(most), np.empty(m), np.empty(most), np.empty(most), np.empty(m)
+    return ActiveSet(columns, y, floor, size, members, Qt, R, values, signs, best, -y, slack, *rest)
 
 
 @kernel(allocates=False)
 def finish(
-    active: ActiveSet,
-    point: Point,
-    lams: Floats,
-    tolerance: float,
-    floor: float,
-    stage: int,
-    rounds: int,
-    solutions: Floats,
+    active: ActiveSet, point: Point, lams: Floats, tolerance: float, stage: int, rounds: int
 ) -> tuple[int, bool, float, float]:
-    """Take the active set to the minimum for each of ``lams`` in turn, into ``solutions``.
+    """Take the active set to the minimum for each row of ``lams`` in turn, which becomes its θ.
 
     It pauses after so many ``rounds`` of letting columns in. Returns how many penalties were
     solved, whether it has paused, and the cost and the gap of the point.
     """
-    cost = gap = 0.0
+    cost, gap, floor = 0.0, 0.0, active.floor
     y_length = math.sqrt(norm(active.y) ** 2 + 2 * floor)
     if stage == DESCENDED:
         start_from(active, point.theta, point.working)
@@ -123,7 +117,7 @@ def finish(
         cost, gap = _read_out(active, active.direction, point, count, lam, slack)
         if not gap <= tolerance * (cost + floor) + (4 * ROUNDING * terms) ** 2 + slack * terms:
             return k, False, cost, gap
-        copy_into(solutions[k], point.theta)
+        copy_into(lam, point.theta)
     return len(lams), False, cost, gap
 
 

@@ -14,8 +14,8 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import add_multiple, dot
 from lsqlearn.linalg.design import weighted_squares
-from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR
 from lsqlearn.linear.direct.normal_equations import normal_equations
+from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR
 from lsqlearn.linear.lasso.active_set import ROUNDING
 from lsqlearn.linear.paths.penalised import NEARLY_ALL, Penalised
 
@@ -26,18 +26,17 @@ MOST_COLUMNS, MOST_KNOTS = 1000, 4
 class Homotopy:
     """The normal equations of a problem that has a triangle. Its methods may give up, with None."""
 
-    def __init__(self, problem: Penalised) -> None:
-        assert problem.triangle is not None
+    def __init__(self, problem: Penalised, triangle: Floats) -> None:
         self.design, self.y = design, y = problem.design, problem.response.y
-        self.products = problem.triangle[:, :-1].T.dot(problem.triangle)
+        self.products = triangle[:, :-1].T.dot(triangle)
         self.squares, self.total = weighted_squares(design.weights, y), design.total
         least = float(design.spread[design.spread.argmin()])
         self.prices, self.lam_unit = least / design.spread, problem.lam_of(least)
 
     @classmethod
     def of(cls, problem: Penalised) -> "Homotopy | None":
-        is_modest = problem.triangle is not None and len(problem.triangle) <= MOST_COLUMNS
-        return cls(problem) if is_modest else None
+        is_modest = problem.design.n <= MOST_COLUMNS
+        return cls(problem, problem.factors.triangle) if problem.factors and is_modest else None
 
     def path(self, lams: Floats, less: Floats | float = 0.0, fewer: float = 0.0) -> Floats | None:
         """Standard parameters for each penalty, with ``less`` products and ``fewer`` squares."""

@@ -4,7 +4,7 @@ The kink of |θⱼ| at zero holds a slope at exactly zero until its column is wo
 the lasso selects columns. solver.py finds them, by coordinate_descent.py and active_set.py.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -78,7 +78,9 @@ def lasso(
     data = linear_data(X, y, weights, intercept, by_columns=True)
     # A sparse solution to a problem with many columns costs less than a factorisation of them all.
     problem = penalised(data.X, data.y, data.weights, data.intercept, compress=data.n <= NARROW)
-    return checked(_solve(data, problem, lam, tolerance, max_iterations, finish), strict)
+    solver = LassoSolver(problem)
+    run = (solver.solve if finish else solver.sweep_only)(_penalties(problem, [lam])[0], tolerance)
+    return checked(_fit(data, problem, lam, run, max_iterations), strict)
 
 
 def lasso_path(
@@ -123,19 +125,14 @@ def lasso_cv(
     homotopy = Homotopy.of(problem)
 
     def error_of(test: Flags, lams: Floats) -> Floats:
-        errors = homotopy.held_out_error(test, lams) if homotopy else None
-        if errors is None:
-            return held_out_error(data, problem, partial(_solve_path, data), test, lams)
-        return errors
+        if homotopy and (errors := homotopy.held_out_error(test, lams)) is not None:
+            return errors
+        return held_out_error(data, problem, partial(_solve_path, data), test, lams)
 
     return choose(
         k_fold(problem, folds, seed, error_of),
         _default_lams(problem) if lams is None else checked_lams(lams),
-        lambda lam: (
-            checked(_solve(data, problem, lam), True)
-            if lam
-            else unpenalised("lasso", X, y, weights, intercept)
-        ),
+        lambda lam: lasso(X, y, lam, weights=weights, intercept=intercept),
         extend=lams is None,
         rule=rule,
         folds=folds,
@@ -143,23 +140,10 @@ def lasso_cv(
     )
 
 
-def _solve(
-    data: LinearData,
-    problem: Penalised,
-    lam: float,
-    tolerance: float = TOLERANCE,
-    limit: int = MAX_ITERATIONS,
-    finish: bool = True,
-) -> Fit:
-    solver, penalties = LassoSolver(problem), _penalties(problem, np.array([lam]))[0]
-    run = (solver.solve if finish else solver.sweep_only)(penalties, tolerance)
-    return _fit(data, problem, lam, _record(run, limit))
-
-
-def _penalties(problem: Penalised, lams: Floats) -> Floats:
+def _penalties(problem: Penalised, lams: Any) -> Floats:
     """A row for each λ, as each standard slope feels it."""
     spread, root = problem.design.spread, problem.design.root_weight
-    penalties = np.empty((len(lams), len(spread)))
+    lams, penalties = np.asarray(lams), np.empty((len(lams), len(spread)))
     # Far below rounding only the penalties' ratios matter.
     _fill_penalties(lams, root, problem.unit, 1e-100 * spread[spread.argmin()], spread, penalties)
     return penalties
@@ -175,20 +159,16 @@ def _fill_penalties(
             penalties[k, j] = min(max(standard / spread[j], 1e-280), NEVER)
 
 
-def _record(run: Iterator[Iterate], limit: int) -> list[Iterate]:
-    """With many columns, only the last iterate keeps its θ."""
+def _fit(
+    data: LinearData, problem: Penalised, lam: float, run: Iterable[Iterate], limit: int
+) -> Fit:
     iterates: list[Iterate] = []
     with Progress("lasso") as progress:
-        for iterate in islice(run, min(limit, 2**62) + 1):
-            if iterates and len(iterate.theta) > MOST_RECORDED_COLUMNS:
+        for last in islice(run, min(limit, 2**62) + 1):
+            if iterates and len(last.theta) > MOST_RECORDED_COLUMNS:
                 iterates[-1].theta = np.empty(0)
-            iterates.append(iterate)
+            iterates.append(last)
             progress.update(len(iterates))
-    return iterates
-
-
-def _fit(data: LinearData, problem: Penalised, lam: float, iterates: list[Iterate]) -> Fit:
-    last = iterates[-1]
     params, residuals = problem.params(last.theta), problem.residuals(last.theta)
     if not last.converged:
         reason = (
@@ -223,25 +203,24 @@ def _history(response: Response, iterates: list[Iterate]) -> dict[str, Any]:
 
 def _solve_path(data: LinearData, problem: Penalised, lams: Floats) -> Floats:
     """Standard slopes for each penalty. The largest goes first, and each starts the next."""
-    order = (-lams).argsort()
-    solver, slopes = LassoSolver(problem), np.empty((len(lams), data.X.shape[1]))
-    falling, done, near = lams[order], 0, lams[order[0]] > SMALL_STEP * _lam_max(problem)
-    penalties = _penalties(problem, falling)
+    falling = lams[order := (-lams).argsort()]
+    solver, rows = LassoSolver(problem), _penalties(problem, falling)  # each row becomes its slopes
+    done, near = 0, falling[0] > SMALL_STEP * _lam_max(problem)
     before_leaps = (falling[1:] < SMALL_STEP * falling[:-1]).nonzero()[0].tolist()
     with Progress("lasso path", len(lams)) as progress:
         for last in [*before_leaps, len(lams) - 1]:
             while done <= last:
                 progress.update(done, "penalties")
-                followed = solver.follow(penalties[done : last + 1], slopes[done:]) if near else 0
+                followed = solver.follow(rows[done : last + 1]) if near else 0
                 if not followed:
                     solve = solver.finish if near else solver.solve
-                    run = _record(solve(penalties[done], TOLERANCE), MAX_ITERATIONS)
+                    run = list(islice(solve(rows[done], TOLERANCE), MAX_ITERATIONS))
                     if not run[-1].converged:
-                        raise ConvergenceError(_fit(data, problem, falling[done], run))
-                    slopes[done] = run[-1].theta
+                        raise ConvergenceError(_fit(data, problem, falling[done], run, len(run)))
+                    rows[done] = run[-1].theta
                 done, near = done + (followed or 1), True
             near = False
-    return slopes.take(order.argsort(), axis=0)
+    return rows.take(order.argsort(), axis=0)
 
 
 def _pulls(problem: Penalised) -> Floats:

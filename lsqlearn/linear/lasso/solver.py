@@ -52,9 +52,8 @@ class LassoSolver:
     """Solves for one penalty after another, each from the solution before."""
 
     def __init__(self, problem: Penalised) -> None:
-        self.columns, self.floor = problem.columns, problem.floor
-        self.point = origin(self.columns, problem.target)
-        self.active = empty_set(self.columns, problem.target)
+        self.columns, self.point = problem.columns, origin(problem.columns, problem.target)
+        self.active = empty_set(self.columns, problem.target, problem.floor)
 
     def solve(self, lam: Floats, tolerance: float) -> Iterator[Iterate]:
         """Yield the start, and then each round of the work."""
@@ -72,23 +71,18 @@ class LassoSolver:
     def finish(self, lam: Floats, tolerance: float, stage: int = SOLVED) -> Iterator[Iterate]:
         """Go from the active set as it stands to the minimum. Enough alone, if that is near."""
         while True:
-            theta = np.empty((1, len(lam)))
-            solved, paused, cost, gap = finish(
-                self.active, self.point, lam[None], tolerance, self.floor, stage, 1, theta
-            )
-            yield self._iterate(
-                "finish", cost, gap, int(np.count_nonzero(self.point.theta)), solved > 0
-            )
+            lams = np.array([lam])
+            solved, paused, cost, gap = finish(self.active, self.point, lams, tolerance, stage, 1)
+            used = int(np.count_nonzero(self.point.theta))
+            yield self._iterate("finish", cost, gap, used, solved > 0)
             if not paused:
                 return
             stage = PAUSED
 
-    def follow(self, lams: Floats, solutions: Floats) -> int:
-        """`finish` for as many of these penalties as takes little work. Returns how many."""
+    def follow(self, lams: Floats) -> int:
+        """`finish` for as many penalties as takes little work, in place. Returns how many."""
         rounds = min(WORK_PER_CALL // (10 * self.columns.size) + 1, MAX_ITERATIONS)
-        return finish(
-            self.active, self.point, lams[:rounds], TOLERANCE, self.floor, SOLVED, rounds, solutions
-        )[0]
+        return finish(self.active, self.point, lams[:rounds], TOLERANCE, SOLVED, rounds)[0]
 
     def sweep_only(self, lam: Floats, tolerance: float) -> Iterator[Iterate]:
         """Yield the start and each plain sweep over all the columns, until the gap has closed.
@@ -128,5 +122,5 @@ class LassoSolver:
     def _iterate(
         self, stage: str, cost: float, gap: float, active: int, converged: bool = False
     ) -> Iterate:
-        cost, theta = cost + self.floor, self.point.theta.copy()
+        cost, theta = cost + self.active.floor, self.point.theta.copy()
         return Iterate(stage, theta, cost, gap / cost if cost else 0.0, active, converged)

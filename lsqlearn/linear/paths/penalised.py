@@ -20,7 +20,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import divide, dot
 from lsqlearn.linalg.design import Design, weighted_squares
 from lsqlearn.linalg.householder import choose_mirror
-from lsqlearn.linalg.rank import column_rounding, reflect_columns
+from lsqlearn.linalg.rank import Factorisation, column_rounding, reflect_columns
 from lsqlearn.linalg.scaling import (
     Response,
     refuse_overflow,
@@ -28,8 +28,8 @@ from lsqlearn.linalg.scaling import (
     standard_response,
     unscaled_design,
 )
-from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, standard_triangle
 from lsqlearn.linear.direct.qr import by_qr, triangle_of
+from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, triangulate
 from lsqlearn.linear.ols import ols
 
 # With fewer slopes in use than this share, it is quicker to pick their columns out of X.
@@ -47,16 +47,15 @@ class Penalised(Record):
     columns
         One in each row. Each has length 1, or 0 if it was constant. With an intercept, their
         first entries are zero.
-    triangle, full_rank
-        [R  Qᵀy] of the design, if the rows were compressed to it, and whether R's rank is clear.
+    factors
+        Of the design, if the rows were compressed to its triangle.
     """
 
     response: Response
     columns: Floats
     target: Floats
     floor: float
-    triangle: Floats | None
-    full_rank: bool
+    factors: Factorisation | None
 
     @property
     def design(self) -> Design:
@@ -118,13 +117,12 @@ def penalised(
 ) -> Penalised:
     """With ``compress``, the m rows of a tall X are replaced by the n of its QR factorisation."""
     if not compress or len(X) < X.shape[1] + intercept:
-        response = standard_response(unscaled_design(X, weights, intercept), y)
-        block = standard_columns(response.design, response.y)
-        return Penalised(response, block[:-1], block[-1], 0.0, None, False)
-    response, factors = standard_triangle(
-        floats(X, "X"), y, weights, intercept, "auto", AS_GOOD_AS_QR
-    )
-    design, block = response.design, np.empty((len(factors.theta) + 1, len(factors.theta)))
+        response = standard_response(design := unscaled_design(X, weights, intercept), y)
+        block = standard_columns(design, response.y)
+        return Penalised(response, block[:-1], block[-1], 0.0, None)
+    design = unscaled_design(floats(X, "X"), weights, intercept)
+    response, factors = triangulate(design, y, "auto", AS_GOOD_AS_QR, rescale=True)
+    block = np.empty((design.n + 1, design.n))
     squares, total = weighted_squares(design.weights, response.y), design.total
     transpose_into(block, factors.triangle)
     if factors.method == "normal" and dot(block[-1], block[-1]) > NEARLY_ALL * squares:
@@ -136,9 +134,7 @@ def penalised(
         v = block[-2, 1:].copy()
         reflect_columns(block, 0, v, choose_mirror(block[-2, 0], v)[1], np.empty(len(block)))
         block[:, 0] = 0.0
-    return Penalised(
-        response, block[: X.shape[1]], block[-1], floor, factors.triangle, factors.is_clear
-    )
+    return Penalised(response, block[: X.shape[1]], block[-1], floor, factors)
 
 
 def unpenalised(method: str, X: Any, y: Any, weights: Any, intercept: bool) -> Fit:

@@ -29,10 +29,10 @@ from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
 from lsqlearn.linalg.rank import Factorisation, echelon
 from lsqlearn.linalg.scaling import Response, refuse_overflow, unscaled_design
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
-from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, WELL_CONDITIONED
 from lsqlearn.linear.direct.normal_equations import by_normal_equations
 from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.direct.refinement import refined
+from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, WELL_CONDITIONED
 from lsqlearn.linear.paths.cross_validation import (
     RULES,
     CrossValidation,
@@ -150,13 +150,13 @@ def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
             return *_refined(data, found[0], factors, root_lam), "the normal equations"
     problem = penalised(data.X, data.y, data.weights, data.intercept)
     design = problem.design
-    if problem.triangle is None or not problem.full_rank:
+    if problem.factors is None or not problem.factors.is_clear:
         slopes = _by_rows(problem, lam)
         return design, problem.params(slopes), problem.residuals(slopes), "QR factorisation"
     roots = np.zeros(design.n)  # √λ, as each standard parameter feels it
     with np.errstate(over="ignore"):
         np.minimum(root_lam / design.spread, 1e300, out=roots[: len(design.spread)])
-    factors = by_qr(design, _triangle(problem.triangle.T, roots))
+    factors = by_qr(design, _triangle(problem.factors.triangle.T, roots))
     # R may have come from the normal equations, so refinement allows for their rounding.
     factors.condition = max(factors.condition, AS_GOOD_AS_QR**2)
     return *_refined(data, problem.response, factors, root_lam), "QR factorisation"
@@ -176,7 +176,7 @@ def _by_rows(problem: Penalised, lam: float) -> Floats:
     design, root_lam = problem.design, lam**0.5 / problem.design.root_weight
     columns, y, rounding, unit = problem.in_proportion(root_lam)
     root_lam = max(root_lam / unit, 1e-300)
-    dual = _dual(columns, root_lam) if problem.triangle is None and columns.size else None
+    dual = _dual(columns, root_lam) if problem.factors is None and columns.size else None
     if dual is None or not _well_conditioned(dual):
         columns, y = echelon(columns, y, rounding)
         if columns.size == 0:

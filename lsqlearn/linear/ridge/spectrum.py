@@ -19,7 +19,7 @@ from lsqlearn.linalg.lapack import decomposed, graded_svd, thin_svd
 from lsqlearn.linalg.rank import echelon
 from lsqlearn.linalg.scaling import largest
 from lsqlearn.linalg.triangular import inverse_of_triangle
-from lsqlearn.linear.direct.factorise import AS_GOOD_AS_QR, triangle_for
+from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, triangle_for
 from lsqlearn.linear.paths.cross_validation import ROWS_AT_ONCE, ErrorCurve, held_out_error
 from lsqlearn.linear.paths.penalised import Penalised
 

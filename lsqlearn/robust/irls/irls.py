@@ -26,13 +26,13 @@ from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.unequal_spread import NOISIER_GROUPS
 from lsqlearn.linalg.design import SHARE
 from lsqlearn.linalg.scaling import refuse_overflow
-from lsqlearn.linear.direct.factorise import (
+from lsqlearn.linear.direct.refinement import refined
+from lsqlearn.linear.direct.solve import (
     factorise,
     refuse_collinear,
     require_enough_rows,
     standard_factors,
 )
-from lsqlearn.linear.direct.refinement import refined
 from lsqlearn.linear.fixed import with_fixed
 from lsqlearn.robust.irls.at_once import irls_at_once
 from lsqlearn.robust.irls.s_estimator import robust_start

@@ -23,7 +23,7 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, relative_noise
 from lsqlearn.core.vectors import copy_into
 from lsqlearn.linalg.scaling import relative_weights
-from lsqlearn.linear.direct.factorise import require_full_rank
+from lsqlearn.linear.direct.solve import require_full_rank
 from lsqlearn.robust.irls.weighted_fit import (
     Rules,
     irls_steps,

@@ -22,8 +22,8 @@ from lsqlearn.linalg.design import SHARE, Design
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import Response
-from lsqlearn.linear.direct.factorise import factorise
 from lsqlearn.linear.direct.normal_equations import solve_normal_equations
+from lsqlearn.linear.direct.solve import factorise
 from lsqlearn.robust.medians import middle_and_spread
 from lsqlearn.robust.sampling import fill_residuals
 

@@ -23,8 +23,7 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.scaling import Response
-from lsqlearn.linear.direct.factorise import factorise, require_enough_rows, require_full_rank
-from lsqlearn.linear.direct.solve import solve
+from lsqlearn.linear.direct.solve import factorise, require_enough_rows, require_full_rank, solve
 from lsqlearn.robust.chance import beyond_chance, checked_against_chance, no_consensus
 from lsqlearn.robust.irls.weighted_fit import weighted_columns, weighted_step
 from lsqlearn.robust.medians import median_design, median_response

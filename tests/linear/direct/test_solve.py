@@ -7,9 +7,8 @@ from scipy import sparse
 
 import lsqlearn as lsq
 from lsqlearn.linalg.scaling import standard_design, unscaled_design
-from lsqlearn.linear.direct.factorise import standard_factors
 from lsqlearn.linear.direct.normal_equations import by_normal_equations, normal_equations
-from lsqlearn.linear.direct.solve import solve
+from lsqlearn.linear.direct.solve import solve, standard_factors
 from tests.linear.high_precision import exact_fit, with_ones
 
 
@@ -78,7 +77,7 @@ def test_a_sparse_design_has_normal_equations_of_its_own(n, monkeypatch):
     X[:, 1:] *= np.abs(X[:, 1:]) > 1.5
     weights = np.linspace(1, 3, len(y))
     dense = lsq.ols(X, y, weights=weights)
-    monkeypatch.setattr("lsqlearn.linear.direct.factorise.triangle_of", None)
+    monkeypatch.setattr("lsqlearn.linear.direct.solve.triangle_of", None)
     fit = lsq.ols(sparse.csr_array(X), y, weights=weights)
     assert_allclose([fit.params, fit.stderr], [dense.params, dense.stderr], rtol=1e-10)
 
