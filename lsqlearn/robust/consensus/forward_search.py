@@ -43,7 +43,7 @@ TIGHTER = 0.7
 SET_APART, APART = 0.15, 6.0
 # The share of clean data that may show a gap. For k rows that are too far out together, k + 1 times
 # this is allowed, as the choices of k overlap more and more, and their count overstates the chance.
-FALSE_ALARMS = 0.008
+FALSE_ALARMS = 0.007
 # So many rows may mask each other, if no more than so many are to spare.
 MOST_MASKED, MOST_TO_MASK = 6, 100
 # Outside the clumps of a sheet, a rival with this many times its rows is one that it only slices.
@@ -146,13 +146,14 @@ class ForwardSearch:
         if not (left := np.count_nonzero(rest)) < min(self.fewest, sheet.size):
             return sheet
         noise = rows.noise(sheet.theta, rest) if left > 2 * rows.n else math.inf
+        enough = SLICES * left if reach < math.inf else math.inf  # infinite if it shows a trend
         reach = min(reach, radius(rows, clumped))
         for rival in rivals:
             size = np.count_nonzero(own := rival.members & ~clumped)
             is_majority = 2 * size > rows.m
             # A slice through a share of the rival's rows is about that share as thick as it is.
             is_thin = rival.noise * left <= WIDEST * noise * size
-            if is_thin and (is_majority or size > SLICES * left):
+            if is_thin and (is_majority or size > enough):
                 # Seen from far enough, any sheet is a clump. A loose one yields only to its like.
                 is_tight = radius(rows, own) > CLUMP_TIGHTNESS * reach
                 if is_tight or (is_majority and rival.noise < 2 * sheet.noise):
