@@ -30,12 +30,12 @@ from lsqlearn.nonlinear.steps.dogleg import cauchy_point, dogleg_step, next_delt
 from lsqlearn.nonlinear.steps.gauss_newton import gauss_newton_step
 from lsqlearn.nonlinear.steps.levenberg_marquardt import lm_step, next_mu
 from lsqlearn.nonlinear.steps.newton import newton_step
-from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.starts import anneal, fill_biweight_roots
 from lsqlearn.robust.irls.weighted_fit import irls_steps
 from lsqlearn.robust.ransac.scores import judge, mixture_cost
 from lsqlearn.robust.ransac.trials import run_trials
 from lsqlearn.robust.robust_pca import pursue
+from lsqlearn.robust.rows import Rows
 from lsqlearn.robust.sampling import fit_random_sample
 from lsqlearn.robust.ssr3.line_search import weighted_median
 from lsqlearn.robust.ssr3.simplex import Vertex, descend, steepest_edge

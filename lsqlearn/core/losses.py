@@ -27,7 +27,7 @@ _NODES = np.array([_SIZES - 1, 1 - _SIZES])
 # Its rows: the weight and ψ′, each times 1 + |u|, and ρ over that. So they all level off.
 WEIGHTS, SLOPES, COSTS = range(3)
 _TO_LEVEL = np.array([_SIZES, _SIZES, 1 / _SIZES])[:, None]
-NO_TABLE = np.empty((3, 2, 0))
+NO_TABLE = np.empty((3, 0))
 
 # Each c, in scales, keeps 95% of the efficiency of least squares when the noise is normal.
 _BUILT_IN = {
@@ -91,10 +91,10 @@ def reweigh(loss: int, r: Floats, c: float, w: Floats) -> float:
 def fill(what: int, loss: int, table: Floats, r: Floats, c: float, out: Floats) -> None:
     """Fill in the `WEIGHTS`, `SLOPES` or `COSTS` of the residuals, for any loss."""
     if loss == OWN:
+        _look_up(table[what], r, c, out)
         for i in range(len(r)):
             size = 1 + abs(r[i] / c)
-            value = _interpolated(table[what, int(r[i] < 0)], size)
-            out[i] = c * c * value * size if what == COSTS else value / size
+            out[i] *= c * c * size if what == COSTS else 1 / size
     elif what == WEIGHTS:
         for i in range(len(r)):
             out[i] = weight(loss, r[i], c)
@@ -106,14 +106,17 @@ def fill(what: int, loss: int, table: Floats, r: Floats, c: float, out: Floats) 
             out[i] = rho(loss, r[i], c)
 
 
-@kernel(allocates=False)
-def _interpolated(values: Floats, size: float) -> float:
-    """By the cubic through the four nearest nodes."""
-    place = NODES * (1 - 1 / math.sqrt(math.sqrt(size)))
-    place = place if place < NODES - 4 else NODES - 4.0
-    t, near = place - int(place), values[int(place) :]
-    a, b, c, d = near[0], near[1], near[2], near[3]
-    return b + t * (c - b + (t - 1) * ((2 - t) * (a - 2 * b + c) + (t + 1) * (b - 2 * c + d)) / 6)
+@kernel(allocates=False, reorder_sums=True)
+def _look_up(sides: Floats, r: Floats, c: float, out: Floats) -> None:
+    """By the cubic through the four nearest nodes. The slow roots have a vectorised loop."""
+    for i in range(len(r)):
+        place = NODES * (1 - math.sqrt(math.sqrt(c / (c + abs(r[i])))))
+        out[i] = (place if place < NODES - 4 else NODES - 4.0) + (NODES if r[i] < 0 else 0)
+    for i in range(len(r)):
+        j = np.uint32(out[i])
+        t, p, q, u, v = out[i] - j, sides[j], sides[j + 1], sides[j + 2], sides[j + 3]
+        bend = (2 - t) * (p - 2 * q + u) + (t + 1) * (q - 2 * u + v)
+        out[i] = q + t * (u - q + (t - 1) * bend * (1 / 6))
 
 
 @dataclass(frozen=True, init=False)
@@ -188,7 +191,7 @@ class Loss:
         if not all_finite(table.ravel()):
             last = np.maximum.accumulate(np.isfinite(table).all(axis=0) * np.arange(NODES), axis=1)
             table = np.take_along_axis(table, last[None], axis=2)
-        return table
+        return table.reshape(3, -1)
 
     def _built_in(self, what: int, r: Floats, c: float) -> Floats:
         out = np.empty(r.shape)

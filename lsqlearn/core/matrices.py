@@ -1,6 +1,6 @@
-"""Products and powers of matrices, for code that runs both compiled and as plain Python.
+"""Products, roots and inverses of matrices, for code that runs both compiled and as plain Python.
 
-Where a function has two forms, Python gets BLAS or LAPACK. A kernel gets loops, which are quicker
+Where a function has two forms, Python gets BLAS. A kernel gets loops, which are quicker
 on a handful of columns, and compile far sooner than Numba's own.
 """
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from lsqlearn.core.kernel import compilable, compiled_as, kernel
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import add_columns, add_multiple, copy_into, divide
+from lsqlearn.core.vectors import add_columns, add_multiple, copy_into, divide, norm
 
-MOST_SWEEPS = 30
+MOST_PRODUCTS = 100
 # So many rows of every column stay in the cache together.
 CACHED_ROWS = 1024
 
@@ -109,19 +109,8 @@ def take_root(S: Floats, shift: float) -> bool:
     return is_definite
 
 
-@compilable()
-def clipped_inverse(S: Floats, least: float) -> Floats:
-    """The inverse of a symmetric S, once its eigenvalues are raised to ``least``. Destroys S."""
-    spare = np.empty(S.shape)
-    copy_into(spare.ravel(), S.ravel())
-    if not take_root(spare, least):
-        return clipped_power(S, -1.0, least, math.inf)
-    _invert(S)
-    return S
-
-
 @kernel(allocates=False)
-def _invert(S: Floats) -> None:
+def invert(S: Floats) -> None:
     """Gauss-Jordan elimination, in place, of a positive definite S."""
     for j in range(len(S)):
         pivot, S[j, j] = S[j, j], 1.0
@@ -132,49 +121,26 @@ def _invert(S: Floats) -> None:
                 add_multiple(S[i], -factor, S[j])
 
 
-def _clipped_power(S: Floats, power: float, least: float, most: float) -> Floats:
-    """Jacobi's method: rotate each pair of axes in turn, until S is diagonal."""
-    n = len(S)
-    axes, scaled = np.zeros((n, n)), np.empty((n, n))
-    for j in range(n):
-        axes[j, j] = 1.0
-    for _ in range(MOST_SWEEPS):
-        is_diagonal = True
-        for j in range(n):
-            for k in range(j):
-                if abs(S[j, k]) > EPS * (abs(S[j, j]) + abs(S[k, k])):
-                    _rotate(S, axes, j, k)
-                    is_diagonal = False
-        if is_diagonal:
+@compilable()
+def take_excess(S: Floats, level: float, side: float) -> None:
+    """Bring back to ``level`` the eigenvalues of a symmetric S that lie on that side of it, ±1.
+
+    With D = S − level·I, the excess is (D + side·sign(D)·D)/2. Newton and Schulz's iteration finds
+    sign(D), which has D's axes and eigenvalues of ±1, by products alone.
+    """
+    D, sign = np.zeros(S.shape), np.zeros(S.shape)
+    copy_into(D.ravel(), S.ravel())
+    if side < 0 and take_root(D, level):  # the usual case, in which there is none
+        return
+    copy_into(D.ravel(), S.ravel())
+    for j in range(len(S)):
+        D[j, j] -= level
+    add_multiple(sign.ravel(), 1 / (norm(D.ravel()) + 1e-300), D.ravel())
+    for _ in range(MOST_PRODUCTS):
+        step = times(times(sign, sign), sign).ravel()
+        add_multiple(step, -1.0, sign.ravel())
+        add_multiple(sign.ravel(), -0.5, step)
+        if not norm(step) > 1e-12:
             break
-    for j in range(n):
-        value = min(max(S[j, j], least), most) ** power
-        for k in range(n):
-            scaled[k, j] = value * axes[j, k]
-    return times(scaled, axes)
-
-
-@kernel(allocates=False)
-def _rotate(S: Floats, axes: Floats, j: int, k: int) -> None:
-    """Turn axes j and k by the least angle that makes S[j, k] zero."""
-    between, cotangent = S[j, k], (S[k, k] - S[j, j]) / (2 * S[j, k])  # of twice that angle
-    tangent = 1 / (cotangent + math.copysign(math.sqrt(1 + cotangent * cotangent), cotangent))
-    cosine = 1 / math.sqrt(1 + tangent * tangent)
-    sine, first, second = tangent * cosine, S[j, j], S[k, k]
-    for i in range(len(S)):
-        a, b = S[j, i], S[k, i]
-        S[j, i] = S[i, j] = cosine * a - sine * b
-        S[k, i] = S[i, k] = sine * a + cosine * b
-        a, b = axes[j, i], axes[k, i]
-        axes[j, i], axes[k, i] = cosine * a - sine * b, sine * a + cosine * b
-    S[j, j], S[k, k] = first - tangent * between, second + tangent * between
-    S[j, k] = S[k, j] = 0.0
-
-
-@compiled_as(_clipped_power)
-def clipped_power(S: Floats, power: float, least: float, most: float) -> Floats:
-    """A power of a symmetric S, once its eigenvalues are brought within limits. Destroys S."""
-    from scipy.linalg.lapack import dsyevd  # on a small matrix, three times as quick as NumPy's
-
-    values, axes, _ = dsyevd(S)
-    return (axes * np.minimum(np.maximum(values, least), most) ** power).dot(axes.T)
+    add_multiple(S.ravel(), -0.5, D.ravel())
+    add_multiple(S.ravel(), -0.5 * side, times(sign, D).ravel())

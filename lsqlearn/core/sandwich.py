@@ -16,24 +16,17 @@ import numpy as np
 
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.losses import WEIGHTS, Loss, fill
-from lsqlearn.core.matrices import (
-    clipped_inverse,
-    clipped_power,
-    outer_sum,
-    row_products,
-    take_root,
-    times,
-)
+from lsqlearn.core.matrices import invert, outer_sum, row_products, take_excess, take_root, times
 from lsqlearn.core.reweighting import Iterate
 from lsqlearn.core.scale import INLIER_SCALES, largest
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.vectors import add_multiple, copy_into, dot
+from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
 
 # ψ′ is taken over this many standard errors of the fitted value, to each side of the residual.
 REACH = 2.0
-# Those errors depend on ψ′ in turn, which takes rounds, unless their squares are all below this.
-REACH_ROUNDS, AMPLE = 3, 0.05
+# Those errors depend on ψ′ in turn, which takes rounds, until their squares move by under this.
+REACH_ROUNDS, SETTLED = 3, 0.012
 # A row is rejected only doubtfully if a scale this many times as large would have kept it.
 DOUBTFUL = 3.0
 # Such rows add at most the first multiple of what equal noise would give. The second is as nothing.
@@ -160,10 +153,8 @@ def mend(
     dof: Floats,
 ) -> None:
     """Turn ``root`` into the sandwich's, and lower ``dof`` if it is not empty. Q is (k, m)."""
-    remoteness, work = row_products(Q, Q), np.empty((7, len(u)))  # xᵀ(XᵀWX)⁻¹x
-    h, own, doubt, low, high, at_low, at_high = (
-        work[0], work[1], work[2], work[3], work[4], work[5], work[6]
-    )  # fmt: skip
+    remoteness, work = row_products(Q, Q), np.empty((5, len(u)))  # xᵀ(XᵀWX)⁻¹x
+    h, own, doubt, low, high = work[0], work[1], work[2], work[3], work[4]
     heaviest, spare, farthest, most = _leverages(u, w, remoteness, farthest, h, low, high)
     _fill_pulls(psi, u, u, w, own)
     _fill_pulls(psi, high, u, w, doubt)
@@ -173,7 +164,7 @@ def mend(
         _temper(doubt, row_products(times(outer_sum(Q, low), Q), Q), remoteness, cap)
         doubted = outer_sum(Q, doubt)
         if not dot(doubt, remoteness) <= MOST_DOUBT * pooled:  # its trace bounds its eigenvalues
-            doubted = clipped_power(doubted, 1.0, 0.0, MOST_DOUBT * pooled)
+            take_excess(doubted, MOST_DOUBT * pooled, 1.0)
         add_multiple(B.ravel(), 1.0, doubted.ravel())
 
     # Where few rows bear on a parameter, ψ′ at the fit itself is a matter of luck. So it is taken
@@ -183,12 +174,14 @@ def mend(
     for _ in range(REACH_ROUNDS):
         variances = remoteness if is_fixed else row_products(times(cov, Q), Q)
         _stretches(u, h, variances, reaches, low, high)
-        _fill_pulls(psi, low, u, w, at_low)
-        _fill_pulls(psi, high, u, w, at_high)
-        _slopes(low, high, at_low, at_high, remoteness, own)
-        give = clipped_inverse(outer_sum(Q, own), LEAST_STIFFNESS * heaviest)
+        _fill_pulls(psi, low, u, w, doubt)
+        _fill_pulls(psi, high, u, w, own)
+        _slopes(low, high, doubt, own, remoteness)
+        give, before = outer_sum(Q, own), norm(cov.ravel())
+        take_excess(give, LEAST_STIFFNESS * heaviest, -1.0)
+        invert(give)
         cov = times(times(give, B), give)  # A⁻¹BA⁻¹
-        if is_fixed or most * largest(cov.ravel()) < AMPLE:
+        if is_fixed or most * abs(norm(cov.ravel()) - before) < SETTLED * math.sqrt(len(Q)):
             break
 
     response = times(root, give)
@@ -288,12 +281,11 @@ def _stretches(
 
 
 @kernel(allocates=False)
-def _slopes(
-    low: Floats, high: Floats, at_low: Floats, at_high: Floats, remoteness: Floats, slopes: Floats
-) -> None:
+def _slopes(low: Floats, high: Floats, at_low: Floats, at_high: Floats, remoteness: Floats) -> None:
+    """Overwrite ψ ``at_high`` with its mean slope."""
     for i in range(len(low)):
         softest = -MOST_SOFTENING / (remoteness[i] * (1 + remoteness[i]))
-        slopes[i] = max((at_high[i] - at_low[i]) / (high[i] - low[i]), softest)
+        at_high[i] = max((at_high[i] - at_low[i]) / (high[i] - low[i]), softest)
 
 
 @kernel(allocates=False, reorder_sums=True)

@@ -260,8 +260,10 @@ def _crowd(offsets: Floats, m: int, is_zero: bool) -> bool:
 
 def single_rounding(y: Floats) -> float:
     """The rounding error of the largest y, if these are fractions that were stored as float32."""
-    last_bits = y.view(np.int64) & (2**29 - 1)  # which float32 does not have
-    if np.count_nonzero(last_bits) or not (y % 1).any() or np.abs(y).max() > 1e38:
+    bits, beyond_single = y.view(np.int64), 2**29 - 1
+    if not len(y) or bits.item(-1) & beyond_single or np.count_nonzero(bits & beyond_single):
+        return 0.0
+    if not (y % 1).any() or np.abs(y).max() > 1e38:
         return 0.0
     single = y.astype(np.float32)
     return float(np.spacing(np.abs(single).max())) * bool((single.view(np.int32) % 256).any())

@@ -16,7 +16,7 @@ from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.triangular import back_substitute
 from lsqlearn.linear.direct.qr import triangle_of
 from lsqlearn.linear.direct.solve import refuse_collinear, require_enough_rows, standard_factors
-from lsqlearn.robust.medians import median_design
+from lsqlearn.robust.medians import ROUGH_ROWS, median_design
 
 # The rounding of a residual, relative to its terms, if θ came from a mildly ill-conditioned solve.
 ROUNDING = 2.0**-42
@@ -71,7 +71,7 @@ class Coordinates:
 def coordinates(data: LinearData, level: float) -> Coordinates:
     """Centre and scale the data, and refuse too few rows or collinear columns."""
     require_enough_rows(data)
-    design = median_design(data.X, data.intercept, most_rows=2000)
+    design = median_design(data.X, data.intercept, most_rows=ROUGH_ROWS)
     columns = np.ones((data.n, data.m))
     slopes = columns[: len(design.centre)]
     transpose_into(slopes, data.X)

@@ -10,6 +10,8 @@ from lsqlearn.linalg.scaling import Response, power_of_two, unscaled_design
 
 # Centred and scaled data are cut off here, so that no product overflows.
 LARGEST = 1e60
+# So many rows give a centre and spread that serve as well as the exact ones.
+ROUGH_ROWS = 2000
 # Ctrl-C waits for this many entries of X to be sorted out.
 ENTRIES_PER_CALL = 10_000_000
 
@@ -90,3 +92,9 @@ def median_response(design: Design, y: Floats) -> Response:
     level, spread = middle_and_spread(y, design.intercept)
     unit = power_of_two(max(spread, 1e-250 * largest(y)))  # the wildest must not overflow
     return Response(design, y / unit - level / unit, level, unit)
+
+
+def weighted_columns(response: Response) -> tuple[Floats, Floats]:
+    """Zᵀ and y, with each row times its precision."""
+    block = response.design.weighted_rows(response.y, slice(None)).T
+    return block[:-1], block[-1]

@@ -3,6 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 from lsqlearn import Loss
+from lsqlearn.core.losses import WEIGHTS, fill
 from lsqlearn.core.scale import robust_scale
 
 R = np.linspace(-12, 12, 97)
@@ -50,3 +51,26 @@ def test_a_faulty_loss_is_named(rho, message):
 def test_the_scale_is_the_normalised_median(rows):
     r = np.random.default_rng(rows).normal(size=rows)
     assert robust_scale(r) == pytest.approx(np.median(abs(r)) / stats.norm.ppf(0.75))
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_the_slope_is_that_of_psi(name):
+    loss, h = Loss(name), 1e-6
+    expected = (loss.psi(R + h) - loss.psi(R - h)) / (2 * h)
+    np.testing.assert_allclose(loss.psi_slope(R), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rho", "psi"),
+    [
+        (lambda u: np.log(np.cosh(u)), np.tanh),  # which overflows beyond 710
+        (lambda u: np.hypot(1, u), lambda u: u / np.hypot(1, u)),
+        (lambda u: np.logaddexp(u, -3 * u) + u, lambda u: 2 * np.tanh(2 * u)),
+        (lambda u: np.log1p(u * u * (2 + np.tanh(u))), None),  # lopsided
+    ],
+)
+def test_a_table_gives_the_pull_of_a_users_loss_near_and_far(rho, psi):
+    loss, sizes = Loss(rho), np.geomspace(0.01, 1e12, 300)
+    r, w = np.concatenate([sizes, -sizes]), np.empty(600)
+    fill(WEIGHTS, loss.code, loss.table, 2 * r, 2.0, w)
+    assert (np.abs(w * r - (psi or loss.psi)(r)) < np.where(np.abs(r) < 500, 1e-5, 2e-3)).all()

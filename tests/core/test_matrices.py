@@ -1,30 +1,23 @@
 import numpy as np
 import pytest
 
-from lsqlearn.core.matrices import (
-    _clipped_power,
-    clipped_inverse,
-    clipped_power,
-    outer_sum,
-    take_root,
+from lsqlearn.core.matrices import invert, outer_sum, take_excess, take_root
+
+
+@pytest.mark.parametrize(("side", "clip"), [(1.0, np.minimum), (-1.0, np.maximum)])
+@pytest.mark.parametrize(
+    "values", [[2.0], [0.1], [-1, 0, 0.1 + 1e-9, 3, 3, 5e3], [0.09, 0.11, 4], [4, 4, 4]], ids=str
 )
-
-
-@pytest.mark.parametrize("form", [clipped_power, _clipped_power], ids=["LAPACK", "Jacobi"])
-@pytest.mark.parametrize("values", [[2.0], [-1, 0, 1e-9, 3, 3, 50], [4, 4, 4]], ids=str)
-def test_eigenvalues_are_clipped_before_the_power_is_taken(form, values):
+def test_eigenvalues_beyond_a_level_are_brought_back_to_it(values, side, clip):
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(values),) * 2))[0]
-    S = axes * values @ axes.T
-    expected = axes / np.clip(values, 0.1, 10) @ axes.T
-    np.testing.assert_allclose(form((S + S.T) / 2, -1.0, 0.1, 10.0), expected, atol=1e-12)
+    take_excess(S := axes * values @ axes.T, 0.1, side)
+    np.testing.assert_allclose(S, axes * clip(values, 0.1) @ axes.T, atol=2e-9)
 
 
-@pytest.mark.parametrize("smallest", [-1.0, 0.0, 0.09, 0.11, 0.5])
-def test_elimination_gives_way_where_an_eigenvalue_needs_raising(smallest):
-    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0]
-    values = np.array([smallest, 0.8, 1.0, 2.0])
-    expected = axes / np.maximum(values, 0.1) @ axes.T
-    np.testing.assert_allclose(clipped_inverse(axes * values @ axes.T, 0.1), expected, atol=1e-12)
+def test_elimination_inverts():
+    A = np.random.default_rng(0).normal(size=(5, 9))
+    invert(S := A @ A.T)
+    np.testing.assert_allclose(S, np.linalg.inv(A @ A.T))
 
 
 @pytest.mark.parametrize("shape", [(1, 5), (4, 40), (11, 2500)])

@@ -25,7 +25,7 @@ from lsqlearn.nonlinear.minimise import local_minimum, minimise
 from lsqlearn.nonlinear.objective import Objective, Target
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.results import Answer
-from lsqlearn.nonlinear.robust.descent import Descent, best_descent
+from lsqlearn.nonlinear.robust.descent import Descent, best_descent, descent_from
 from lsqlearn.nonlinear.robust.groups import look_for_groups, partitions_by
 from lsqlearn.nonlinear.robust.reweighting import WeightedCurve, robust_fields
 from lsqlearn.nonlinear.robust.spikes import drop_spikes
@@ -34,7 +34,7 @@ from lsqlearn.nonlinear.soundness import doubt_about
 from lsqlearn.nonlinear.verdict.explained import WELL_EXPLAINED, row_orders
 from lsqlearn.nonlinear.verdict.judge import Verdict
 
-CAUCHY = Loss("cauchy")
+CAUCHY, TUKEY = Loss("cauchy"), Loss("tukey")
 # In a second search, no row counts as further than this many scales from the first curve.
 CAP = 6.0
 # A curve has missed the data if its residuals are this many times the noise between neighbours.
@@ -51,12 +51,17 @@ def robust_answer(
     loss, inputs = options.loss, objective.inputs()
     assert loss is not None
     curve = given = WeightedCurve(objective, options, bounds)
-    firsts, descent = _set_out(curve, loss, inputs, start)
+    # The user's own loss may be convex, and reject nothing. So Tukey's finds its start.
+    scout = TUKEY if loss.code == OWN else loss
+    firsts, descent = _set_out(curve, scout, inputs, start)
     if descent is None:
         return Answer(firsts[0], {})
     origin = firsts[descent.origin] if descent.origin < len(firsts) else None
     if not loss.convex and options.scale is None and len(inputs):
-        curve, descent = _with_noisier_groups(curve, loss, inputs, descent)
+        curve, descent = _with_noisier_groups(curve, scout, inputs, descent)
+    if scout is not loss:
+        own = descent_from(curve, loss, [descent.last.point.theta], with_parts=False)
+        descent = own._replace(is_clear=own.is_clear and descent.is_clear)
 
     basis, scale_of, theta = descent.basis, curve.scale_of, descent.last.point.theta
     # The kernel's scale passes over a floor, which is the whole rule once that holds half the rows.

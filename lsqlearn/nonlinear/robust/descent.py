@@ -10,14 +10,19 @@ from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.losses import Loss
 from lsqlearn.core.record import Record
 from lsqlearn.core.reweighting import Iterate, Point
+from lsqlearn.core.scale import largest
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.objective import Objective, Target, objective_of
+from lsqlearn.nonlinear.robust.newton import JOINED
 from lsqlearn.nonlinear.robust.reweighting import WeightedCurve
-from lsqlearn.nonlinear.robust.starts import curves_at_once, fit_curves, new_ends, rule_for
+from lsqlearn.nonlinear.robust.starts import ROUGHLY, curves_at_once, fit_curves, new_ends, rule_for
 from lsqlearn.nonlinear.untraced import FINEST_OFFSET, Untraced
 
 # Beyond the first number of rows, rival starts are followed on a sample of the second.
 MANY_ROWS, SAMPLE = 3000, 1000
+# A Jacobian foretells a change in the values if it is right to within this share.
+FORETOLD = 0.02
 
 
 class Descent(Record):
@@ -42,14 +47,18 @@ def best_descent(
 
     If the first start ``is_trusted`` to have found the curve's features, it need only beat that.
     """
-    function = curve.objective.function
+    objective, function = curve.objective, curve.objective.function
     sample = None if loss.convex else _sample(curve)
     if not (sample or (isinstance(function, Differences) and function.may_be_smooth)):
-        return _compiled(curve, loss, starts, with_parts=not loss.convex)
+        return descent_from(curve, loss, starts, with_parts=not loss.convex)
     scout = WeightedCurve(sample, curve.options, curve.bounds) if sample else curve
-    best = _compiled(scout, loss, starts, with_parts=not loss.convex, is_rough=True)
-    others = [] if sample is None else starts[:1] if is_trusted else starts
-    found = _compiled(curve, loss, [*others, best.last.point.theta], with_parts=False)
+    best = descent_from(scout, loss, starts, with_parts=not loss.convex, is_scout=True)
+    theta, others = best.last.point.theta, starts[: 1 if is_trusted else None] if sample else []
+    if others:
+        r, reach = objective.residuals(theta), JOINED * best.last.scale
+        if all(largest(objective.residuals(other) - r) <= reach for other in others):
+            theta, others = others[0], []  # it has seen every row
+    found = descent_from(curve, loss, [*others, theta], with_parts=False)
     if found.origin < len(others):
         return found
     return found._replace(origin=best.origin, is_clear=found.is_clear and best.is_clear)
@@ -70,28 +79,42 @@ def _sample(curve: WeightedCurve) -> Objective | None:
 class _Forward:
     """A function whose Jacobian takes one call for each parameter, wherever that will do.
 
-    Unless it ``is_rough``, its bends are measured at the start, and allowed for from then on.
+    If it ``is_rough``, the last Jacobian is kept while it foretells the values. If not, the bends
+    are measured at the start, and allowed for from then on.
     """
 
     def __init__(self, careful: Differences, m: int, is_rough: bool) -> None:
         self._careful, self.values, self._is_rough = careful, careful.values, is_rough
         self._forward = Forward(careful.function, m, careful.lower, careful.upper, careful.ensemble)
+        self._last: tuple[Floats, Floats, Floats] | None = None
 
     def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
+        values = self._careful.at(theta)
+        if self._last:
+            there, before, J = self._last
+            change = (theta - there).dot(J)
+            if norm(values - before - change) <= FORETOLD * norm(change):
+                out[:] = J
+                return STEP, 0.0
         with_bends = not (self._is_rough or len(self._forward.bends))
-        if self._forward.measure(theta, self._careful.at(theta), out, with_bends):
-            return STEP if self._is_rough else FINEST_OFFSET, 0.0
-        return self._careful.jacobian(theta, out)
+        if not self._forward.measure(theta, values, out, with_bends):
+            return self._careful.jacobian(theta, out)
+        if self._is_rough:
+            self._last = theta.copy(), values.copy(), out.copy()
+        return STEP if self._is_rough else FINEST_OFFSET, 0.0
 
 
-def _compiled(
-    curve: WeightedCurve, loss: Loss, starts: list[Floats], with_parts: bool, is_rough: bool = False
+def descent_from(
+    curve: WeightedCurve, loss: Loss, starts: list[Floats], with_parts: bool, is_scout: bool = False
 ) -> Descent:
+    """One call of the kernel. A scout, or a loss that stands in for the user's, stops early."""
     objective, used, n = curve.objective, curve.used, len(starts[0])
     y, floor, tape = objective.y, np.zeros(len(objective.y)), objective.function
     if curve.scale_of.floor is not None:
         floor[used] = curve.scale_of.floor
     rule = rule_for(loss, curve.options)
+    if is_rough := is_scout or loss is not curve.options.loss:
+        rule = rule._replace(tolerance=ROUGHLY)
     ends = new_ends(1, len(y), n, rule)
     given = y[None], curve.root_weights[None], np.array([starts])
     data = rule, curve.bounds, floor, *given, with_parts, ends

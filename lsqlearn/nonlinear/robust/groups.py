@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.scale import NORMAL_MEDIAN, smallest_sizes
+from lsqlearn.core.scale import NORMAL_MEDIAN, smallest, smallest_sizes
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.unequal_spread import FALSE_ALARMS, LEAST_RATIO, SCALE_ERROR, partitions_of
+from lsqlearn.core.vectors import copy_into
 
 # The rows in the highest band of a curve. Each further band doubles the rows so far.
 FIRST_BAND = 10
@@ -34,13 +35,13 @@ def look_for_groups(
 def _look(
     values: Floats, U: Floats, root_weights: Floats, partitions: Ints, bands: Ints, found: Flags
 ) -> None:
-    work = np.empty((2, U.shape[1] + 1))
+    work, counts = np.empty((2, U.shape[1] + 1)), np.empty(U.shape[1] + 1, np.int64)
     for k in range(len(U)):
         _fill_bands(values[k], root_weights[k], bands[k], work[0], work[1])
         found[k] = False
         for j in range(len(partitions) + 1):
             labels = partitions[j] if j < len(partitions) else bands[k]
-            found[k] |= _has_a_wide_group(labels, U[k], root_weights[k], work[0], work[1])
+            found[k] |= _has_a_wide_group(labels, U[k], root_weights[k], work[0], counts)
 
 
 @kernel(allocates=False)
@@ -49,15 +50,14 @@ def _fill_bands(values: Floats, weights: Floats, bands: Ints, far: Floats, work:
 
     Counts, among others, are noisiest at the top of a peak.
     """
-    lowest, rows = math.inf, 0
+    rows = 0
     for i in range(len(values)):
-        far[rows], bands[i] = values[i], 0
-        lowest, rows = min(lowest, values[i]) if weights[i] else lowest, rows + (weights[i] != 0)
+        far[rows], bands[i] = values[i] if values[i] < math.inf else math.inf, 0
+        rows += weights[i] != 0
     if rows < 4 * FIRST_BAND:
         return
-    for i in range(rows):
-        work[i] = far[i] - lowest
-    middle = lowest + smallest_sizes(work[:rows], rows // 2 + 1)[1]
+    copy_into(work[:rows], far)
+    middle = smallest(work[:rows], rows // 2 + 1)[1]
     size = FIRST_BAND << int(math.log2((rows - 1) / FIRST_BAND))
     while FIRST_BAND <= size < rows:
         for i in range(rows):
@@ -73,22 +73,23 @@ def _fill_bands(values: Floats, weights: Floats, bands: Ints, far: Floats, work:
 
 @kernel(allocates=False)
 def _has_a_wide_group(
-    labels: Ints, u: Floats, weights: Floats, sizes: Floats, wide: Floats
+    labels: Ints, u: Floats, weights: Floats, limits: Floats, counts: Ints
 ) -> bool:
     """Whether half of some group is as far from the fit as a spread of its own would need."""
-    groups = 0
-    for label in labels:
-        groups = max(groups, label + 1)
+    groups, found = 0, False
+    for i in range(len(u)):
+        groups = max(groups, labels[i] + 1)
     for group in range(groups):
-        sizes[group] = wide[group] = 0.0
+        counts[group] = 0
     for i in range(len(u)):
-        sizes[labels[i]] += weights[i] != 0
+        counts[np.uint64(labels[i])] += weights[i] != 0
     error = SCALE_ERROR * math.sqrt(2 * math.log(groups / FALSE_ALARMS))
+    for group in range(groups):
+        spread = max(1 + error / math.sqrt(counts[group]), LEAST_RATIO)
+        limits[group] = NORMAL_MEDIAN * spread if groups > 1 and counts[group] > 1 else math.inf
     for i in range(len(u)):
-        spread = abs(u[i]) / NORMAL_MEDIAN
-        if spread > LEAST_RATIO:
-            wide[labels[i]] += spread > 1 + error / math.sqrt(sizes[labels[i]])
-    found = False
-    for group in range(groups if groups > 1 else 0):
-        found |= 2 * wide[group] >= sizes[group] > 1
+        group = np.uint64(labels[i])
+        counts[group] -= 2 * (abs(u[i]) > limits[group])
+    for group in range(groups):
+        found |= counts[group] <= 0 and limits[group] < math.inf
     return found

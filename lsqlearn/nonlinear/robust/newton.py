@@ -150,7 +150,7 @@ def _is_near(r: Floats, known: Floats, reach: float) -> bool:
     return far == 0
 
 
-@kernel(allocates=False, inline=False)
+@kernel(allocates=False, reorder_sums=True, inline=False)
 def total_cost(loss: int, table: Floats, r: Floats, bend: float, work: Floats) -> float:
     """Σρ. Cauchy's logarithms are slow, so they are taken of products, of 16 terms each."""
     count, total = len(r), 0.0
@@ -165,14 +165,8 @@ def total_cost(loss: int, table: Floats, r: Floats, bend: float, work: Floats) -
             total += math.log1p(work[i])
         return bend * bend / 2 * total
     fill(COSTS, loss, table, r, bend, work)
-    return _sum(work)
-
-
-@kernel(allocates=False, reorder_sums=True)
-def _sum(terms: Floats) -> float:
-    total = 0.0
-    for i in range(len(terms)):
-        total += terms[i]
+    for i in range(count):
+        total += work[i]
     return total
 
 
@@ -252,10 +246,10 @@ def _is_lower(curve: Curve, rule: Rule, bend: float, blur: float, trial: Floats)
         rise += (0.0 if is_long else moves[i] * mean_pull) - blur * abs(pulls[i])
         long_moves += is_long
     if long_moves:
-        fill(COSTS, rule.loss, rule.table, after, bend, after)
-        fill(COSTS, rule.loss, rule.table, r, bend, w)
+        fill(COSTS, rule.loss, rule.table, after, bend, w)
+        fill(COSTS, rule.loss, rule.table, r, bend, after)
         for i in range(len(r)):  # a loss that levels off would not mind an overflow, but 0·∞ does
-            rise += 0.0 if abs(moves[i]) < bend / 4 else after[i] - w[i] + 0.0 * moves[i]
+            rise += 0.0 if abs(moves[i]) < bend / 4 else w[i] - after[i] + 0.0 * moves[i]
     return rise <= 0
 
 

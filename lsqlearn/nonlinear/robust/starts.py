@@ -11,7 +11,7 @@ import numpy as np
 
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.losses import HUBER, OWN, TUKEY, Loss
+from lsqlearn.core.losses import HUBER, TUKEY, Loss
 from lsqlearn.core.matrices import divide_by_triangle, fill_outer_sum
 from lsqlearn.core.reweighting import PLAIN_STEPS
 from lsqlearn.core.scale import smallest_sizes, spent_rows
@@ -156,9 +156,7 @@ def fit_curves(
 @kernel(allocates=False)
 def _best_of(curve: Curve, rule: Rule, thetas: Floats, residuals: Floats, no_path: Floats) -> int:
     """Follow each θ a little way, and say which has least cost at the least of their scales."""
-    # The user's own loss may be convex, and is given the start that Tukey's finds.
-    loss, tuning = (TUKEY, TUKEY_TUNING) if rule.loss == OWN else (rule.loss, rule.tuning)
-    rough = Rule(loss, rule.table, tuning, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
+    rough = Rule(rule.loss, rule.table, rule.tuning, 0.0, ROUGHLY, min(rule.steps, ROUGH_STEPS))
     least, has_rivals = math.inf, False
     for j in range(len(thetas)):
         end = descend(

@@ -14,7 +14,7 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import dot
-from lsqlearn.robust.consensus.rows import Rows
+from lsqlearn.robust.rows import Rows
 
 MOST_REFITS = 40
 # In standard deviations of the noise, a band shrinks to no less than one and leaps to the other.

@@ -22,7 +22,7 @@ from lsqlearn.core.vectors import add_multiple
 from lsqlearn.robust.chance import log_choose
 from lsqlearn.robust.consensus.band import NARROW, Consensus, best_count
 from lsqlearn.robust.consensus.leverage import CLUMP_SHARE, CLUMP_TIGHTNESS, clumps, radius
-from lsqlearn.robust.consensus.rows import Rows
+from lsqlearn.robust.rows import Rows
 
 # The least gap, in root mean squares of the rows before it. It cuts normal noise at 2.5σ.
 GAP = 2.62

@@ -7,8 +7,8 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.robust.consensus.band import Consensus
-from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.medians import median_deviation, middle
+from lsqlearn.robust.rows import Rows
 
 # A row has this leverage only if the fit says nothing at all about it.
 UNDETERMINED = 1e20

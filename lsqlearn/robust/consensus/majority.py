@@ -16,19 +16,19 @@ from lsqlearn.robust.consensus.band import NARROW, Consensus
 from lsqlearn.robust.consensus.forward_search import FAR, WIDEST, ForwardSearch, Sheet
 from lsqlearn.robust.consensus.leverage import credible_rows, remote_inliers
 from lsqlearn.robust.consensus.refit import Choice
-from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.starts import Start, probes
 from lsqlearn.robust.consensus.ties import hidden_noise
 from lsqlearn.robust.irls.irls import IrlsProblem
 from lsqlearn.robust.irls.s_estimator import (
     FINALISTS,
     central_fits,
+    enough_of,
     fill_two_valued,
     guarded_huber,
     s_estimates,
-    speaks_for_all,
     with_group_medians,
 )
+from lsqlearn.robust.rows import Rows
 
 # A minority does not stand clear if this share as many other rows are not far from it.
 CROWDED = 0.1
@@ -49,9 +49,8 @@ class MajoritySearch:
 
     def run(self, rows: Rows) -> Sheet:
         sample = rows.sample(self.seed)
-        enough = sample if sample is rows or speaks_for_all(sample.columns) else rows
-        starts = [guarded_huber(enough.columns, enough.y), *central_fits(sample.columns, sample.y)]
-        planes = s_estimates(sample.columns, sample.y, starts, self.seed)[0]
+        starts = [guarded_huber(enough_of(rows, sample)), *central_fits(sample)]
+        planes = s_estimates(sample, starts, self.seed)[0]
         found = [*planes[:FINALISTS], _most_apart(sample, planes)]
         self.starts = [*(("s-estimate", theta) for theta in found), *probes(sample, found[0])]
         return self._tightest(rows, sample, [theta for _, theta in self.starts])
@@ -64,7 +63,7 @@ class MajoritySearch:
             if multiples is None:
                 break
             rows, noise = rows.divided(multiples), noise * multiples
-            planes = [sheet.theta, guarded_huber(rows.columns, rows.y)]
+            planes = [sheet.theta, guarded_huber(rows)]
             sheet = self._tightest(rows, rows.sample(self.seed), planes)
 
         search = ForwardSearch(rows)
@@ -91,7 +90,7 @@ class MajoritySearch:
         on_sample = search if sample is rows else ForwardSearch(sample)
         sheet = on_sample.best(on_sample.sheets(planes))
         sheets = [sheet if sample is rows else search.grow(sheet.theta)]
-        for theta in with_group_medians(rows.columns, rows.y, self.dummies, sheets[0].theta):
+        for theta in with_group_medians(rows, self.dummies, sheets[0].theta):
             sizes = np.abs(rows.residuals(theta))
             if ((sizes <= WIDEST * sheet.noise) != sheets[0].members).any():
                 sheets.append(search.grow(theta, sizes <= NARROW * sheet.noise))

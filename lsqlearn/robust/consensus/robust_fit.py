@@ -23,10 +23,10 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.linalg.scaling import power_of_two
 from lsqlearn.robust.consensus.majority import MajoritySearch
 from lsqlearn.robust.consensus.refit import refit_members
-from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.search import Search
 from lsqlearn.robust.coordinates import Coordinates, coordinates
 from lsqlearn.robust.medians import LARGEST, cut_off, middle, order_statistic
+from lsqlearn.robust.rows import Rows
 
 ADVICE = " Raise epsilon, or leave it out to have the noise estimated."
 

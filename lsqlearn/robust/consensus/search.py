@@ -23,7 +23,6 @@ from lsqlearn.robust.consensus.leverage import (
     with_rare_levels,
 )
 from lsqlearn.robust.consensus.refit import Choice
-from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.starts import Start, Starts
 from lsqlearn.robust.consensus.ties import (
     clear_of_piles,
@@ -33,6 +32,7 @@ from lsqlearn.robust.consensus.ties import (
     rests_on_floor,
     tied_width,
 )
+from lsqlearn.robust.rows import Rows
 
 # The bands that are tried about each start, as shares of ε; and how many of them are settled.
 BANDS, FINALISTS = (1, 1 / 4, 1 / 16), 6

@@ -19,11 +19,10 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.irls.s_estimator import CONFIDENCE, DAMPING, improved
-from lsqlearn.robust.irls.weighted_fit import weighted_step
-from lsqlearn.robust.medians import middle, order_statistic
+from lsqlearn.robust.medians import middle
 from lsqlearn.robust.ransac.trials import Sampler
+from lsqlearn.robust.rows import Rows, weighted_step
 from lsqlearn.robust.sampling import trials_needed
 from lsqlearn.robust.ssr3.convex_step import ConvexStep
 from lsqlearn.robust.ssr3.ssr3 import rounds
@@ -122,7 +121,7 @@ class Starts:
         if self.rows.m <= self.rows.n + 1:
             return
         # Where far outliers are nearly all of the rows, the inliers are those in the middle of X.
-        central = self.rows.distances_from(np.zeros(self.rows.n)).argsort()
+        central = self.rows.distances_from().argsort()
         yield "neighbourhood", self._from_part(central[: _size(self.rows, THIN_BAND)])
         yield from self._bands(self.ssr3_path[0], THIN_BAND)
         yield from self._neighbourhoods()
@@ -139,12 +138,12 @@ class Starts:
     def _from_part(self, chosen: Ints) -> Floats:
         part, theta = self.rows.only(chosen), np.zeros(self.rows.n)
         theta[-1] = middle(part.y) if part.intercept else 0.0
-        width = WIDE_OF_LEVEL * _reach(part, theta, NEAR_LEVEL * part.m)
+        width = WIDE_OF_LEVEL * part.reach(theta, NEAR_LEVEL * part.m)
         theta, width = self._annealed(part, theta, width)
         return self._annealed(self.rows, theta, WIDE_OF_PLANE * width)[0]
 
     def _from_plane(self, theta: Floats) -> Floats:
-        reach = _reach(self.rows, theta, max(self._fewest(self.rows), NEAR_PLANE * self.rows.m))
+        reach = self.rows.reach(theta, max(self._fewest(self.rows), NEAR_PLANE * self.rows.m))
         return self._annealed(self.rows, theta, WIDE_OF_PLANE * reach)[0]
 
     def _annealed(self, rows: Rows, theta: Floats, width: float) -> tuple[Floats, float]:
@@ -200,7 +199,7 @@ def probes(rows: Rows, theta: Floats) -> Iterator[Start]:
     for name, chosen in parts + [("band", layer) for layer in _layers(rows, theta, PROBED_BAND, 3)]:
         part, start = rows.only(chosen), theta.copy()  # it stays, for any group that is left out
         weighted_step(part.columns, part.residuals(theta), ones[: part.m], start, DAMPING)
-        improved(part.columns, part.y, start[None], PROBE_STEPS)
+        improved(part, start[None], PROBE_STEPS)
         yield name, start
 
 
@@ -209,11 +208,6 @@ def _layers(rows: Rows, theta: Floats, share: float, count: int) -> Iterator[Int
     order, size = rows.residuals(theta).argsort(), _size(rows, share)
     for k in range(count):
         yield order[k * (rows.m - size) // max(count - 1, 1) :][:size]
-
-
-def _reach(rows: Rows, theta: Floats, count: float) -> float:
-    """How far from the plane that many rows extend."""
-    return order_statistic(np.abs(rows.residuals(theta)), count)
 
 
 def _size(rows: Rows, share: float) -> int:

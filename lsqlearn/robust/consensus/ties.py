@@ -11,7 +11,7 @@ import numpy as np
 from lsqlearn.core.scale import SINGLE_ERRORS, Scale, common_step, single_rounding
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.robust.consensus.band import WIDEST
-from lsqlearn.robust.consensus.rows import Rows
+from lsqlearn.robust.rows import Rows
 
 # A pile holds this share of the rows. It, and the rest, outnumber the next value so many times.
 PILE_SHARE, PILE_CONTRAST = 0.05, 5

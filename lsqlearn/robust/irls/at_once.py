@@ -20,7 +20,8 @@ from lsqlearn.linalg.rank import fill_rounding, frobenius
 from lsqlearn.linalg.scaling import LEAST_SQUARED, MOST_SQUARED, rough_centre
 from lsqlearn.linalg.triangular import cholesky, invert_triangle
 from lsqlearn.linear.direct.solve import WELL_CONDITIONED
-from lsqlearn.robust.irls.weighted_fit import Rules, irls_steps, weighted_step
+from lsqlearn.robust.irls.weighted_fit import Rules, irls_steps
+from lsqlearn.robust.rows import weighted_step
 
 # A scale below this share of the largest y may be the rounding of float32.
 SINGLE = 2.0**-22

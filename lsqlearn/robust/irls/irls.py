@@ -36,11 +36,11 @@ from lsqlearn.linear.direct.solve import (
 from lsqlearn.linear.fixed import with_fixed
 from lsqlearn.robust.irls.at_once import irls_at_once
 from lsqlearn.robust.irls.s_estimator import robust_start
-from lsqlearn.robust.irls.weighted_fit import WeightedFit, weighted_columns
-from lsqlearn.robust.medians import median_design, median_response
+from lsqlearn.robust.irls.weighted_fit import FEW_COLUMNS, WeightedFit
+from lsqlearn.robust.medians import ROUGH_ROWS, median_design, median_response, weighted_columns
 
-# One kernel takes an X of up to so many entries, which it copies, and multiplications in a step.
-MOST_ENTRIES, MOST_WORK = 2**20, 100_000_000
+# One kernel takes an X of up to so many entries. It is copied, and Ctrl-C waits for all the steps.
+MOST_ENTRIES = 2**20
 _NONE = np.empty(0)
 
 
@@ -152,7 +152,7 @@ def _compiled(
 ) -> tuple[Floats, Floats, dict[str, Any]] | None:
     data, loss = problem.data, problem.loss
     m, n = data.m, data.n
-    is_modest = n < m and m * n <= MOST_ENTRIES and m * n * n <= MOST_WORK
+    is_modest = n < m and m * n <= MOST_ENTRIES and n <= FEW_COLUMNS
     if loss.code == OWN or not is_modest or floor_of(data.y) is not None:
         return None
     path = np.empty((min(problem.max_iterations, PLAIN_STEPS) + 1, n + 2))
@@ -182,7 +182,7 @@ def _step_by_step(
     design, least_squares = standard_factors(X, data.y, weights, data.intercept)
     refuse_collinear(design, least_squares, data.names)
     if len(start):  # it may reject a wild row of X, which must then not have set the centre
-        medians = median_design(X, data.intercept, most_rows=2000)
+        medians = median_design(X, data.intercept, most_rows=ROUGH_ROWS)
         design.centre, design.spread = medians.centre, medians.spread
     response = median_response(design, data.y)
     least_squares.theta[-1] -= response.level

@@ -6,7 +6,7 @@ M-scale. It is hard to mislead but imprecise, so the MM-estimate holds that scal
 nearest minimum of the usual, wider loss.
 
 The search is that of Salibián-Barrera and Yohai: improve many starts a little, and the best fully.
-Rows are given as ``columns`` (n, m), which holds Xᵀ centred on its medians, and y.
+X is centred on its medians.
 """
 
 import math
@@ -18,19 +18,20 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.losses import HUBER, TUKEY, Loss, weight
 from lsqlearn.core.reweighting import NEGLIGIBLE
-from lsqlearn.core.scale import NORMAL_MEDIAN, floor_of, robust_scale, smallest_sizes, spent_rows
+from lsqlearn.core.scale import (
+    NORMAL_MEDIAN,
+    floor_of,
+    largest,
+    robust_scale,
+    smallest_sizes,
+    spent_rows,
+)
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, relative_noise
 from lsqlearn.core.vectors import copy_into
 from lsqlearn.linalg.scaling import relative_weights
 from lsqlearn.linear.direct.solve import require_full_rank
-from lsqlearn.robust.irls.weighted_fit import (
-    Rules,
-    irls_steps,
-    rounding_at,
-    weighted_columns,
-    weighted_step,
-)
+from lsqlearn.robust.irls.weighted_fit import Rules, irls_steps, rounding_at
 from lsqlearn.robust.medians import (
     LARGEST,
     cut_off,
@@ -38,14 +39,14 @@ from lsqlearn.robust.medians import (
     median_response,
     middle_and_spread,
     order_statistic,
+    weighted_columns,
 )
 from lsqlearn.robust.ransac.trials import Sampler
+from lsqlearn.robust.rows import Rows, weighted_step
 from lsqlearn.robust.sampling import fill_residuals, trials_needed
 
 # With Tukey's loss bending at this many scales, the M-scale of normal noise is its σ.
 S_TUNING, MM_TUNING = 1.5476, Loss("tukey").tuning
-# The search sees this many rows at most, or this many for each parameter if that is more.
-SAMPLE, SAMPLE_PER_PARAMETER = 2000, 40
 # Exact fits to n rows: the fewest and most that are tried, and how many of them are improved.
 FEWEST_TRIALS, MOST_TRIALS, IMPROVED, FINALISTS = 100, 500, 25, 2
 FIRST_STEPS, MOST_STEPS, SCALE_STEPS = 1, 40, 3
@@ -114,34 +115,30 @@ def improve(
     return unsettled == 0
 
 
-def improved(
-    columns: Floats, y: Floats, thetas: Floats, steps: int, *, trims: bool = False
-) -> Floats:
+def improved(rows: Rows, thetas: Floats, steps: int, *, trims: bool = False) -> Floats:
     """`improve` the θ in place, and return their scales."""
     scales = np.zeros(len(thetas))
-    for some in _in_shares(columns, steps):
-        if improve(columns, y, thetas, scales, some, trims):
+    for some in _in_shares(rows, steps):
+        if improve(rows.columns, rows.y, thetas, scales, some, trims):
             break
     return scales
 
 
-def m_step(
-    columns: Floats, y: Floats, loss: int, k: float, scale: float, theta: Floats, steps: int
-) -> float:
+def m_step(rows: Rows, loss: int, k: float, scale: float, theta: Floats, steps: int) -> float:
     """Reweight θ roughly, at that scale or, if it is 0, that of the residuals. Returns the cost."""
-    n, m = columns.shape
+    n, m = rows.n, rows.m
     rules, r, w = Rules(scale, n, 0.0, ROUGHLY / math.sqrt(m), DAMPING), np.empty(m), np.empty(m)
-    for some in _in_shares(columns, steps):
+    for some in _in_shares(rows, steps):
         path = np.empty((some, n + 2))
-        count, has_settled = irls_steps(columns, y, loss, k, rules, theta, r, w, path)
+        count, has_settled = irls_steps(rows.columns, rows.y, loss, k, rules, theta, r, w, path)
         if has_settled or count < some:
             break
     return path.item(count - 1, n)
 
 
-def _in_shares(columns: Floats, steps: int) -> Iterator[int]:
+def _in_shares(rows: Rows, steps: int) -> Iterator[int]:
     """So many steps, in shares that Ctrl-C can wait for."""
-    share = 1 + 5 * WORK // (columns.size * len(columns))
+    share = 1 + 5 * WORK // (rows.m * rows.n**2)
     return (min(share, steps - done) for done in range(0, steps, share))
 
 
@@ -155,12 +152,11 @@ def robust_start(data: LinearData, may_regroup: bool) -> tuple[Floats, Floats | 
     for rounds in range(GROUP_ROUNDS + 1):
         if weights is not None:
             design.weights, design.weight_unit = relative_weights(weights, data.m)
-        columns, y = map(cut_off, weighted_columns(response))
-        theta = mm_estimate(columns, y, dummies)
-        r = theta.dot(columns) - y
+        rows = Rows(*map(cut_off, weighted_columns(response)))
+        r = rows.residuals(theta := mm_estimate(rows, dummies))
         if floor is not None:  # a flat fit along it has the least scale
             reach = MM_TUNING * robust_scale(r) + NEGLIGIBLE * rounding_at(response, theta)
-            theta = guarded_huber(columns, y) if np.median(np.abs(r[floor])) <= reach else theta
+            theta = guarded_huber(rows) if np.median(np.abs(r[floor])) <= reach else theta
         if floor is not None or not may_regroup or rounds == GROUP_ROUNDS:
             break
         multiples = relative_noise(data.X, r, noise := robust_scale(r, data.n))
@@ -170,62 +166,55 @@ def robust_start(data: LinearData, may_regroup: bool) -> tuple[Floats, Floats | 
     return response.to_user(theta), weights
 
 
-def mm_estimate(columns: Floats, y: Floats, dummies: Flags) -> Floats:
+def mm_estimate(rows: Rows, dummies: Flags) -> Floats:
     """The θ of the MM-estimate. The order of the rows does not matter."""
-    (n, m), order = columns.shape, y.argsort()
-    if np.count_nonzero(y[order[1:]] == y[order[:-1]]):
-        order = np.lexsort([columns[0], y])
-    chosen = order[:: 1 + (m - 1) // sample_size(n)]
-    sample = columns.take(chosen, axis=1), y[chosen]
-    if len(chosen) < m and speaks_for_all(sample[0]):
-        columns, y = sample
-    central = central_fits(*sample)
-    thetas, s = s_estimates(*sample, [guarded_huber(columns, y), *central], seed=0)
+    n, m, order = rows.n, rows.m, rows.y.argsort()
+    if np.count_nonzero(rows.y[order[1:]] == rows.y[order[:-1]]):
+        order = np.lexsort([rows.columns[0], rows.y])
+    sample = rows.only(order[:: 1 + (m - 1) // rows.sample_size])
+    rows, central = enough_of(rows, sample), central_fits(sample)
+    (theta, *_), s = s_estimates(sample, [guarded_huber(rows), *central], seed=0)
 
     # With nearly half of the rows wrong, the M-scale breaks down a little before the median does.
     # But among few rows some half always lies close to a plane by chance: no reason to move.
-    theta, widths = thetas[0], improved(*sample, central, MOST_STEPS, trims=True)
-    luck = math.exp(-MARGIN * math.sqrt(n / max(len(chosen) - n, 1)))
-    if min(widths) < luck * _half_width(theta.dot(sample[0]) - sample[1], n):
+    widths = improved(sample, central, MOST_STEPS, trims=True)
+    luck = math.exp(-MARGIN * math.sqrt(n / max(sample.m - n, 1)))
+    if min(widths) < luck * sample.reach(theta, (sample.m + n - 1) // 2):
         theta = central[widths.argmin()]
-    s = min(s, robust_scale(theta.dot(columns) - y, spent_rows(m, n)) or s)
-    starts = [theta, *with_group_medians(columns, y, dummies, theta)]
-    return min(starts, key=lambda start: m_step(columns, y, TUKEY, MM_TUNING, s, start, MOST_STEPS))
+    s = min(s, robust_scale(rows.residuals(theta), spent_rows(m, n)) or s)
+    starts = [theta, *with_group_medians(rows, dummies, theta)]
+    return min(starts, key=lambda start: m_step(rows, TUKEY, MM_TUNING, s, start, MOST_STEPS))
 
 
-def s_estimates(
-    columns: Floats, y: Floats, starts: list[Floats], seed: int
-) -> tuple[Floats, float]:
+def s_estimates(rows: Rows, starts: list[Floats], seed: int) -> tuple[Floats, float]:
     """A row for each start's θ, and the least M-scale. The `FINALISTS` come first, best on top."""
-    count = min(max(WORK // (len(y) * len(columns) ** 2), 1), IMPROVED)
-    scales = improved(columns, y, thetas := np.array(starts), FIRST_STEPS)
+    count = min(max(WORK // (rows.m * rows.n**2), 1), IMPROVED)
+    scales = improved(rows, thetas := np.array(starts), FIRST_STEPS)
     # Those may all have broken down, so only their nearer half of the rows sets the reach.
-    exact = _exact_fits(columns, y, NORMAL_MEDIAN * min(scales), count, seed)
-    scales = np.concatenate([scales, improved(columns, y, exact, FIRST_STEPS)])
+    exact = _exact_fits(rows, NORMAL_MEDIAN * min(scales), count, seed)
+    scales = np.concatenate([scales, improved(rows, exact, FIRST_STEPS)])
     thetas = np.concatenate([thetas, exact]).take(scales.argsort(), axis=0)
     finalists = thetas[: min(FINALISTS, count)]
-    scales = improved(columns, y, finalists, MOST_STEPS)
+    scales = improved(rows, finalists, MOST_STEPS)
     finalists[:] = finalists.take(scales.argsort(), axis=0)
     return thetas, float(min(scales))
 
 
-def speaks_for_all(columns: Floats) -> bool:
-    """Whether a sample bears on every parameter with most of its rows, as it may not on a dummy."""
-    return bool(2 * np.count_nonzero(columns, axis=1).min() > columns.shape[1])
+def enough_of(rows: Rows, sample: Rows) -> Rows:
+    """The sample, unless most of it has no bearing on some parameter, as on a dummy's."""
+    if sample.m < rows.m and 2 * np.count_nonzero(sample.columns, axis=1).min() > sample.m:
+        return sample
+    return rows
 
 
-def sample_size(n: int) -> int:
-    return max(SAMPLE, SAMPLE_PER_PARAMETER * n)
-
-
-def guarded_huber(columns: Floats, y: Floats) -> Floats:
+def guarded_huber(rows: Rows) -> Floats:
     """Roughly Huber's fit, with little trust in rows whose x is far out."""
-    squares = _squared_lengths(columns)
-    trust = np.minimum(FAR**2 * middle_and_spread(squares, centred=False)[1] / squares, 1.0)
-    return _rough_huber(columns * trust, y * trust, np.zeros(len(columns)), 1.345)
+    distances = rows.distances_from()
+    doubts = np.maximum(distances / (FAR * middle_and_spread(distances, centred=False)[1]), 1.0)
+    return _rough_huber(rows.divided(doubts * doubts), np.zeros(rows.n), 1.345)
 
 
-def with_group_medians(columns: Floats, y: Floats, dummies: Flags, theta: Floats) -> list[Floats]:
+def with_group_medians(rows: Rows, dummies: Flags, theta: Floats) -> list[Floats]:
     """θ with its dummies, if it has any, fitted again by roughly least absolute deviations.
 
     A search can settle on the outlier in a small group, but a dummy has no far rows to mislead a
@@ -233,40 +222,34 @@ def with_group_medians(columns: Floats, y: Floats, dummies: Flags, theta: Floats
     """
     if np.count_nonzero(dummies) < 2:
         return []
-    theta, rest = theta.copy(), y - theta[~dummies] @ columns[~dummies]
-    theta[dummies] = _rough_huber(columns[dummies], rest, theta[dummies], 0.5)
+    theta, rest = theta.copy(), -rows.residuals(theta * ~dummies)
+    theta[dummies] = _rough_huber(Rows(rows.columns[dummies], rest), theta[dummies], 0.5)
     return [theta]
 
 
-def _rough_huber(columns: Floats, y: Floats, theta: Floats, tuning: float) -> Floats:
-    r = theta.dot(columns) - y
-    if wide := 10 * robust_scale(r) or float(np.abs(r).max()):
-        m_step(columns, y, HUBER, 1.0, wide, theta, 2)
-        m_step(columns, y, HUBER, tuning, 0.0, theta, MOST_STEPS)
+def _rough_huber(rows: Rows, theta: Floats, tuning: float) -> Floats:
+    if wide := 10 * robust_scale(r := rows.residuals(theta)) or largest(r):
+        m_step(rows, HUBER, 1.0, wide, theta, 2)
+        m_step(rows, HUBER, tuning, 0.0, theta, MOST_STEPS)
     return theta
 
 
-def central_fits(columns: Floats, y: Floats) -> Floats:
+def central_fits(rows: Rows) -> Floats:
     """Fits to the half of the rows in the middle of X, and in the middle of X and y.
 
     Among many parameters a random sample is seldom free of outliers, but one of these may be.
     """
-    from_x, fits = _squared_lengths(columns), np.zeros((2, len(columns)))
-    for k, distances in enumerate((from_x, from_x + y * y)):
-        near = distances <= _half_width(distances, len(columns)) * (1 + 1e-9)
-        weighted_step(columns, -y, near.astype(np.float64), fits[k], DAMPING)
+    from_x, fits = rows.distances_from(), np.zeros((2, rows.n))
+    for k, distances in enumerate((from_x, from_x * from_x + rows.y * rows.y)):
+        near = distances <= order_statistic(distances, (rows.m + rows.n - 1) // 2) * (1 + 1e-9)
+        weighted_step(rows.columns, -rows.y, near.astype(np.float64), fits[k], DAMPING)
     return fits
 
 
-def _half_width(r: Floats, n: int) -> float:
-    """The |r| that takes in half of the rows, besides the n that any fit can pass through."""
-    return order_statistic(np.abs(r), (len(r) + n - 1) // 2)
-
-
-def _exact_fits(columns: Floats, y: Floats, reach: float, count: int, seed: int) -> Floats:
+def _exact_fits(rows: Rows, reach: float, count: int, seed: int) -> Floats:
     """Of many planes through n random rows, those that do best on the rows within reach."""
-    n, stride = len(columns), 1 + (len(y) - 1) // (sample_size(len(columns)) // SCREENED)
-    columns, y = columns[:, ::stride], y[::stride].copy()
+    n, stride = rows.n, 1 + (rows.m - 1) // (rows.sample_size // SCREENED)
+    columns, y = rows.columns[:, ::stride], rows.y[::stride].copy()
     seen = columns.any(axis=1) if stride > 1 else slice(None)  # a sample may miss a rare dummy
     trials = min(max(trials_needed(len(y) / 2, len(y), n, CONFIDENCE), FEWEST_TRIALS), MOST_TRIALS)
     sampler = Sampler(columns[seen].T, y, reach, "msac", seed).run(int(trials) * count // IMPROVED)
@@ -288,7 +271,3 @@ def fill_two_valued(X: Floats, flags: Flags) -> None:
                 flags[j], other = other == X[0, j], X[i, j]
             if not flags[j]:
                 break
-
-
-def _squared_lengths(columns: Floats) -> Floats:
-    return np.einsum("ji,ji->i", columns, columns)

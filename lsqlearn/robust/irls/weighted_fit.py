@@ -1,8 +1,4 @@
-"""The weighted least-squares fit that each step of IRLS makes to a linear model.
-
-It is reached from θ by the step −(XᵀWX)⁻¹XᵀWr. XᵀWX only steers that step, and XᵀWr decides where
-the steps end. So the normal equations are accurate enough, far past their usual limit.
-"""
+"""The steps of IRLS on a linear model: in a kernel, and one at a time for the loop in Python."""
 
 import math
 from dataclasses import replace
@@ -13,24 +9,20 @@ import numpy as np
 from lsqlearn.core.bracketing import RootSearch
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.losses import OWN, Loss, reweigh
-from lsqlearn.core.matrices import fill_outer_sum
 from lsqlearn.core.reweighting import Iterate, Point, shift_in_scales
 from lsqlearn.core.scale import median_scale
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import add_multiple, copy_into, dot
+from lsqlearn.core.vectors import copy_into, dot
 from lsqlearn.linalg.design import SHARE, Design
-from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
 from lsqlearn.linalg.scaling import Response
-from lsqlearn.linear.direct.normal_equations import solve_normal_equations
 from lsqlearn.linear.direct.solve import factorise
-from lsqlearn.robust.medians import middle_and_spread
+from lsqlearn.robust.medians import middle_and_spread, weighted_columns
+from lsqlearn.robust.rows import STEERING_CONDITION, weighted_step
 from lsqlearn.robust.sampling import fill_residuals
 
-# Past this condition number, the normal equations give way to QR.
-STEERING_CONDITION = 1e6
-# A large XᵀWX is kept until some weight has changed by this share.
-STALE = 0.1
+# With more columns than this, or a large X, XᵀWX is kept until a weight changes by this share.
+FEW_COLUMNS, STALE = 50, 0.1
 # The weights of a user's own loss come from finite differences, and are this far from exact.
 OWN_LOSS_ERROR = 2e-9
 
@@ -78,42 +70,6 @@ def irls_steps(
     return len(path), False
 
 
-@kernel(reorder_sums=True, inline=False)
-def weighted_step(columns: Floats, r: Floats, w: Floats, theta: Floats, damping: float) -> float:
-    """Move θ, whose residuals are r, to the weighted fit. ``columns`` (n, m) holds Xᵀ.
-
-    Returns how far rounding may shift a residual: infinite, with θ as it was, if QR is needed.
-    ``damping`` is a share added to the diagonal, so that what no row determines stays as it is.
-    """
-    n, m = columns.shape
-    products, R, step, pulls = np.empty((n, n)), np.empty((n, n)), np.empty(n), np.empty(m)
-    total = pull = 0.0
-    for i in range(m):
-        pulls[i] = w[i] * r[i]
-        total, pull = total + w[i], pull + abs(pulls[i])
-    fill_outer_sum(columns, w, products)
-    for j in range(n):
-        products[j, j] = products[j, j] * (1 + damping) + damping * 1e-200
-        step[j] = dot(columns[j], pulls)
-    if not solve_normal_equations(products, step, R, step):
-        return math.inf
-    condition = terms = 0.0
-    for j in range(n):
-        condition += math.sqrt(products[j, j]) / R[j, j]
-        terms += abs(theta[j] - step[j]) * math.sqrt(products[j, j] / total)
-    blur = 4 * EPS * (terms + condition * pull / total)
-    if not (blur < math.inf and (condition < STEERING_CONDITION or damping > 0)):
-        return math.inf
-    add_multiple(theta, -1.0, step)
-    return blur
-
-
-def weighted_columns(response: Response) -> tuple[Floats, Floats]:
-    """Zᵀ and y, with each row times its precision."""
-    block = response.design.weighted_rows(response.y, slice(None)).T
-    return block[:-1], block[-1]
-
-
 class WeightedFit:
     """Fits of one response with changing weights, in standard parameters."""
 
@@ -123,7 +79,7 @@ class WeightedFit:
         self.precision = np.sqrt(design.weights)
         self._factored: tuple[Floats, Factorisation] | None = None
         self._size_of_y = _size_of_y(response)
-        is_small = design.X.size <= SHARE and design.n <= NARROW
+        is_small = design.X.size <= SHARE and design.n <= FEW_COLUMNS
         self.small_rows = weighted_columns(response) if is_small else None
 
     def at(self, theta: Floats, blur: float = 0.0) -> Point:

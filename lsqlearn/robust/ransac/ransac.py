@@ -9,7 +9,6 @@ w is unknown, and is estimated from the best model so far. That model is refitte
 exact fit to n noisy rows misses many inliers, and the power n magnifies the error.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,14 +20,13 @@ from lsqlearn.core.inputs.checks import choice, count, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.scaling import Response
-from lsqlearn.linear.direct.solve import factorise, require_enough_rows, require_full_rank, solve
+from lsqlearn.linear.direct.solve import require_enough_rows, require_full_rank, solve
 from lsqlearn.robust.chance import beyond_chance, checked_against_chance, no_consensus
-from lsqlearn.robust.irls.weighted_fit import weighted_columns, weighted_step
-from lsqlearn.robust.medians import median_design, median_response
+from lsqlearn.robust.medians import median_design, median_response, weighted_columns
 from lsqlearn.robust.ransac.scores import SCORES
 from lsqlearn.robust.ransac.trials import Columns, Sampler
+from lsqlearn.robust.rows import Rows
 from lsqlearn.robust.sampling import trials_needed
 
 # The formula asks for one clean sample, but a clean sample can still be a poor one.
@@ -92,7 +90,7 @@ def ransac(
     columns, standard_y = weighted_columns(response)
     sampler = Sampler(columns.T, standard_y, epsilon * SLACK / response.unit, score, seed)
     with np.errstate(all="ignore"):  # a wild sample's model may overflow
-        best, needed = _search(data, design, sampler, limit, confidence, adaptive=trials is None)
+        best, needed = _search(data, sampler, limit, confidence, adaptive=trials is None)
         refitted = _least_squares(data, best.rows)
         exact = response.to_user(sampler.theta)
         params = refitted if refit and refitted is not None else exact
@@ -120,12 +118,7 @@ def ransac(
 
 
 def _search(
-    data: LinearData,
-    design: Design,
-    sampler: Sampler,
-    limit: int,
-    confidence: float,
-    adaptive: bool,
+    data: LinearData, sampler: Sampler, limit: int, confidence: float, adaptive: bool
 ) -> tuple[_Refit, float]:
     """Run the trials. Returns the best consensus, and how many trials it calls for."""
     best, refitted_trial_cost = None, None
@@ -143,7 +136,7 @@ def _search(
             if best is None and sampler.trials < goal:
                 continue
             if best is None or sampler.cost != refitted_trial_cost:
-                found, refitted_trial_cost = _refit_until_stable(design, sampler), sampler.cost
+                found, refitted_trial_cost = _refit_until_stable(sampler), sampler.cost
                 best = found if best is None or found.cost < best.cost else best
             needed = trials_needed(
                 _inliers_for_count(sampler, best.rows), data.m, data.n, confidence
@@ -153,30 +146,21 @@ def _search(
                 return best, needed
 
 
-def _refit_until_stable(design: Design, sampler: Sampler) -> _Refit:
+def _refit_until_stable(sampler: Sampler) -> _Refit:
     """Refit the best trial on its inliers, find the inliers again, and repeat until they stay.
 
     Each round lowers Σ min(r², ε²), so the rounds cannot cycle.
     """
-    r = sampler.residuals(theta := sampler.theta.copy())
-    rows = within = np.abs(r) <= sampler.epsilon
+    table, theta = Rows(sampler.columns, sampler.y), sampler.theta
+    rows = within = np.abs(r := table.residuals(theta)) <= sampler.epsilon
     for _ in range(MOST_REFITS):
-        if np.count_nonzero(within) < len(theta) or not _refit(design, sampler, within, r, theta):
+        if np.count_nonzero(within) < table.n:
             break
-        rows, r = within, sampler.residuals(theta)
-        within = np.abs(r) <= sampler.epsilon
+        rows, theta = within, table.step(theta, r, within.astype(np.float64))
+        within = np.abs(r := table.residuals(theta)) <= sampler.epsilon
         if not np.count_nonzero(within != rows):
             break
     return _Refit(rows, r, sampler.cost_of(r))
-
-
-def _refit(design: Design, sampler: Sampler, rows: Flags, r: Floats, theta: Floats) -> bool:
-    """Move θ, whose residuals are r, to the fit of those rows. False if they determine none."""
-    if weighted_step(sampler.columns, r, w := rows.astype(np.float64), theta, 0.0) < np.inf:
-        return True
-    factors = factorise(replace(design, X=design.X[rows], weights=w[rows]), sampler.y[rows])
-    theta[:] = factors.theta
-    return factors.null is None
 
 
 def _least_squares(data: LinearData, rows: Flags) -> Floats | None:

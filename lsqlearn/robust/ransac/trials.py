@@ -103,11 +103,6 @@ class Sampler:
         self.trials, self.skipped = self.trials + size, self.skipped + skipped
         self.times_drawn += np.bincount(sample.ravel(), minlength=len(self.y))
 
-    def residuals(self, theta: Floats) -> Floats:
-        r = np.empty(len(self.y))
-        fill_residuals(self.columns, self.y, theta, r)
-        return r
-
     def cost_of(self, r: Floats) -> float:
         return judge(self.score, r.copy(), self.epsilon, self.span, len(self.theta))[0]
 

@@ -220,21 +220,13 @@ def _from_labels(labels: list[Any], rows: int) -> Ints:
 
 
 def _from_lists(lists: list[Any], rows: int) -> Ints:
-    """For each row, the first row of its group. Lists that share a row make one group."""
-    owner = list(range(rows))
+    """For each row, a number for its group. Lists that share a row make one group."""
+    from scipy.sparse import coo_array, csgraph  # slow to import, and most fits never need them
 
-    def root(row: int) -> int:
-        while owner[row] != row:
-            owner[row] = owner[owner[row]]
-            row = owner[row]
-        return row
-
-    for number, entries in enumerate(lists):
-        members = [_row_number(entry, number, rows) for entry in entries]
-        for row in members[1:]:
-            first, second = sorted((root(members[0]), root(row)))
-            owner[second] = first
-    return np.array([root(row) for row in range(rows)])
+    members = [[_row_number(entry, k, rows) for entry in each] for k, each in enumerate(lists)]
+    links = np.array([(each[0], row) for each in members for row in each], int).reshape(-1, 2)
+    graph = coo_array((np.ones(len(links)), links.T), shape=(rows, rows))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.int64)
 
 
 def _row_number(entry: Any, group: int, rows: int) -> int:

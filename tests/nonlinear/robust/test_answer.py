@@ -204,3 +204,16 @@ def test_a_wild_row_hides_no_parameter_from_a_loss_of_ones_own():
     fit = lsq.curve_fit(decay, x, y, START, loss=lambda u: np.hypot(1, u) - 1)
     np.testing.assert_allclose(fit.params, [3, 1.2, 0.5], rtol=0.06)
     assert (fit.stderr < 0.2).all()
+
+
+@pytest.mark.parametrize("rows", [slice(25), slice(-25, None)], ids=["head", "tail"])
+def test_a_search_is_not_captured_by_a_run_of_outliers_at_one_end(rows):
+    def peak(x, height, centre, width, floor):
+        return height * np.exp(-(((x - centre) / width) ** 2)) + floor
+
+    x = np.linspace(0, 10, 200)
+    for seed in range(3):
+        y = peak(x, 2, 5, 0.8, 1) + 0.05 * np.random.default_rng(seed).normal(size=200)
+        y[rows] += 3
+        fit = lsq.curve_fit(peak, x, y, loss="tukey")
+        np.testing.assert_allclose(fit.params, [2, 5, 0.8, 1], atol=0.08)

@@ -54,3 +54,25 @@ def test_a_jump_in_level_is_not_taken_for_a_trend():
         return X, X @ [0.05, 1, 2] + rng.normal(size=120) + 10 * (time >= 72), time >= 72
 
     assert not mistakes(map(series, range(20)))
+
+
+def test_a_level_blob_that_holds_most_rows_yields_to_a_wider_sheet():
+    options = {"distance": 10, "miss": 300, "slope": 0.5, "spread": 0.6}
+    assert not mistakes((with_cluster(seed, 300, 2, 0.6, **options) for seed in range(8)), 3.0)
+
+
+def test_precise_replicates_are_not_the_whole_sheet():
+    for seed in range(12):
+        X, y, _ = with_cluster(seed, 200, 1, 0.47, distance=3, miss=0, slope=2, spread=0.01)
+        y[:94] += 0.3 * np.random.default_rng(seed + 99).normal(size=94)
+        y[-20:] += 30
+        assert lsq.robust_fit(X, y).params[0] == pytest.approx(2, abs=0.15)
+
+
+def test_a_shift_in_the_middle_of_a_series_leaves_both_ends_in_the_sheet():
+    def series(seed):
+        time = np.arange(60.0)
+        bad = (time >= 21) & (time < 39)
+        return time, 0.1 * time + np.random.default_rng(seed).normal(size=60) + 25 * bad, bad
+
+    assert not mistakes(map(series, range(40)))

@@ -7,6 +7,7 @@ from scipy.optimize import brentq, minimize
 import lsqlearn as lsq
 from lsqlearn.datasets.hyperplanes import hyperplane
 from lsqlearn.robust.irls.s_estimator import S_TUNING, guarded_huber, m_scale, s_estimates
+from lsqlearn.robust.rows import Rows
 
 
 def solved_m_scale(r, n):
@@ -35,7 +36,7 @@ def test_the_search_reaches_the_least_scale_that_trying_every_pair_finds(seed):
 
     best = min((np.linalg.solve(A[[*k]], y[[*k]]) for k in combinations(range(16), 2)), key=scale)
     with np.errstate(all="ignore"):
-        (theta, *_), s = s_estimates(A.T.copy(), y, [guarded_huber(A.T.copy(), y)], 0)
+        (theta, *_), s = s_estimates(rows := Rows(A.T.copy(), y), [guarded_huber(rows)], 0)
     assert scale(theta) == pytest.approx(s, rel=2e-3)
     assert s <= 1.002 * minimize(scale, best, method="Nelder-Mead").fun
 

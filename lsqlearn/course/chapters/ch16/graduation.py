@@ -11,8 +11,8 @@ from lsqlearn.course.explorers import Choice, Draw, ListSlider, Steps, explorer,
 from lsqlearn.course.style import BLUE, GREY, VERMILION, band, legend_below
 from lsqlearn.datasets.hyperplanes import Problem, hyperplane
 from lsqlearn.linear.ols import ols
-from lsqlearn.robust.consensus.rows import Rows
 from lsqlearn.robust.consensus.starts import COOLING, anneal
+from lsqlearn.robust.rows import Rows
 
 # How far from x = 0 the rows of a start may lie.
 STARTS = {"all the rows": np.inf, "the rows near x = 0": 0.2}

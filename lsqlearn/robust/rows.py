@@ -1,23 +1,62 @@
-"""Least squares on ever-changing subsets of the rows, which robust_fit does a thousand times."""
+"""Least squares on ever-changing weights and subsets of the rows, which every robust search needs.
+
+The fit is reached from θ by the step −(XᵀWX)⁻¹XᵀWr. XᵀWX only steers that step, and XᵀWr decides
+where the steps end. So the normal equations are accurate enough, far past their usual limit.
+"""
 
 import math
 
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.core.vectors import add_multiple, norm
+from lsqlearn.core.matrices import fill_outer_sum
+from lsqlearn.core.types import EPS, Flags, Floats, Ints
+from lsqlearn.core.vectors import add_multiple, dot, norm
 from lsqlearn.linalg.householder import fold_rows, householder_fold
 from lsqlearn.linalg.triangular import back_substitute, inverse_of_triangle
-from lsqlearn.robust.irls.s_estimator import sample_size
-from lsqlearn.robust.irls.weighted_fit import weighted_step
+from lsqlearn.linear.direct.normal_equations import solve_normal_equations
+from lsqlearn.robust.medians import order_statistic
 
+# Past this condition number, the normal equations give way to QR.
+STEERING_CONDITION = 1e6
+# A search sees this many rows at most, or this many for each parameter if that is more.
+SAMPLE, SAMPLE_PER_PARAMETER = 2000, 40
 # A column with no more than this share of its length to call its own follows from the others.
 OWN_SHARE = 1e-12
 # Multiplications in one call of the kernel.
 WORK_PER_CALL = 200_000_000
 # The leverages of so many sets of rows are remembered.
 REMEMBERED = 4
+
+
+@kernel(reorder_sums=True, inline=False)
+def weighted_step(columns: Floats, r: Floats, w: Floats, theta: Floats, damping: float) -> float:
+    """Move θ, whose residuals are r, to the weighted fit. ``columns`` (n, m) holds Xᵀ.
+
+    Returns how far rounding may shift a residual: infinite, with θ as it was, if QR is needed.
+    ``damping`` is a share added to the diagonal, so that what no row determines stays as it is.
+    """
+    n, m = columns.shape
+    products, R, step, pulls = np.empty((n, n)), np.empty((n, n)), np.empty(n), np.empty(m)
+    total = pull = 0.0
+    for i in range(m):
+        pulls[i] = w[i] * r[i]
+        total, pull = total + w[i], pull + abs(pulls[i])
+    fill_outer_sum(columns, w, products)
+    for j in range(n):
+        products[j, j] = products[j, j] * (1 + damping) + damping * 1e-200
+        step[j] = dot(columns[j], pulls)
+    if not solve_normal_equations(products, step, R, step):
+        return math.inf
+    condition = terms = 0.0
+    for j in range(n):
+        condition += math.sqrt(products[j, j]) / R[j, j]
+        terms += abs(theta[j] - step[j]) * math.sqrt(products[j, j] / total)
+    blur = 4 * EPS * (terms + condition * pull / total)
+    if not (blur < math.inf and (condition < STEERING_CONDITION or damping > 0)):
+        return math.inf
+    add_multiple(theta, -1.0, step)
+    return blur
 
 
 @kernel
@@ -48,9 +87,12 @@ class Rows:
     Residuals below ``rounding`` cannot be told from zero.
     """
 
-    def __init__(self, columns: Floats, y: Floats, intercept: bool, rounding: float) -> None:
+    def __init__(
+        self, columns: Floats, y: Floats, intercept: bool = False, rounding: float = 0.0
+    ) -> None:
         self.columns, self.y, self.intercept, self.rounding = columns, y, intercept, rounding
         self.n, self.m = columns.shape
+        self.sample_size = max(SAMPLE, SAMPLE_PER_PARAMETER * self.n)
         # The rows of the last refit with its triangle, and the leverages of a few sets of rows.
         self._latest: tuple[bytes, Floats] = b"", columns
         self._leverages: dict[bytes, Floats] = {}
@@ -63,7 +105,7 @@ class Rows:
 
     def sample(self, seed: int) -> "Rows":
         """As many of the rows as a search looks at."""
-        if self.m <= (size := sample_size(self.n)):
+        if self.m <= (size := self.sample_size):
             return self
         return self.only(np.random.default_rng(seed).choice(self.m, size, replace=False))
 
@@ -73,6 +115,10 @@ class Rows:
 
     def residuals(self, theta: Floats) -> Floats:
         return theta.dot(self.columns) - self.y
+
+    def reach(self, theta: Floats, count: float) -> float:
+        """How far from the plane that many rows extend."""
+        return order_statistic(np.abs(self.residuals(theta)), count)
 
     def noise(self, theta: Floats, members: Flags) -> float:
         """The usual estimate, from the members that θ was fitted to."""
@@ -113,7 +159,7 @@ class Rows:
             known[key] = np.einsum("ji,ji->i", whitened, whitened)
         return known[key]
 
-    def distances_from(self, point: Floats) -> Floats:
-        """How far each row's x is from the point."""
-        offsets = self.columns - point[:, None]
+    def distances_from(self, point: Floats | None = None) -> Floats:
+        """How far each row's x is from the point, or from the middle."""
+        offsets = self.columns if point is None else self.columns - point[:, None]
         return np.sqrt(np.einsum("ji,ji->i", offsets, offsets))
