@@ -53,8 +53,8 @@ BAND = -1
 # Sizes are cut off here, so that their squares do not overflow.
 HUGE = 1e100
 
-# A loss's code, its constant and its table.
-Psi = tuple[int, float, Floats]
+# A loss's code, constant and table, and the least and most over which ψ′ is taken to each side.
+Psi = tuple[int, float, Floats, tuple[float, float]]
 
 
 def robust_uncertainty(
@@ -84,14 +84,12 @@ def robust_uncertainty(
     weighted = Uncertainty(root, scale, len(w) - root.shape[1], null)
     if cov == "classical":
         return _classical(weighted, basis, np.clip(point.r / scale, -HUGE, HUGE), w, loss)
-    psi, convex = (loss.code, loss.tuning, loss.table), loss.convex
-    found = sandwich(weighted, basis, point.r / scale, w, psi, reaches_of(convex))
-    return found if convex else after_choosing(found)
+    found = sandwich(weighted, basis, point.r / scale, w, psi_of(loss))
+    return found if loss.convex else after_choosing(found)
 
 
-def reaches_of(convex: bool) -> tuple[float, float]:
-    """The least and the most over which a loss's ψ′ is taken, to each side of a residual."""
-    return 1e-3, 1e6 if convex else 1.0
+def psi_of(loss: Loss) -> Psi:
+    return loss.code, loss.tuning, loss.table, (1e-3, 1e6 if loss.convex else 1.0)
 
 
 def after_choosing(found: Uncertainty) -> Uncertainty:
@@ -103,13 +101,7 @@ def after_choosing(found: Uncertainty) -> Uncertainty:
 
 
 def sandwich(
-    weighted: Uncertainty,
-    basis: Floats,
-    u: Floats,
-    w: Floats,
-    psi: Psi,
-    reaches: tuple[float, float],
-    farthest: float = 0.0,
+    weighted: Uncertainty, basis: Floats, u: Floats, w: Floats, psi: Psi, farthest: float = 0.0
 ) -> Uncertainty:
     """Mend the uncertainty of a weighted fit. u has its residuals, in units of its noise.
 
@@ -118,39 +110,25 @@ def sandwich(
     Q, root, dof = np.ascontiguousarray(basis.T), weighted.root.copy(), np.empty(len(weighted.root))
     dof.fill(weighted.dof)
     if len(Q) <= FEW_COLUMNS and Q.size <= FEW_ENTRIES:
-        mend_all(Q[None], u[None], w[None], psi, reaches, farthest, root[None], dof)
+        mend_all(Q[None], u[None], w[None], psi, farthest, root[None], dof)
     else:
         with np.errstate(all="ignore"):
-            mend(Q, u, w, psi, reaches, farthest, root, dof)
+            mend(Q, u, w, psi, farthest, root, dof)
     return Uncertainty(root, weighted.noise, weighted.dof, weighted.null, dof)
 
 
 @kernel
 def mend_all(
-    bases: Floats,
-    U: Floats,
-    W: Floats,
-    psi: Psi,
-    reaches: tuple[float, float],
-    farthest: float,
-    roots: Floats,
-    dof: Floats,
+    bases: Floats, U: Floats, W: Floats, psi: Psi, farthest: float, roots: Floats, dof: Floats
 ) -> None:
     """`mend` compiled, for a stack of fits."""
     for k in range(len(roots)):
-        mend(bases[k], U[k], W[k], psi, reaches, farthest, roots[k], dof)
+        mend(bases[k], U[k], W[k], psi, farthest, roots[k], dof)
 
 
 @compilable()
 def mend(
-    Q: Floats,
-    u: Floats,
-    w: Floats,
-    psi: Psi,
-    reaches: tuple[float, float],
-    farthest: float,
-    root: Floats,
-    dof: Floats,
+    Q: Floats, u: Floats, w: Floats, psi: Psi, farthest: float, root: Floats, dof: Floats
 ) -> None:
     """Turn ``root`` into the sandwich's, and lower ``dof`` if it is not empty. Q is (k, m)."""
     remoteness, work = row_products(Q, Q), np.empty((5, len(u)))  # xᵀ(XᵀWX)⁻¹x
@@ -169,7 +147,7 @@ def mend(
 
     # Where few rows bear on a parameter, ψ′ at the fit itself is a matter of luck. So it is taken
     # over the stretch in which the fit might lie.
-    cov = give = B
+    cov, give, reaches = B, B, psi[3]
     is_fixed = reaches[0] == reaches[1]
     for _ in range(REACH_ROUNDS):
         variances = remoteness if is_fixed else row_products(times(cov, Q), Q)
@@ -193,7 +171,7 @@ def mend(
 @kernel(allocates=False, inline=False)
 def _fill_pulls(psi: Psi, at: Floats, u: Floats, w: Floats, pulls: Floats) -> None:
     """Each row's ψ, if its residual were ``at`` that value in place of u."""
-    code, c, table = psi
+    code, c, table, _ = psi
     if code == BAND:  # its edge yields, so that each row is on the side that it was put
         for i in range(len(at)):
             edge = max(abs(u[i]), c) if w[i] else min(0.999 * abs(u[i]), c)

@@ -6,6 +6,7 @@ The other rows tell which. Outliers stand clear of an exact fit, while noise cro
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -89,10 +90,10 @@ def smallest(r: Floats, k: int) -> tuple[float, float]:
 @kernel(allocates=False, inline=False)
 def largest(a: Floats) -> float:
     """max |aᵢ|. Sizes are in the order of their bits, and a maximum of integers is vectorised."""
-    bits = 0
+    bits: Any = 0
     for i in range(len(a)):
         bits = max(bits, np.float64(abs(a[i])).view(np.int64))
-    return np.int64(bits).view(np.float64)
+    return float(np.int64(bits).view(np.float64))
 
 
 @compilable(allocates=False)

@@ -16,16 +16,9 @@ ROUGH_ROWS = 2000
 ENTRIES_PER_CALL = 10_000_000
 
 
-@kernel(allocates=False)
-def _cut_off(values: Floats) -> None:
-    for i in range(len(values)):
-        values[i] = min(max(values[i], -LARGEST), LARGEST)
-
-
 def cut_off(values: Floats) -> Floats:
-    """Bring the values of a contiguous array within ±LARGEST, in place."""
-    _cut_off(values.reshape(-1))
-    return values
+    """Bring the values within ±LARGEST, in place."""
+    return values if largest(values.ravel()) <= LARGEST else values.clip(-LARGEST, LARGEST, values)
 
 
 def order_statistic(values: Floats, place: float) -> float:

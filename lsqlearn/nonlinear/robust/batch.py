@@ -8,7 +8,7 @@ import numpy as np
 from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.losses import OWN
 from lsqlearn.core.progress import Progress
-from lsqlearn.core.sandwich import mend_all, reaches_of
+from lsqlearn.core.sandwich import mend_all, psi_of
 from lsqlearn.core.threads import map_on_threads
 from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.nonlinear.batch import Block, block_size, run_block
@@ -69,8 +69,7 @@ def run_robust_block(
         if partitions is not None:
             is_done &= ~look_for_groups(values, r / scale, weights, partitions)[1]
         if not absolute_sigma:
-            psi, reaches = (rule.loss, rule.tuning, rule.table), reaches_of(loss.convex)
-            mend_all(ends.bases, r / scale, w, psi, reaches, 0.0, ends.roots, floor[:0])
+            mend_all(ends.bases, r / scale, w, psi_of(loss), 0.0, ends.roots, floor[:0])
         block.params[which], block.values[which] = last[:, :n], values
         block.roots[which] = ends.roots if absolute_sigma else ends.roots * scale[:, None]
         block.sizes[which], block.statuses[which] = np.sqrt(2 * cost), is_done * Status.STATIONARY

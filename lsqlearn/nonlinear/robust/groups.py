@@ -88,8 +88,8 @@ def _has_a_wide_group(
         spread = max(1 + error / math.sqrt(counts[group]), LEAST_RATIO)
         limits[group] = NORMAL_MEDIAN * spread if groups > 1 and counts[group] > 1 else math.inf
     for i in range(len(u)):
-        group = np.uint64(labels[i])
-        counts[group] -= 2 * (abs(u[i]) > limits[group])
+        label = np.uint64(labels[i])
+        counts[label] -= 2 * (abs(u[i]) > limits[label])
     for group in range(groups):
         found |= counts[group] <= 0 and limits[group] < math.inf
     return found

@@ -22,8 +22,8 @@ from lsqlearn.robust.irls.irls import IrlsProblem
 from lsqlearn.robust.irls.s_estimator import (
     FINALISTS,
     central_fits,
+    dummies_of,
     enough_of,
-    fill_two_valued,
     guarded_huber,
     s_estimates,
     with_group_medians,
@@ -43,8 +43,7 @@ class MajoritySearch:
     """``starts`` records the name and θ of every start."""
 
     def __init__(self, data: LinearData, seed: int) -> None:
-        self.seed, self.dummies = seed, np.ones(data.n, bool)
-        fill_two_valued(data.X, self.dummies)
+        self.seed, self.dummies = seed, dummies_of(data)
         self.starts: list[Start] = []
 
     def run(self, rows: Rows) -> Sheet:

@@ -72,8 +72,8 @@ def refit_members(
 
     @np.errstate(all="ignore")
     def mended() -> Uncertainty:
-        psi, reach = (BAND, np.inf if len(y) == data.m else band, NO_TABLE), (EDGE * band,) * 2
-        found = sandwich(plain, basis, u, 1.0 * inside, psi, reach, farthest)
+        psi = BAND, np.inf if len(y) == data.m else band, NO_TABLE, (EDGE * band, EDGE * band)
+        found = sandwich(plain, basis, u, inside.astype(np.float64), psi, farthest)
         found.root *= (1 + doubt) ** 0.5
         if by_epsilon and close_calls:
             shift = plain.root.dot(_shift_by_tails(basis, u, inside, band))

@@ -156,7 +156,7 @@ def _compiled(
     if loss.code == OWN or not is_modest or floor_of(data.y) is not None:
         return None
     path = np.empty((min(problem.max_iterations, PLAIN_STEPS) + 1, n + 2))
-    out = np.empty((3, m)), np.empty(m, bool), np.empty((n, m)), np.empty((n, n))
+    out: Any = np.empty((3, m)), np.empty(m, bool), np.empty((n, m)), np.empty((n, n))
     given = data.X, data.y, _NONE if weights is None else weights, start, loss.code, loss.tuning
     rules = problem.scale or 0.0, spent, problem.tolerance
     if not (count := irls_at_once(*given, *rules, path, *out)):

@@ -147,12 +147,12 @@ def robust_start(data: LinearData, may_regroup: bool) -> tuple[Floats, Floats | 
     """The MM-estimate's parameters, and the data's weights, or new ones if groups are noisier."""
     require_full_rank(data)
     design, weights, floor = median_design(data.X, data.intercept), data.weights, floor_of(data.y)
-    response, dummies = median_response(design, data.y), np.ones(data.n, bool)
-    fill_two_valued(data.X, dummies)
+    response, dummies = median_response(design, data.y), dummies_of(data)
     for rounds in range(GROUP_ROUNDS + 1):
         if weights is not None:
             design.weights, design.weight_unit = relative_weights(weights, data.m)
-        rows = Rows(*map(cut_off, weighted_columns(response)))
+        columns, y = weighted_columns(response)
+        rows = Rows(cut_off(columns), cut_off(y))
         r = rows.residuals(theta := mm_estimate(rows, dummies))
         if floor is not None:  # a flat fit along it has the least scale
             reach = MM_TUNING * robust_scale(r) + NEGLIGIBLE * rounding_at(response, theta)
@@ -261,11 +261,16 @@ def _exact_fits(rows: Rows, reach: float, count: int, seed: int) -> Floats:
     return thetas
 
 
+def dummies_of(data: LinearData) -> Flags:
+    """Which columns hold no more than two values, the intercept's among them."""
+    _fill_two_valued(data.X, flags := np.ones(data.n, bool))
+    return flags
+
+
 @kernel(allocates=False)
-def fill_two_valued(X: Floats, flags: Flags) -> None:
-    """Whether each column of X holds no more than two values."""
+def _fill_two_valued(X: Floats, flags: Flags) -> None:
     for j in range(X.shape[1]):
-        other, flags[j] = X[0, j], True
+        other = X[0, j]
         for i in range(len(X)):
             if X[i, j] != X[0, j] and X[i, j] != other:
                 flags[j], other = other == X[0, j], X[i, j]

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from lsqlearn.core.inputs.categories import coded
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.types import Flags, Floats, Ints
@@ -179,7 +180,7 @@ class GroupedStep:
 
 
 def read_groups(groups: Any, data: LinearData) -> list[Ints]:
-    """The groups of two or more rows, numbered among the rows in use, in order of first row."""
+    """The groups of two or more rows, numbered among the rows in use."""
     if groups is None:
         return []
     if not _is_collection(groups) or isinstance(groups, Mapping):
@@ -205,18 +206,14 @@ def _is_collection(value: Any) -> bool:
 
 
 def _from_labels(labels: list[Any], rows: int) -> Ints:
-    """For each row, the first row with the same label. None, NaN and −1 are no label."""
+    """For each row, a number for its group. None, NaN and −1 are no label."""
     if len(labels) != rows:
         raise ValueError(f"groups has length {len(labels)} but y has length {rows}. {FORMS}")
-    first: dict[Any, int] = {}
-    owner = np.arange(rows)
-    for row, label in enumerate(labels):
-        if _is_collection(label):
-            raise ValueError(f"groups[{row}] is a list, but other entries are labels. {FORMS}")
-        missing = label is None or type(label).__name__ == "NAType" or label != label
-        if not missing and label != -1:
-            owner[row] = first.setdefault(label, row)
-    return owner
+    if lists := [row for row, label in enumerate(labels) if _is_collection(label)]:
+        raise ValueError(f"groups[{lists[0]}] is a list, but other entries are labels. {FORMS}")
+    codes, distinct = coded(labels)
+    is_alone = np.array([label == -1 for label in distinct] + [True])[codes]
+    return np.where(is_alone, len(distinct) + np.arange(rows), codes)
 
 
 def _from_lists(lists: list[Any], rows: int) -> Ints:
