@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from lsqlearn.core.fit import Fit
-from lsqlearn.core.inputs.containers import numeric_frame
+from lsqlearn.core.inputs.checks import finite
+from lsqlearn.core.inputs.containers import is_pandas, numeric_frame
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.linear.direct.solve import standard_factors
 from lsqlearn.robust.consensus.robust_fit import robust_fit
@@ -34,9 +35,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         validate_data(self, X, y, skip_check_array=True)  # which notes the names
-        X = frame[1] if (frame := numeric_frame(X)) else X  # scikit-learn is slow to read a frame
-        X, y = check_X_y(X, y, dtype=float, y_numeric=True, ensure_min_samples=2, estimator=self)
-        y = y.astype(np.float64)
+        X, y = self._arrays(X, y)
         kept = _independent(X, y, self.fit_intercept)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
         self.result_ = fit = self._solve({names[j]: X[:, j] for j in np.flatnonzero(kept)}, y)
@@ -47,6 +46,16 @@ class _Regressor(RegressorMixin, BaseEstimator):
         self.intercept_ = float(fit.params[-1]) if self.fit_intercept else 0.0
         self.inlier_mask_ = fit.inliers
         return self
+
+    def _arrays(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+        """scikit-learn's checks take a quarter of a small fit, so plain numbers go without."""
+        X = frame[1] if (frame := numeric_frame(X)) else X
+        y = y.to_numpy() if is_pandas(y) else y
+        is_plain = all(type(a) is np.ndarray and a.dtype == float for a in (X, y))
+        if is_plain and X.ndim == 2 and y.shape == X.shape[:1] and len(X) > X.shape[1] > 0:
+            return finite(X, "X"), finite(y, "y")
+        X, y = check_X_y(X, y, dtype=float, y_numeric=True, ensure_min_samples=2, estimator=self)
+        return X, y.astype(float)
 
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -15,7 +15,7 @@ from lsqlearn.core.vectors import row_lengths
 # A row whose leverage is this near to 1 settles a parameter alone, and has no residual.
 ALONE = 1e-9
 # The entries of a product that are held at one time, so that they stay in the cache.
-STRIP = 2**14
+STRIP = 2**16
 
 
 @dataclass(eq=False)
@@ -60,8 +60,7 @@ class Uncertainty:
         def placed(rows: Any, fill: float) -> Any:
             if rows is None:
                 return None
-            whole = np.empty((n, *rows.shape[1:]))
-            whole.fill(fill)
+            whole = np.full((n, *rows.shape[1:]), float(fill))
             whole[free] = rows
             return whole
 
@@ -144,10 +143,12 @@ def column_lengths(A: Floats, offsets: Floats, lengths: Floats) -> None:
         offset = offsets[k]
         for i in range(len(lengths)):
             lengths[i] += (A[k, i] + offset) * (A[k, i] + offset)
+    extremes = 0  # whose squares may have left a float's range
     for i in range(len(lengths)):
         lengths[i] = math.sqrt(lengths[i])
-    for i in range(len(lengths)):
-        if lengths[i] < 1e-140 or lengths[i] > 1e140:  # the squares may have left a float's range
+        extremes += (lengths[i] < 1e-140) | (lengths[i] > 1e140)
+    for i in range(len(lengths) if extremes else 0):
+        if lengths[i] < 1e-140 or lengths[i] > 1e140:
             lengths[i] = 0.0
             for k in range(len(A)):
                 lengths[i] = math.hypot(lengths[i], A[k, i] + offsets[k])

@@ -73,9 +73,7 @@ class Problem:
     def _error(self, params: ArrayLike) -> Floats:
         given = flat(floats(params, "params"), "params")
         if len(given) != len(self.params):
-            raise ValueError(
-                f"params has length {len(given)}, but the problem has {len(self.params)}."
-            )
+            raise ValueError(f"params has length {len(given)}, but must have {len(self.params)}.")
         return given - self.params
 
     def _flags(self, inliers: ArrayLike) -> Flags:

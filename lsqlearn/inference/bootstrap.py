@@ -33,7 +33,7 @@ def bootstrap(fit: Estimate, resamples: int, seed: int) -> Floats:
     rng = np.random.default_rng(count(seed, "seed", at_least=0))
     require_unchanged(fit, "bootstrap")
     noise_dof(fit, "bootstrap")
-    params = np.full((resamples, len(fit.params)), np.nan)
+    params = np.empty((resamples, len(fit.params)))
     with Progress("bootstrap", resamples) as progress:
         if (resample := getattr(fit.problem, "resample", None)) is not None:  # x is drawn too
             assert fit.uncertainty is not None
@@ -52,8 +52,7 @@ def bootstrap(fit: Estimate, resamples: int, seed: int) -> Floats:
             if len(fitted) < len(y):
                 drawn, Y = Y, np.tile(y, (len(part), 1))
                 Y[:, used] = drawn
-            if (quick := refit_many(Y)) is not None:
-                part[:] = quick
+            part[:] = np.nan if (quick := refit_many(Y)) is None else quick
             for k in _failures(part):
                 progress.update(first + k, "resamples")
                 again = refitted(fit, y=Y[k])
@@ -125,7 +124,7 @@ def _source(
         return lambda shape: observed(rng.choice(pool, shape))
 
     def shuffled(shape: tuple[int, int]) -> Floats:
-        Y = np.empty(shape)
+        Y = np.empty(shape)  # these are the draws of rng.integers, which chapter 21 makes by hand
         bits = rng.bit_generator.random_raw((Y.size + 1) // 2).view(np.uint32)
         _add_drawn(fitted, sizes, pool, bits[: Y.size].reshape(shape), Y)
         return Y

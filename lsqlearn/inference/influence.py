@@ -83,8 +83,7 @@ def cooks_distance(fit: Estimate) -> Floats:
         left[left <= ALONE] = np.nan
     r = _for_every_row(fit, whitened(fit, fit.residuals)) / left
     r /= (uncertainty.noise or 1.0) * max(np.add.reduce(h), 1.0) ** 0.5
-    r *= r
-    return np.multiply(r, h, out=r)
+    return r * r * h
 
 
 def _for_every_row(fit: Estimate, values: Floats) -> Floats:

@@ -69,8 +69,6 @@ def _is_reordered(a: Any, b: Any) -> bool:
 
 
 def _labelled(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if type(value) in _UNLABELLED:
-        return
     if is_pandas(value) or is_xarray(value):
         yield name, value
     elif isinstance(value, Mapping):

@@ -56,12 +56,8 @@ def limits_of(bounds: Any, names: tuple[str, ...]) -> Floats:
             limits[:, names.index(name)] = pair
         return limits
     pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-    if (
-        not hasattr(pair, "__getitem__")
-        or isinstance(pair, np.generic)
-        or len(pair) != 2
-        or hasattr(pair, "keys")
-    ):
+    is_sequence = hasattr(pair, "__getitem__") and not isinstance(pair, np.generic)
+    if not is_sequence or len(pair) != 2 or hasattr(pair, "keys"):
         raise ValueError(
             "bounds must be a dictionary such as {'rate': (0, np.inf)}, or a pair (lower, upper), "
             "each a number or one for each parameter."

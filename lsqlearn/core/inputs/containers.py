@@ -157,9 +157,8 @@ def entries_of(value: Any, expected: Iterable[Any] = ()) -> list[tuple[Any, Any]
     if is_xarray(value):
         indexes = {dim: value.indexes[dim] for dim in value.dims[::-1] if dim in value.indexes}
         named = [dim for dim, index in indexes.items() if has_wanted(index)]
-        named += [
-            d for d in value.dims[-1:] if d in indexes and indexes[d].inferred_type == "string"
-        ]
+        is_text = [dim for dim, index in indexes.items() if index.inferred_type == "string"]
+        named += [dim for dim in is_text if dim == value.dims[-1]]
         if not named:
             return None
         return [(name, value.isel({named[0]: j})) for j, name in enumerate(indexes[named[0]])]
