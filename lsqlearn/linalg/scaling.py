@@ -22,6 +22,8 @@ LEAST_SQUARED, MOST_SQUARED = 1e-140, 1e140
 # The mean of this many rows is nearly always within a spread of the mean of them all.
 SAMPLE = 32
 
+_ONES = np.ones(2000)  # np.ones takes as long as a pass over a small table
+
 
 def unscaled_design(X: Any, weights: Floats | None, intercept: bool) -> Design:
     """X as it stands, with a centre of 0 and a spread of 1."""
@@ -91,9 +93,7 @@ def root_shares(design: Design) -> Floats:
 
 
 def _ones(length: int) -> Floats:
-    ones = np.empty(length)
-    ones.fill(1.0)  # np.ones takes as long as a pass over a small table
-    return ones
+    return _ONES[:length].copy() if length <= len(_ONES) else np.ones(length)
 
 
 class Response(Record):

@@ -167,9 +167,9 @@ def _constraints(
 ) -> tuple[Floats, Equations | None]:
     if method != "auto" and not (bounds is None and equals is None):
         raise ValueError(f"method is {method!r}, but constraints have a method of their own.")
-    limits = limits_of(bounds, names)
+    limits = unbounded(len(names))
     if bounds is not None:
-        require_ordered(limits, names)
+        require_ordered(limits := limits_of(bounds, names), names)
     equations = None if equals is None else checked_equations(equals, names)
     held = limits if fixed is None else _fixing(limits, fixed, names)
     if fixed is not None and bounds is not None:
@@ -263,8 +263,8 @@ def _direct(data: LinearData, method: str, standardise: bool, refine: bool) -> F
             'square it, which leaves too few digits. Use method="qr", or the default.'
         )
     found = solution(design, data.y, factors, refine)
-    reason = f"Solved by {_NAMES[found.method]}."
-    if found.uncertainty.null is not None:
+    reason = f"Solved by {_NAMES[factors.method]}."
+    if factors.null is not None:
         reason += (
             f" The rank is {found.rank} for {data.n} parameters, so of the many equally good fits "
             "this is the one whose slopes have least norm."
@@ -276,7 +276,7 @@ def _direct(data: LinearData, method: str, standardise: bool, refine: bool) -> F
         converged=True,
         reason=reason,
         method="ols",
-        settings={"method": found.method},
+        settings={"method": factors.method},
         history=History.of_one(found.params, found.cost),
         uncertainty=found.uncertainty,
     )

@@ -249,7 +249,8 @@ def number(
     unit: Any = None,
 ) -> float:
     """A single finite number within the limits given. ``unit`` is that of y, for a size in y."""
-    value = float(value) if type(value) is np.float64 else value
+    if type(value) is np.float64 or type(value) is int and abs(value) < 1e300:
+        value = float(value)
     if type(value) is not float or not math.isfinite(value):
         array = finite(spread(value, name, unit).values, name)
         if array.size != 1:

@@ -13,7 +13,7 @@ While the bound is too large, the iteration goes on, solving for the error itsel
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -94,7 +94,10 @@ def corrected(
             gradient /= total
             if norm(gradient) <= allowed * sigma * sigma:
                 return params, residuals, gradient, spent, True
-            tilted = _Tilted(A, gradient)
+            # With g added to each of its gradients, and y = 0, `cgls` solves AᵀA δ = −g.
+            tilted = SimpleNamespace(
+                times=A.times, transposed_times=lambda r, g=gradient: A.transposed_times(r) + g
+            )
             for k, now in enumerate(cgls(tilted, zeros, np.zeros(design.n), precondition)):
                 delta, r, gradient = now
                 progress.update(spent + k)
@@ -109,19 +112,6 @@ def corrected(
             previous = slope + rounding
         residuals += r / A.row_scale * unit
     return params, residuals, gradient, spent, accurate
-
-
-class _Tilted(NamedTuple):
-    """A, with g added to each gradient. For y = 0, `cgls` then solves AᵀA δ = −g."""
-
-    A: ScaledMatrix
-    g: Floats
-
-    def times(self, theta: Floats) -> Floats:
-        return self.A.times(theta)
-
-    def transposed_times(self, r: Floats) -> Floats:
-        return self.A.transposed_times(r) + self.g
 
 
 def _towards_zero(A: ScaledMatrix, theta: Floats, precondition: Preconditioner) -> Iterator[State]:

@@ -23,7 +23,8 @@ from numba.extending import intrinsic
 
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import add_multiple, dot
+from lsqlearn.core.vectors import add_columns, add_multiple, copy_into, dot
+from lsqlearn.linalg.design import project_onto
 from lsqlearn.linalg.random import RandomState, shuffle
 
 ANCHOR_LIFE = 16  # epochs, for an anchor that is as good as the answer
@@ -95,11 +96,11 @@ def run_epochs(
     """Run an epoch for each of the ``rates``, from θ = ``trail[0]``, after so many are ``done``.
 
     The other rows of ``trail`` get θ after each epoch or, if there is room, after each batch.
-    ``targets`` holds y and zeros. ``work`` (5, n) starts at zero, and keeps the anchor between
-    calls. Returns how many epochs were run, how many in all have been ``anchored``, whether the
-    last ended the run, and whether by diverging.
+    The full batch takes X as its columns. ``targets`` holds y and zeros. ``work`` (5, n) starts at
+    zero, and keeps the anchor between calls. Returns how many epochs were run, how many in all
+    have been ``anchored``, whether the last ended the run, and whether by diverging.
     """
-    m, n = X.shape
+    m, n = len(order), trail.shape[1]
     anchor, drift, step, theta, scratch = work[0], work[1], work[2], work[3], work[4]
     stride, row = m if len(trail) == len(rates) + 1 else batch_size, 0
     excess, error = gauge(bowl, trail[0], scratch)
@@ -124,9 +125,11 @@ def run_epochs(
         for first in range(0, m, stride):
             if batch_size < m:
                 epoch(X, y, order[first : first + stride], batch_size, rates[e], drift, step, theta)
-            else:  # no row has to wait for another
-                full_gradient(X, y, theta, step)
-                add_multiple(theta, -rates[e], step)
+            else:  # no row has to wait for another, so whole columns go at a time
+                copy_into(targets[1], y)
+                add_columns(targets[1], -1.0, theta, X)
+                project_onto(X, targets[1], step)
+                add_multiple(theta, rates[e], step)
             row += 1
             for j in range(n):
                 trail[row, j] = anchor[j] + theta[j]
@@ -149,7 +152,7 @@ def gauge(bowl: Floats, theta: Floats, offset: Floats) -> tuple[float, float]:
     return excess, math.sqrt(squares)
 
 
-@kernel(reorder_sums=True, allocates=False, inline=False)
+@kernel(reorder_sums=True, allocates=False)
 def full_gradient(X: Floats, y: Floats, theta: Floats, g: Floats) -> None:
     """g = Xᵀ(Xθ − y), four rows at a time so that θ and g are read less often."""
     m, n = X.shape

@@ -98,7 +98,8 @@ def gradient_descent(
     if not (standardise and factors.is_clear):
         factors = factorise(design, response.y)
     refuse_collinear(design, factors, data.names)
-    Z = response.design.matrix()
+    own = response.design  # the full batch reads Z by columns, and a smaller one by rows
+    Z = own.matrix() if batch_size < data.m else own.weighted_rows(data.y, slice(None))[:, :-1]
     standard = Response(design, response.y, response.level, response.unit)
     with np.errstate(all="ignore"):  # divergence is reported, not warned of
         bowl = measure_bowl(Z, standard, factors, standardise)

@@ -101,6 +101,7 @@ class Descent(Record):
         targets[0], records = self.y, -(-m // stride)
         longest_call = max(min(WORK_PER_CALL // self._work, 10**5 // (n * records)), 1)
 
+        X = self.X if self.batch_size < m else self.X.T
         parts, done, anchored, ended = [(np.zeros(1, int), start[None])], 0, 0, False
         with Progress("gradient descent", epochs) as progress:
             while not ended:
@@ -109,7 +110,7 @@ class Descent(Record):
                 trail = np.empty((1 + count * records, n))
                 trail[0] = start
                 count, anchored, ended, diverged = run_epochs(
-                    self.X, targets, order, state, self.batch_size, rates, done, self.bowl.table,
+                    X, targets, order, state, self.batch_size, rates, done, self.bowl.table,
                     marks, work, anchored, trail,
                 )  # fmt: skip
                 ended |= done + count == total

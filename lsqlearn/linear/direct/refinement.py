@@ -52,8 +52,8 @@ def refined(
         w[w.argmin()], params is None, high, root, r, misfit,
     )  # fmt: skip
     if is_felt:
-        # Make these the residuals of the solution itself, before it is rounded to floats.
         refuse_overflow(high)
+        # Make these the residuals of the solution itself, before it is rounded to floats.
         with np.errstate(all="ignore"):
             shift = design.times(factors.root.dot(misfit))
             r -= shift

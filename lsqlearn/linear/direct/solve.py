@@ -37,13 +37,12 @@ _MORE_ROWS = f"Add rows, drop columns, {MEND}"
 
 
 class Solution(Record):
-    """In the user's units. ``cost`` is ½ Σ wᵢrᵢ², and ``method`` is the one that was used."""
+    """In the user's units. ``cost`` is ½ Σ wᵢrᵢ²."""
 
     params: Floats
     residuals: Floats
     cost: float
     uncertainty: Uncertainty
-    method: str
 
     @property
     def rank(self) -> int:
@@ -66,10 +65,10 @@ def solution(design: Design, y: Floats, factors: Factorisation, refine: bool = T
     else:
         params, root = design.to_user(factors.theta), design.to_user(factors.root)
         residuals = design.times(factors.theta) - y
-    refuse_overflow(params)
+        refuse_overflow(params)
     length = design.length(residuals)
     errors = uncertainty(design, root, length, factors.null)
-    return Solution(params, residuals, length * length / 2, errors, factors.method)
+    return Solution(params, residuals, length * length / 2, errors)
 
 
 def uncertainty(

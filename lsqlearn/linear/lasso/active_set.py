@@ -46,9 +46,7 @@ class ActiveSet(NamedTuple):
     ``values`` are their parameters, and ``best`` those that solve the equations above. ``u`` is
     the residual Xθ − y of those. It is found without that subtraction, so that it keeps its digits
     when a tiny penalty makes it tiny. ``slack[0]`` is how well g = Xᵀu is known.
-
-    y = Q·Qty + unexplained, for the first ``size[1]`` members. ``slack[1]`` is the length that
-    ``unexplained`` had when it was last found afresh. The rest is scratch.
+    The rest is scratch.
     """
 
     columns: Floats
@@ -63,8 +61,6 @@ class ActiveSet(NamedTuple):
     best: Floats
     u: Floats
     slack: Floats
-    Qty: Floats
-    unexplained: Floats
     inside: Floats
     direction: Floats
     outside: Floats
@@ -72,10 +68,10 @@ class ActiveSet(NamedTuple):
 
 def empty_set(columns: Floats, y: Floats, floor: float = 0.0) -> ActiveSet:
     m, most = len(y), min(columns.shape)
-    size, members = np.zeros(2, np.int64), np.empty(most, np.int64)
-    Qt, R, slack = np.empty((most, m)), np.empty((most, most)), np.zeros(2)
+    size, members = np.zeros(1, np.int64), np.empty(most, np.int64)
+    Qt, R, slack = np.empty((most, m)), np.empty((most, most)), np.zeros(1)
     values, signs, best = np.empty(most), np.empty(most), np.empty(most)
-    rest = np.empty(most), np.empty(m), np.empty(most), np.empty(most), np.empty(m)
+    rest = np.empty(most), np.empty(most), np.empty(m)
     return ActiveSet(columns, y, floor, size, members, Qt, R, values, signs, best, -y, slack, *rest)
 
 
@@ -199,27 +195,14 @@ def solve_on_members(active: ActiveSet, lam: Floats) -> None:
         pull[i] = lam[active.members[i]] * active.signs[i]
         size += abs(active.values[i])
     forward_substitute(active.R, pull)
-    exact = _split_y(active) <= ROUNDING * size
+    exact = split(active.Qt, active.y, best, u) <= ROUNDING * size  # y = Q·best + u, so far
     for i in range(len(u)):
-        u[i] = 0.0 if exact else -active.unexplained[i]
+        u[i] = 0.0 if exact else -u[i]
     add_columns(u, -1.0, pull, active.Qt)
     for i in range(k):
-        best[i] = active.Qty[i] - pull[i]
+        best[i] -= pull[i]
     back_substitute(active.R, best)
     active.slack[0] = ROUNDING * norm(u)
-
-
-@kernel(allocates=False)
-def _split_y(active: ActiveSet) -> float:
-    """Bring ``Qty`` and ``unexplained`` up to date. Returns the length of the latter."""
-    k, known, rest = active.size[0], active.size[1], active.unexplained
-    for i in range(known if known else k, k):
-        active.Qty[i] = dot(active.Qt[i], rest)
-        add_multiple(rest, -active.Qty[i], active.Qt[i])
-    if known == 0 or norm(rest) < active.slack[1] / 2:  # it has shrunk enough to show its rounding
-        active.slack[1] = split(active.Qt, active.y, active.Qty[:k], rest)
-    active.size[1] = k
-    return norm(rest)
 
 
 @kernel(allocates=False)
@@ -299,7 +282,7 @@ def _append(active: ActiveSet, j: int, new: float) -> None:
 @kernel(allocates=False, inline=False)
 def _leave(active: ActiveSet, position: int) -> None:
     remove_column(active.Qt, active.R, position, active.size[0])
-    active.size[0], active.size[1] = active.size[0] - 1, 0
+    active.size[0] -= 1
     for j in range(position, active.size[0]):
         active.members[j], active.values[j] = active.members[j + 1], active.values[j + 1]
         active.signs[j] = active.signs[j + 1]

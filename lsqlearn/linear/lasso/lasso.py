@@ -129,15 +129,10 @@ def lasso_cv(
             return errors
         return held_out_error(data, problem, partial(_solve_path, data), test, lams)
 
-    return choose(
-        k_fold(problem, folds, seed, error_of),
-        _default_lams(problem) if lams is None else checked_lams(lams),
-        lambda lam: lasso(X, y, lam, weights=weights, intercept=intercept),
-        extend=lams is None,
-        rule=rule,
-        folds=folds,
-        unit=problem.unit,
-    )
+    tried = _default_lams(problem) if lams is None else checked_lams(lams)
+    curve = k_fold(problem, folds, seed, error_of)
+    refit = partial(lasso, X, y, weights=weights, intercept=intercept)
+    return choose(curve, tried, lams is None, rule, folds, problem.unit, refit)
 
 
 def _penalties(problem: Penalised, lams: Any) -> Floats:

@@ -27,6 +27,7 @@ MOST_EXTENSIONS, STILL_FALLING = 4, 0.99
 
 # From penalties to the mean squared error at each, and its standard error, in standard units.
 ErrorCurve = Callable[[Floats], tuple[Floats, Floats]]
+Refit = Callable[[float], Fit]
 # From a problem and penalties to a row of standard slopes for each.
 PathSolver = Callable[[Penalised, Floats], Floats]
 
@@ -131,14 +132,7 @@ def k_fold(
 
 
 def choose(
-    curve: ErrorCurve,
-    lams: Floats,
-    refit: Callable[[float], Fit],
-    *,
-    extend: bool,
-    rule: str,
-    folds: int,
-    unit: float,
+    curve: ErrorCurve, lams: Floats, extend: bool, rule: str, folds: int, unit: float, refit: Refit
 ) -> CrossValidation:
     """Apply the rule. With ``extend``, a grid that ends with the error still falling grows."""
     errors, stderr = curve(lams)

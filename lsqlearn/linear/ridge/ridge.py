@@ -27,7 +27,7 @@ from lsqlearn.linalg.design import Design, project_onto
 from lsqlearn.linalg.householder import ridge_triangle
 from lsqlearn.linalg.lapack import NARROW, row_ranges, wide_triangle
 from lsqlearn.linalg.rank import Factorisation, echelon
-from lsqlearn.linalg.scaling import Response, refuse_overflow, unscaled_design
+from lsqlearn.linalg.scaling import unscaled_design
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
 from lsqlearn.linear.direct.normal_equations import by_normal_equations
 from lsqlearn.linear.direct.qr import by_qr, triangle_of
@@ -123,15 +123,9 @@ def ridge_cv(
         curve = leave_one_out(data, svd)
     else:
         curve = k_fold(problem, parts, seed, partial(held_out_error, data, problem, ridge_slopes))
-    return choose(
-        curve,
-        _default_lams(svd) if lams is None else checked_lams(lams),
-        lambda lam: ridge(X, y, lam, weights=weights, intercept=intercept),
-        extend=lams is None,
-        rule=rule,
-        folds=parts,
-        unit=problem.unit,
-    )
+    tried = _default_lams(svd) if lams is None else checked_lams(lams)
+    refit = partial(ridge, X, y, weights=weights, intercept=intercept)
+    return choose(curve, tried, lams is None, rule, parts, problem.unit, refit)
 
 
 def _default_lams(svd: Spectrum) -> Floats:
@@ -147,7 +141,10 @@ def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
         root_lam = math.sqrt(lam) / math.sqrt(design.weight_unit)
         found = by_normal_equations(design, data.y, rescale=True, root_lam=root_lam)
         if found and (factors := found[1]).is_clear and factors.condition <= WELL_CONDITIONED:
-            return *_refined(data, found[0], factors, root_lam), "the normal equations"
+            params, r, _ = refined(
+                design, data.y, found[0].to_user(factors.theta), factors, root_lam
+            )
+            return design, params, r, "the normal equations"
     problem = penalised(data.X, data.y, data.weights, data.intercept)
     design = problem.design
     if problem.factors is None or not problem.factors.is_clear:
@@ -159,16 +156,8 @@ def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
     factors = by_qr(design, _triangle(problem.factors.triangle.T, roots))
     # R may have come from the normal equations, so refinement allows for their rounding.
     factors.condition = max(factors.condition, AS_GOOD_AS_QR**2)
-    return *_refined(data, problem.response, factors, root_lam), "QR factorisation"
-
-
-def _refined(
-    data: LinearData, response: Response, factors: Factorisation, root_lam: float
-) -> tuple[Design, Floats, Floats]:
-    start = response.to_user(factors.theta)
-    params, residuals, _ = refined(response.design, data.y, start, factors, root_lam)
-    refuse_overflow(params)
-    return response.design, params, residuals
+    params, r, _ = refined(design, data.y, problem.params(factors.theta), factors, root_lam)
+    return design, params, r, "QR factorisation"
 
 
 def _by_rows(problem: Penalised, lam: float) -> Floats:

@@ -39,7 +39,6 @@ def test_the_steps_give_the_same_from_python_as_from_a_kernel(kind, weighted, mo
     monkeypatch.setattr("lsqlearn.linalg.design.ONE_PIECE", 0)
     monkeypatch.setattr("lsqlearn.linalg.design.SHARE", 256)
     expected = solve(X, y, weights)
-    assert found.method == expected.method
     assert_allclose(found.params, expected.params, rtol=3e-16)
     assert_allclose(found.residuals, expected.residuals, atol=1e-12 * expected.cost**0.5)
     assert_allclose(found.uncertainty.stderr(), expected.uncertainty.stderr(), rtol=1e-8)
