@@ -18,6 +18,7 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import all_finite
 
 _UNLABELLED = {np.ndarray, float, type(None)}
+_BITS = np.dtype(np.uint64)
 # With more columns than this, X is worth leaving in their order.
 WIDE = 100
 
@@ -129,11 +130,11 @@ class LinearData:
     @property
     def n(self) -> int:
         """The number of parameters, the intercept included."""
-        return self.X.shape[1] + self.intercept
+        return len(self.model.names)
 
     def require_rows(self, spare: int = 0, mend: str = "Add rows or drop columns.") -> None:
         """Refuse data with fewer rows than parameters, plus ``spare``."""
-        if self.m < self.n + spare:
+        if len(self.y) < len(self.model.names) + spare:
             raise ValueError(
                 f"Too few rows: {self.n} parameters need at least {self.n + spare}, and X has "
                 f"{self.m} in use, so its rank is too low. {mend}"
@@ -165,18 +166,10 @@ class LinearData:
                 spread = np.zeros(len(residuals), fields[name].dtype)
                 spread[self.kept] = fields[name]
                 fields[name] = spread
-        return Fit(
-            params=params,
-            names=self.model.names,
-            residuals=residuals,
-            model=self.model,
-            y=self.all_y,
-            weights=self.all_weights,
-            y_unit=self.y_unit,
-            y_name=self.y_labels[0],
-            row_names=self.y_labels[1],
-            **fields,
-        )
+        fit = Fit(params, self.model.names, residuals, **fields)
+        fit.model, fit.y, fit.weights = self.model, self.all_y, self.all_weights
+        fit.y_unit, (fit.y_name, fit.row_names) = self.y_unit, self.y_labels
+        return fit
 
 
 def linear_data(
@@ -257,7 +250,7 @@ def _rows_in_use(
 
 def _checksum(X: Floats) -> int | None:
     """A number that changes if any entry is edited or moved. None if an entry is not finite."""
-    total, is_finite = _hash(X.ravel("K").view(np.uint64))
+    total, is_finite = _hash(X.ravel("K").view(_BITS))
     return total if is_finite else None
 
 

@@ -36,7 +36,9 @@ def small_fits() -> dict[str, Callable[[], object]]:
     return {
         "the normal equations": lambda: lsq.ols(X, y, method="normal").stderr,
         "QR and the SVD": lambda: [lsq.ols(X, y, method=method) for method in ("qr", "svd")],
-        "bounds": lambda: lsq.ols(X, y, bounds=(0, np.inf)),
+        "constraints": lambda: lsq.ols(
+            X, y, bounds=(0, np.inf), equals=([1, 1, 1, 0], 1), cov="sandwich"
+        ),
         "gradient descent": lambda: [
             lsq.gradient_descent(X, y, batch_size=b) for b in (None, 1, 8)
         ],
@@ -46,7 +48,7 @@ def small_fits() -> dict[str, Callable[[], object]]:
             for preconditioner in ("diagonal", "incomplete-cholesky")
         ],
         "ridge": lambda: [lsq.ridge(X, y, 1.0), lsq.ridge_cv(X, y), lsq.ridge(X.T, y[:3], 1.0)],
-        "lasso": lambda: [lsq.lasso(X, y, 1.0), lsq.lasso_cv(wide, y[:12])],
+        "lasso": lambda: [lsq.lasso_cv(X, y), lsq.lasso_cv(wide, y[:12])],
         "curves": lambda: [
             lsq.curve_fit(_decay, t, levels, [1.0, 1.0], **options).stderr for options in kinds
         ],

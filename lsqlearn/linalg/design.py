@@ -152,7 +152,7 @@ def map_shares(X: Any, work: Callable[[Floats, slice], Result], fewest: int = 64
     """Call ``work(X[rows], rows)`` for each share of the rows, on all cores."""
     m, width = X.shape
     if m * width <= ONE_PIECE:
-        return [work(dense(X, ALL), ALL)]
+        return [work(X if type(X) is np.ndarray else dense(X, ALL), ALL)]
     size = max(SHARE // width, fewest)
     shares = [slice(first, first + size) for first in range(0, m, size)]
     return map_on_threads(lambda rows: work(dense(X, rows), rows), shares)

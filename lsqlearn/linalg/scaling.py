@@ -172,7 +172,8 @@ def _standardise(
         origin = column[heaviest] if heaviest >= 0 else 0.0
         for i in range(len(column) * is_x):
             column[i] = (column[i] - origin) * root_w[i]
-        mean = shift = dot(root_w, column) if heaviest >= 0 else 0.0
+        mean = dot(root_w, column) if heaviest >= 0 else 0.0
+        shift = (origin + mean) - origin  # to the centre as it is stored
         if reflect and heaviest >= 0:  # the mirror that turns root_w into (−1, 0, ..., 0)
             shift = (mean + column[0]) / (1 + root_w[0])
         add_multiple(column, -shift, root_w)

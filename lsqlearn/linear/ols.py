@@ -197,11 +197,8 @@ def _fit(problem: LinearProblem) -> Fit:
         fit.uncertainty = hc3(data, residuals, fit.uncertainty)
         fit.settings["cov"] = "sandwich"
     fit.likelihood = likelihood = fit.likelihood or Likelihood()
-    likelihood.absolute, likelihood.whiten, fit.problem = (
-        problem.absolute_sigma,
-        data.whiten,
-        problem,
-    )
+    likelihood.absolute, likelihood.whiten = problem.absolute_sigma, data.whiten
+    fit.problem = problem
     return checked(fit, problem.strict)
 
 

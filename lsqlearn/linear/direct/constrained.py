@@ -47,31 +47,30 @@ def involves_last(limits: Floats, equations: Equations | None) -> bool:
 
 def constrained_fit(data: LinearData, limits: Floats, equations: Equations | None) -> Fit:
     design, rows, free = _reduced(data, centred=not involves_last(limits, equations))
-    A, b, units, converged = rows[:, :-1], rows[:, -1], design.units, True
-    standard_limits = limits * units
     if equations is not None:
-        equations, b = Equations(equations.C / units, equations.d), b.copy()
+        equations = Equations(equations.C / design.units, equations.d)
         start, N, others = solutions = _solutions(equations)
         if free is not None and 0 < len(others) <= NARROW:  # the rank is not in doubt
-            free = _by_reflections(A, b, start, N)
+            free = _by_reflections(rows, start, N)
         else:
-            free = _by_svd(design, A, b, solutions, data.names, np.isinf(limits).all())
-    theta, root = free or (np.zeros(len(units)), None)
-    lower, upper = standard_limits.tolist()
-    if root is None or not all(map(le, lower + theta.tolist(), theta.tolist() + upper)):
+            free = _by_svd(design, rows, solutions, data.names, np.isinf(limits).all())
+    theta, root = free or (np.zeros(design.n), None)
+    (lower, upper), params, converged = limits.tolist(), design.to_user(theta), True
+    if root is None or not all(map(le, lower + params.tolist(), params.tolist() + upper)):
+        A, b, standard = rows[:, :-1], rows[:, -1].copy(), limits * design.units
         if equations is None:
-            theta = within_bounds(A.T.copy(), b, standard_limits)
+            theta = within_bounds(A.T.copy(), b, standard)
         else:
-            theta, converged = within_bounds_and_equations(A, b, standard_limits, equations, theta)
+            theta, converged = within_bounds_and_equations(A, b, standard, equations, theta)
             converged = converged and equations.hold_at(theta, norm(theta))
+        params = design.to_user(theta)
+        for side, j in zip(*(theta == standard).nonzero(), strict=True):
+            params[j] = limits[side, j]  # exactly, whatever the units did to it
 
-    params = design.to_user(theta)
-    held = [j for j, value in enumerate(theta.tolist()) if value in (lower[j], upper[j])]
-    for j in held:
-        params[j] = limits[0 if theta[j] == lower[j] else 1, j]
     refuse_overflow(params)
     residuals = design.times(theta)
     residuals -= data.y
+    held = [j for j, value in enumerate(params.tolist()) if value in (lower[j], upper[j])]
     length, reason, rank = design.length(residuals), "Solved under constraints.", None
     if not converged:
         reason = "The bounds and the equations could not both be met to rounding error."
@@ -79,11 +78,9 @@ def constrained_fit(data: LinearData, limits: Floats, equations: Equations | Non
         reason += f" On a bound: {listed([data.names[j] for j in held])}."
     if root is None:
         reason += " X has too low a rank for standard errors, and other parameters may fit as well."
-        rank = data.n - len(held)
-        if equations is not None and rank:
-            rank = len(
-                eliminated(Equations(np.delete(equations.C, held, axis=1), equations.d)).others
-            )
+        if (rank := data.n - len(held)) and equations is not None:
+            rest = Equations(np.delete(equations.C, held, axis=1), equations.d)
+            rank = len(eliminated(rest).others)
         rank = min(rank, data.m)
     cost = length * length / 2
     return data.fit(
@@ -125,9 +122,10 @@ def _solutions(equations: Equations) -> Solutions:
     return solutions
 
 
-def _by_reflections(A: Floats, b: Floats, start: Floats, N: Floats) -> Minimum:
+def _by_reflections(rows: Floats, start: Floats, N: Floats) -> Minimum:
     """The best θ = start + Nz."""
-    columns, triangle = np.empty((N.shape[1] + 1, len(b))), np.zeros((N.shape[1], N.shape[1] + 1))
+    A, b, k = rows[:, :-1], rows[:, -1], N.shape[1]
+    columns, triangle = np.empty((k + 1, len(b))), np.zeros((k, k + 1))
     columns[:-1], columns[-1] = A.dot(N).T, b - A.dot(start)
     householder_fold(triangle, columns)
     root = N.dot(inverse_of_triangle(triangle))
@@ -135,10 +133,10 @@ def _by_reflections(A: Floats, b: Floats, start: Floats, N: Floats) -> Minimum:
 
 
 def _by_svd(
-    design: Design, A: Floats, b: Floats, solutions: Solutions, names: Any, must_be_unique: Any
+    design: Design, rows: Floats, solutions: Solutions, names: Any, must_be_unique: Any
 ) -> Minimum | None:
     """The same, or None if it is not unique."""
-    start, N, others = solutions
+    (start, N, others), A, b = solutions, rows[:, :-1], rows[:, -1]
     if len(others) == 0:
         return start, N
     reduced = A @ N

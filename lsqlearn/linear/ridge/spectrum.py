@@ -94,8 +94,7 @@ def ridge_slopes(problem: Penalised, lams: Floats) -> Floats:
 def leave_one_out(data: LinearData, svd: Spectrum) -> ErrorCurve:
     problem, w, total = svd.problem, svd.problem.design.weights, svd.problem.design.total
     Q, y = _orthonormal_columns(svd)
-    U, Qty = Q[:, int(data.intercept) :], y.dot(Q)
-    Uty = Qty[int(data.intercept) :, None]
+    Qty = y.dot(Q)
     # Residuals and 1 − Hᵢᵢ are built up from those of the fit without a penalty. If that fit is
     # exact, as for a wide X, they start from zero and nothing cancels.
     exact = Q.shape[1] == data.m
@@ -103,14 +102,15 @@ def leave_one_out(data: LinearData, svd: Spectrum) -> ErrorCurve:
     unexplained = np.zeros(data.m) if exact else y - Q.dot(Qty)
 
     def curve(lams: Floats) -> tuple[Floats, Floats]:
-        lost, sums, doubtful = svd.lost(lams), np.zeros((2, len(lams))), np.empty(data.m, bool)
-        least = TOO_FEW_DIGITS * (lost.max(axis=0) if exact else np.ones(len(lams)))
-        lost_of_y = Uty * lost
+        lost, sums = np.zeros((len(Qty), len(lams))), np.zeros((2, len(lams)))
+        lost[int(data.intercept) :] = svd.lost(lams)  # none of the intercept is
+        least = TOO_FEW_DIGITS * (lost.max(axis=0, initial=0.0) if exact else np.ones(len(lams)))
+        lost_of_y, doubtful = Qty[:, None] * lost, np.empty(data.m, bool)
         with Progress("leave-one-out", data.m) as progress:
             for first in range(0, data.m, ROWS_AT_ONCE):
                 progress.update(first, "rows")
                 rows = slice(first, first + ROWS_AT_ONCE)
-                r, divisors = U[rows].dot(lost_of_y), np.square(U[rows]).dot(lost)
+                r, divisors = Q[rows].dot(lost_of_y), np.square(Q[rows]).dot(lost)
                 _add_errors(
                     r, divisors, unexplained[rows], free[rows], w[rows], least, sums, doubtful[rows]
                 )

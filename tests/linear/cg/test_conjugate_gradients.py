@@ -228,3 +228,13 @@ def test_weights_that_fade_to_nothing_leave_every_residual(form, check_rank):
     direct = lsq.ols(X, y, weights=weights)
     np.testing.assert_allclose(fit.residuals, direct.residuals, atol=1e-10)
     assert fit.cost == pytest.approx(direct.cost)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_far_origins_and_unequal_weights_leave_the_promised_digits(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(60, 40)) + 10 ** rng.uniform(0, 9, 40), rng.normal(size=60)
+    weights = 10 ** rng.uniform(-6, 6, 60)
+    fit = lsq.conjugate_gradients(X, y, weights=weights, strict=False)
+    assert fit.converged
+    assert_allclose(fit.params, lsq.ols(X, y, weights=weights).params, rtol=1e-8)
