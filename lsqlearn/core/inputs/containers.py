@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Floats
 
 _PLAIN = {float, int, bool, str, np.float64, np.float32, np.int64, np.ndarray, type(None)}
@@ -126,7 +127,9 @@ def numeric_frame(value: Any, known: Any = None) -> tuple[list[Any], Any] | None
 
 def _matrix_of(frame: Any) -> Any:
     rows, width = frame.shape
-    if rows < TALL or not 0 < width <= SLIM:
+    by_columns = rows >= TALL and 0 < width <= SLIM
+    # If the matrix of one row is a view, so is that of them all.
+    if not by_columns or is_pandas(frame) and not frame.iloc[:1].to_numpy().flags.writeable:
         return frame.to_numpy(float) if is_pandas(frame) else opened(frame).data
     return side_by_side([opened(column).data for _, column in columns_of(frame) or ()], rows)
 
@@ -134,10 +137,9 @@ def _matrix_of(frame: Any) -> Any:
 def side_by_side(columns: list[Any], rows: int) -> Floats:
     """With no copy of the whole between, whose fresh memory would cost more than a fit does."""
     X = np.empty((rows, len(columns)))
-    for first in range(0, rows, TALL):  # a strip stays in the cache while it is filled
-        strip = X[first : first + TALL]
-        for j, column in enumerate(columns):
-            strip[:, j] = column[first : first + TALL]
+    for first in range(0, rows if columns else 0, TALL):  # a strip stays in the cache
+        strip = np.array([column[first : first + TALL] for column in columns], float)
+        transpose_into(X[first : first + TALL], strip)
     return X
 
 
