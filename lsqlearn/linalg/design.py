@@ -265,7 +265,7 @@ def sum_of(a: Floats) -> float:
     return total
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=False)
 def unscale(thetas: Floats, centre: Floats, spread: Floats) -> None:
     """Overwrite each column of standard parameters with the user's."""
     for j in range(len(spread)):

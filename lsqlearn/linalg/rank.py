@@ -74,7 +74,7 @@ def examine(
     return frobenius(lengths, root), frobenius(rounding, root) < 1
 
 
-@kernel(reorder_sums=True, allocates=False)
+@kernel(reorder_sums=True, allocates=False, inline=False)
 def frobenius(factors: Floats, root: Floats) -> float:
     """The Frobenius norm of diag(factors)·root. Infinite if root is not finite."""
     squares = 0.0
@@ -87,9 +87,7 @@ def frobenius(factors: Floats, root: Floats) -> float:
 def column_rounding(design: Design, lengths: Floats, exact_data: bool = False) -> Floats:
     """How far each column of √W Z, of the lengths given, may be from the one that was meant."""
     rounding = np.empty(len(lengths))
-    of_offset = (
-        float(lengths[-1]) * (EXACT_OFFSET if exact_data else 1.0) if design.intercept else 0.0
-    )
+    of_offset = lengths[-1] * (EXACT_OFFSET if exact_data else 1.0) if design.intercept else 0.0
     fill_rounding(lengths, design.centre, design.spread, of_offset, design.m, rounding)
     return rounding
 

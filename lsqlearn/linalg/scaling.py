@@ -61,7 +61,9 @@ def standardise(design: Design) -> None:
         groups = {True: filled.nonzero()[0], False: extreme.nonzero()[0]}
     step = max(SHARE // design.m, 8)
     for centred, chosen in groups.items():
-        for some in (chosen[first : first + step] for first in range(0, len(chosen), step)):
+        for first in range(0, len(chosen), step):
+            some = slice(first, first + step)
+            some = some if isinstance(X, np.ndarray) else chosen[some]  # a slice is no copy
             strip = unscaled_design(dense(X[:, some], ALL), design.weights, centred)
             standard_columns(strip)
             design.centre[some], design.spread[some] = strip.centre, strip.spread
@@ -167,18 +169,19 @@ def _standardise(
     columns: Floats, root_w: Floats, heaviest: int, reflect: bool, centre: Floats, spread: Floats
 ) -> None:
     """Centre unless ``heaviest`` is −1. Measuring from that row keeps a constant column exact."""
-    for j in range(len(columns) if reflect else len(centre)):
-        column, is_x = columns[j], j < len(centre)
-        origin = column[heaviest] if heaviest >= 0 else 0.0
-        for i in range(len(column) * is_x):
-            column[i] = (column[i] - origin) * root_w[i]
-        mean = dot(root_w, column) if heaviest >= 0 else 0.0
-        shift = (origin + mean) - origin  # to the centre as it is stored
-        if reflect and heaviest >= 0:  # the mirror that turns root_w into (−1, 0, ..., 0)
-            shift = (mean + column[0]) / (1 + root_w[0])
-        add_multiple(column, -shift, root_w)
-        column[0] *= not (reflect and heaviest >= 0)
-        if is_x:
+    centred = heaviest >= 0
+    for j in range(len(centre) + reflect):
+        column, origin = columns[j], columns[j, heaviest] * centred
+        if j < len(centre):
+            for i in range(len(column)):
+                column[i] = (column[i] - origin) * root_w[i]
+        mean = dot(root_w, column) if centred else 0.0
+        if reflect and centred:  # in the mirror that turns root_w into (−1, 0, ..., 0)
+            add_multiple(column, -(mean + column[0]) / (1 + root_w[0]), root_w)
+            column[0] = 0.0
+        else:
+            add_multiple(column, origin - (origin + mean), root_w)  # the mean as it will be stored
+        if j < len(centre):
             centre[j], length = origin + mean, norm(column)
             if length != 0 or centre[j] != 0:
                 spread[j] = length if length != 0 else max(abs(centre[j]), LEAST_SPREAD)

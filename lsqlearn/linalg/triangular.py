@@ -65,12 +65,8 @@ def invert_triangle(R: Floats, inverse: Floats) -> None:
             fc, fd = R[j, c] / R[j, j] * (c > b), R[j, d] / R[j, j] * (d > c)
             for step in range(n - a):
                 at = np.uint64(a + step)
-                inverse[j, at] -= (
-                    fa * inverse[a, at]
-                    + fb * inverse[b, at]
-                    + fc * inverse[c, at]
-                    + fd * inverse[d, at]
-                )
+                pair = fa * inverse[a, at] + fb * inverse[b, at]
+                inverse[j, at] -= pair + fc * inverse[c, at] + fd * inverse[d, at]
 
 
 @compiled_as(lambda R, inverse: invert_triangle(R, inverse))

@@ -108,8 +108,8 @@ def iterative_fit(
     rows, converged = _iterate(
         A, response.y, chosen, limit, attainable if tolerance is None else tolerance
     )
-    done, params, sigma = rows[-1][0], response.to_user(rows[-1][1]), None
-    residuals = None
+    done, theta = rows[-1][:2]
+    params, residuals, sigma = response.to_user(theta), None, None
     if check_rank and (converged or limit >= usual_limit):
         if factorised is None:
             sigma = least_stretch(A, data.names, best, 2 * max(limit, usual_limit))
@@ -135,7 +135,7 @@ def iterative_fit(
             length = norm(A.row_scale * residuals) / response.unit
             rows.append((done + more, response.to_standard(params), length, largest(gradient)))
     if residuals is None:
-        residuals = (A.times(rows[-1][1]) / A.row_scale - response.y) * response.unit
+        residuals = (A.times(theta) / A.row_scale - response.y) * response.unit
     return data.fit(
         params,
         residuals,
@@ -155,9 +155,8 @@ def _no_preconditioner(A: ScaledMatrix) -> tuple[Preconditioner, float]:
     """
     spread = np.maximum(A.design.spread / A.design.spread.max(), 1e-50)
     squares = np.append(spread, np.median(spread))[: A.design.n] ** 2
-    return lambda gradient: squares * gradient, float(
-        np.clip(EPS / spread.min(), TIGHTEST, LOOSEST)
-    )
+    attainable = min(max(EPS / float(spread.min()), TIGHTEST), LOOSEST)
+    return lambda gradient: squares * gradient, attainable
 
 
 def _iterate(
@@ -178,7 +177,7 @@ def _iterate(
                 progress.update(k)
                 if len(rows) > room:
                     rows, every = rows[::2], 2 * every
-    return [*(rows[:-1] if rows and rows[-1][0] == k else rows), (k, theta, length, slope)], small
+    return [row for row in rows if row[0] < k] + [(k, theta, length, slope)], small
 
 
 def _history(rows: list[_Row], last: Floats, response: Response) -> dict[str, Any]:

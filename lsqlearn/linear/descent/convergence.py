@@ -62,18 +62,12 @@ def measure_bowl(X: Floats, response: Response, factors: Factorisation, standard
     whole = spread = norm(y)
     if design.intercept and not standard:
         spread = norm(y - y.mean())
-    size = (
-        max(norm(factors.theta[: len(design.spread)]), spread / len(y) ** 0.5)
-        or abs(float(y[0]))
-        or 1.0
-    )
+    size = max(norm(factors.theta[: len(design.spread)]), spread / len(y) ** 0.5)
+    size = size or abs(float(y[0])) or 1.0
     table = np.zeros((2 * n + 1, n))
     R, standardiser, bottom = table[:n], table[n:-1], table[-1]
-    R[:], bottom[:], standardiser.ravel()[:: n + 1] = (
-        factors.triangle[:, :-1],
-        factors.theta,
-        1 / size,
-    )
+    R[:], bottom[:] = factors.triangle[:, :-1], factors.theta
+    standardiser.ravel()[:: n + 1] = 1 / size
     if not standard:
         change = design.to_standard(np.eye(n))
         R[:], bottom[:], standardiser[:] = R @ change, design.to_user(bottom), change / size
@@ -120,9 +114,5 @@ def default_goal(bowl: Bowl, response: Response, exact: bool, shrinkage: float) 
     within_noise = math.sqrt(2 * excess / (design.m * design.n)) / bowl.size
     if within_noise < NO_NOISE:
         return Goal(bowl, dof, tolerance)
-    return Goal(
-        bowl,
-        dof,
-        min(tolerance, max(within_noise, min(finest, TOLERANCE))),
-        0.0 if exact else excess,
-    )
+    tolerance = min(tolerance, max(within_noise, min(finest, TOLERANCE)))
+    return Goal(bowl, dof, tolerance, 0.0 if exact else excess)

@@ -23,12 +23,11 @@ from numba.extending import intrinsic
 
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import Floats, Ints
-from lsqlearn.core.vectors import add_columns, add_multiple, copy_into, dot
-from lsqlearn.linalg.design import project_onto
+from lsqlearn.core.vectors import add_multiple, copy_into, dot
 from lsqlearn.linalg.random import RandomState, shuffle
 
 ANCHOR_LIFE = 16  # epochs, for an anchor that is as good as the answer
-ROWS_AHEAD = 32
+ROWS_AHEAD, ROWS_TOGETHER = 32, 1024
 CACHE_LINE = 8  # in numbers
 
 
@@ -125,11 +124,8 @@ def run_epochs(
         for first in range(0, m, stride):
             if batch_size < m:
                 epoch(X, y, order[first : first + stride], batch_size, rates[e], drift, step, theta)
-            else:  # no row has to wait for another, so whole columns go at a time
-                copy_into(targets[1], y)
-                add_columns(targets[1], -1.0, theta, X)
-                project_onto(X, targets[1], step)
-                add_multiple(theta, rates[e], step)
+            else:
+                _step_by_columns(X, y, rates[e], targets[1], step, theta)
             row += 1
             for j in range(n):
                 trail[row, j] = anchor[j] + theta[j]
@@ -138,6 +134,23 @@ def run_epochs(
         if diverged or excess < marks.excess or error <= marks.error:
             return e + 1, anchored, True, diverged
     return len(rates), anchored, False, False
+
+
+@kernel(allocates=False)
+def _step_by_columns(
+    columns: Floats, y: Floats, rate: float, r: Floats, step: Floats, theta: Floats
+) -> None:
+    """`epoch` for the full batch. No row waits for another, so long runs of them go at a time."""
+    for first in range(0, len(y), ROWS_TOGETHER):
+        rows = slice(first, first + ROWS_TOGETHER)
+        misses = r[: len(y[rows])]
+        copy_into(misses, y[rows])
+        for j in range(len(theta)):
+            add_multiple(misses, -theta[j], columns[j][rows])
+        for j in range(len(theta)):
+            step[j] += rate * dot(misses, columns[j][rows])
+    for j in range(len(theta)):
+        theta[j], step[j] = theta[j] + step[j], 0.0
 
 
 @kernel(allocates=False, inline=False)

@@ -86,7 +86,7 @@ def gradient_descent(
         start = _checked_start(start, data.names)
     seed = count(seed, "seed", at_least=0)
     choice(schedule, "schedule", SCHEDULES)
-    choice(record, "record", ("epoch", "batch"))
+    stride = data.m if choice(record, "record", ("epoch", "batch")) == "epoch" else batch_size
     require_enough_rows(data)
 
     # The descent fits response.y by the columns of response.design. Standard columns have length
@@ -112,7 +112,7 @@ def gradient_descent(
         else:
             goal = Goal(bowl, data.m - data.n, tolerance)
         theta = np.zeros(data.n) if start is None else response.to_standard(start)
-        trail = descent.run(theta, rate, goal, epochs, seed=seed, each_batch=record == "batch")
+        trail = descent.run(theta, rate, goal, epochs, seed, stride)
         theta = trail.parts[-1][1][-1]
         params, residuals = response.to_user(theta), (Z.dot(theta) - response.y) * response.unit
     converged, reason = _verdict(descent, trail, goal, rate, rate_unit)

@@ -81,23 +81,15 @@ class Descent(Record):
         return HOPELESS_EPOCHS + (int(3 * needed) if needed <= affordable else 0)
 
     def run(
-        self,
-        start: Floats,
-        rate: float,
-        goal: Goal,
-        epochs: int | None,
-        *,
-        seed: int,
-        each_batch: bool,
+        self, start: Floats, rate: float, goal: Goal, epochs: int | None, seed: int, stride: int
     ) -> Trail:
-        """Run that many epochs or, for None, until the goal is reached. Divergence ends it."""
+        """Run that many epochs or, for None, until the goal is reached. Divergence ends it.
+
+        θ is recorded after every ``stride`` rows, which are a batch or all of them.
+        """
         (m, n), total = self.X.shape, epochs or self.patience(rate, goal)
         marks, order, state = self._marks(start, goal, not epochs), np.arange(m), random_state(seed)
-        targets, work, stride = (
-            np.zeros((2, m)),
-            np.zeros((5, n)),
-            self.batch_size if each_batch else m,
-        )
+        targets, work = np.zeros((2, m)), np.zeros((5, n))
         targets[0], records = self.y, -(-m // stride)
         longest_call = max(min(WORK_PER_CALL // self._work, 10**5 // (n * records)), 1)
 

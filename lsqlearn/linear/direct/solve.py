@@ -99,7 +99,8 @@ def factorise(
     """Solve by the cheapest factorisation that is sound, starting from ``method``.
 
     The normal equations give way to QR past a condition number of ``limit``, and QR gives way
-    to the SVD if the rank is in doubt. Leave y out if only the factors are wanted.
+    to the SVD if the rank is in doubt. Leave y out if only the factors are wanted. With
+    ``rescale``, the design's centre and spread are found too.
     """
     y = np.zeros(design.m) if y is None else y
     response, factors = triangulate(design, y, method, limit, rescale)
@@ -116,7 +117,7 @@ def triangulate(
 ) -> tuple[Response, Factorisation]:
     """The standard y, and its solution by the normal equations if they are sound, or else by QR.
 
-    With ``rescale``, the design is made standard first, most often from those equations.
+    Most often, those equations also reveal the centre and spread, if it is to ``rescale``.
     """
     is_tall, by_products, found = design.m >= design.n, method in ("auto", "normal"), None
     centred = rescale or largest(design.centre) > 0  # y is centred where X is

@@ -28,7 +28,7 @@ class Homotopy:
 
     def __init__(self, problem: Penalised, triangle: Floats) -> None:
         self.design, self.y = design, y = problem.design, problem.response.y
-        self.products = triangle[:, :-1].T.dot(triangle)
+        self.products = triangle.T.dot(triangle)[:-1]
         self.squares, self.total = weighted_squares(design.weights, y), design.total
         least = float(design.spread[design.spread.argmin()])
         self.prices, self.lam_unit = least / design.spread, problem.lam_of(least)
@@ -81,7 +81,7 @@ def follow_knots(
     if n > width:
         squares -= _eliminate(table, width, rates, line)
     for _ in range(MOST_KNOTS * n + 1):
-        knot, k, inflation = 0.0, -1, 0.0
+        knot, k, inflation = 0.0, -1, abs(table[-1, n - 1]) * (n > width)
         for j in range(width):
             line[j] = end = table[j, n]
             sign = math.copysign(1.0, end)
@@ -89,7 +89,7 @@ def follow_knots(
                 closing = prices[j] * (signs[j] == 0) - sign * rates[j]
                 when = abs(end) / closing if closing > 0 else lam
                 knot, k = (when, j) if when > knot else (knot, k)
-            inflation += abs(table[j, j] * signs[j])
+            inflation += abs(table[j, j] * signs[j])  # the diagonal of (XᵀX)⁻¹
         if not (inflation <= AS_GOOD_AS_QR**2 and squares > (1 - NEARLY_ALL) * whole):
             return False
         while lams[order[done]] / unit >= min(knot, lam):

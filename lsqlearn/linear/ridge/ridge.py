@@ -141,9 +141,8 @@ def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
         root_lam = math.sqrt(lam) / math.sqrt(design.weight_unit)
         found = by_normal_equations(design, data.y, rescale=True, root_lam=root_lam)
         if found and (factors := found[1]).is_clear and factors.condition <= WELL_CONDITIONED:
-            params, r, _ = refined(
-                design, data.y, found[0].to_user(factors.theta), factors, root_lam
-            )
+            start = found[0].to_user(factors.theta)
+            params, r, _ = refined(design, data.y, start, factors, root_lam)
             return design, params, r, "the normal equations"
     problem = penalised(data.X, data.y, data.weights, data.intercept)
     design = problem.design

@@ -70,16 +70,19 @@ class Spectrum(Record):
 
 def spectrum(problem: Penalised) -> Spectrum:
     columns, y, rounding, unit = problem.in_proportion()
-    s, Ut = _left_singular(columns)
+    # A tall X has shown by now whether it is likely to be well conditioned.
+    is_uneven = largest(rounding) > AS_GOOD_AS_QR * rounding[rounding.argmin()]
+    factors = problem.factors
+    s, Ut = _left_singular(columns, not factors or factors.method == "normal" and not is_uneven)
     if len(s) and not s[-1] > max(s[0] / GRADED, 10 * largest(rounding)):
         columns, y = echelon(columns, y, rounding)
         s, Ut = graded_svd(columns)
     return Spectrum(problem, columns, s, Ut, Ut.dot(y), unit)
 
 
-def _left_singular(columns: Floats) -> tuple[Floats, Floats]:
+def _left_singular(columns: Floats, is_likely: bool) -> tuple[Floats, Floats]:
     """s and Uᵀ. The eigenvalues of XXᵀ take half as long, but square the condition number."""
-    if columns.size and 1e-100 < norm(columns.ravel()) < 1e100:
+    if is_likely and columns.size and 1e-100 < norm(columns.ravel()) < 1e100:
         squares, U = decomposed(np.linalg.eigh, columns.T.dot(columns))
         if squares[0] * AS_GOOD_AS_QR**2 > squares[-1]:
             return np.sqrt(squares[::-1]), U.T[::-1].copy()
@@ -153,12 +156,9 @@ def _orthonormal_columns(svd: Spectrum) -> tuple[Floats, Floats]:
     """The intercept's column and U = XVS⁻¹, for the weighted rows, and the y of those."""
     design, ones = svd.problem.design, int(svd.problem.design.intercept)
     rows, width = design.weighted_rows(svd.problem.response.y, slice(None)), len(svd.columns)
-    X, US = rows[:, :width], svd.Ut.T / svd.s
+    X, US, U = rows[:, :width], svd.Ut.T / svd.s, np.empty((design.m, ones + len(svd.s)))
     columns = svd.columns * (design.spread / svd.unit)[:, None]
-    U = np.empty((design.m, ones + len(svd.s)))
-    U[:, :ones] = rows[:, width:-1]
-    U[:, ones:] = (
-        X.dot(columns).dot(US) / svd.s if width > design.m else X.dot(columns.dot(US) / svd.s)
-    )
+    XV = X.dot(columns).dot(US) if width > design.m else X.dot(columns.dot(US))  # the cheaper way
+    U[:, :ones], U[:, ones:] = rows[:, width:-1], XV / svd.s
     # Their triangle scales them, and squares up their rounding.
     return U.dot(inverse_of_triangle(triangle_for(U))) if U.size else U, rows[:, -1]

@@ -44,11 +44,12 @@ def test_it_gives_up_where_digits_would_be_lost(fault):
     assert_allclose(lsq.lasso_path(X, y, [0]).params[0], lsq.ols(X, y).params, rtol=1e-5, atol=1e-9)
 
 
-@pytest.mark.parametrize("wild", ["none", "x", "y", "a lone dummy"])
+@pytest.mark.parametrize("wild", ["none", "x", "y", "weight", "a lone dummy"])
 def test_folds_by_subtraction_are_the_folds_refitted(wild, monkeypatch):
     X, y, w = problem(1)
     X[3, 0] *= 1e8 if wild == "x" else 1
     y[3] *= 1e8 if wild == "y" else 1
+    w[3] *= 1e13 if wild == "weight" else 1
     X[:, 5] = np.arange(40) == 3 if wild == "a lone dummy" else X[:, 5]
     lams = np.append(np.logspace(10, -8, 30), 0)
     found = lsq.lasso_cv(X, y, lams, weights=w)
