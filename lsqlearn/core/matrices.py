@@ -10,13 +10,14 @@ import numpy as np
 
 from lsqlearn.core.kernel import compilable, compiled_as, kernel
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import add_columns, add_multiple, copy_into, divide, norm
+from lsqlearn.core.vectors import add_columns, add_multiple, divide, norm
 
 MOST_PRODUCTS = 100
 # So many rows of every column stay in the cache together.
 CACHED_ROWS = 1024
 
 
+@kernel(inline=False)
 def _times(A: Floats, B: Floats) -> Floats:
     AB = np.zeros((len(A), B.shape[1]))
     for j in range(len(A)):
@@ -24,7 +25,7 @@ def _times(A: Floats, B: Floats) -> Floats:
     return AB
 
 
-@compiled_as(_times)
+@compiled_as(lambda A, B: _times(A, B))
 def times(A: Floats, B: Floats) -> Floats:
     return A.dot(B)
 
@@ -62,6 +63,7 @@ def outer_sum(columns: Floats, factors: Floats) -> Floats:
     return S
 
 
+@kernel(inline=False)
 def _row_products(A: Floats, B: Floats) -> Floats:
     products = np.zeros(A.shape[1])
     for j in range(len(A)):
@@ -70,7 +72,7 @@ def _row_products(A: Floats, B: Floats) -> Floats:
     return products
 
 
-@compiled_as(_row_products)
+@compiled_as(lambda A, B: _row_products(A, B))
 def row_products(A: Floats, B: Floats) -> Floats:
     """aᵢᵀbᵢ for each row of two matrices, which are given as their columns."""
     return np.einsum("ji,ji->i", A, B)
@@ -129,18 +131,25 @@ def take_excess(S: Floats, level: float, side: float) -> None:
     sign(D), which has D's axes and eigenvalues of ±1, by products alone.
     """
     D, sign = np.zeros(S.shape), np.zeros(S.shape)
-    copy_into(D.ravel(), S.ravel())
-    if side < 0 and take_root(D, level):  # the usual case, in which there is none
+    add_matrix(sign, 1.0, S)
+    if side < 0 and take_root(sign, level):  # the usual case, in which there is none
         return
-    copy_into(D.ravel(), S.ravel())
+    add_matrix(D, 1.0, S)
     for j in range(len(S)):
         D[j, j] -= level
-    add_multiple(sign.ravel(), 1 / (norm(D.ravel()) + 1e-300), D.ravel())
+    sign = np.zeros(S.shape)
+    add_matrix(sign, 1 / (norm(D.ravel()) + 1e-300), D)
     for _ in range(MOST_PRODUCTS):
-        step = times(times(sign, sign), sign).ravel()
-        add_multiple(step, -1.0, sign.ravel())
-        add_multiple(sign.ravel(), -0.5, step)
-        if not norm(step) > 1e-12:
+        step = times(times(sign, sign), sign)
+        add_matrix(step, -1.0, sign)
+        add_matrix(sign, -0.5, step)
+        if not norm(step.ravel()) > 1e-12:
             break
-    add_multiple(S.ravel(), -0.5, D.ravel())
-    add_multiple(S.ravel(), -0.5 * side, times(sign, D).ravel())
+    add_matrix(S, -0.5, D)
+    add_matrix(S, -0.5 * side, times(sign, D))
+
+
+@kernel(allocates=False, inline=False)
+def add_matrix(S: Floats, factor: float, A: Floats) -> None:
+    for j in range(len(S)):
+        add_multiple(S[j], factor, A[j])

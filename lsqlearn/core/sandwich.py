@@ -16,12 +16,20 @@ import numpy as np
 
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.losses import WEIGHTS, Loss, fill
-from lsqlearn.core.matrices import invert, outer_sum, row_products, take_excess, take_root, times
+from lsqlearn.core.matrices import (
+    add_matrix,
+    invert,
+    outer_sum,
+    row_products,
+    take_excess,
+    take_root,
+    times,
+)
 from lsqlearn.core.reweighting import Iterate
 from lsqlearn.core.scale import INLIER_SCALES, largest
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
+from lsqlearn.core.vectors import copy_into, dot, norm
 
 # ψ′ is taken over this many standard errors of the fitted value, to each side of the residual.
 REACH = 2.0
@@ -143,7 +151,7 @@ def mend(
         doubted = outer_sum(Q, doubt)
         if not dot(doubt, remoteness) <= MOST_DOUBT * pooled:  # its trace bounds its eigenvalues
             take_excess(doubted, MOST_DOUBT * pooled, 1.0)
-        add_multiple(B.ravel(), 1.0, doubted.ravel())
+        add_matrix(B, 1.0, doubted)
 
     # Where few rows bear on a parameter, ψ′ at the fit itself is a matter of luck. So it is taken
     # over the stretch in which the fit might lie.

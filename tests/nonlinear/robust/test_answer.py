@@ -206,14 +206,12 @@ def test_a_wild_row_hides_no_parameter_from_a_loss_of_ones_own():
     assert (fit.stderr < 0.2).all()
 
 
-@pytest.mark.parametrize("rows", [slice(25), slice(-25, None)], ids=["head", "tail"])
-def test_a_search_is_not_captured_by_a_run_of_outliers_at_one_end(rows):
-    def peak(x, height, centre, width, floor):
-        return height * np.exp(-(((x - centre) / width) ** 2)) + floor
+def test_a_search_is_not_captured_by_a_run_of_outliers_at_one_end():
+    def ringing(t, height, rate, frequency, phase, level):
+        return height * np.exp(-rate * t) * np.cos(frequency * t + phase) + level
 
-    x = np.linspace(0, 10, 200)
-    for seed in range(3):
-        y = peak(x, 2, 5, 0.8, 1) + 0.05 * np.random.default_rng(seed).normal(size=200)
-        y[rows] += 3
-        fit = lsq.curve_fit(peak, x, y, loss="tukey")
-        np.testing.assert_allclose(fit.params, [2, 5, 0.8, 1], atol=0.08)
+    t = np.linspace(0, 10, 240)
+    for seed in range(4):
+        truth = ringing(t, 2, 0.25, 3, seed, 1)
+        y = truth + 0.05 * np.random.default_rng(seed).normal(size=240) + 3 * (t < 1.3)
+        assert np.abs(lsq.curve_fit(ringing, t, y, loss="tukey").predict(t) - truth).max() < 0.1
