@@ -42,7 +42,7 @@ class Plan(NamedTuple):
     """All that follows from the graph alone. The program's Jacobian code gives so many ``factors``.
 
     A gradient is a span of slots. Of so many ``spans``, the first n are the parameters', and those
-    from ``output`` on the result's. Each of the ``tasks`` finds some more, as `_plan_steps` says.
+    from ``output`` on the result's. Each of the ``tasks`` finds some more.
     ``edges`` are the parameters that go into a comparison, so that the function may jump.
     """
 
@@ -126,7 +126,10 @@ def plan(nodes: tuple[Node, ...], output: int, n: int, with_zeros: frozenset[int
     *firsts, factors = np.cumsum([0] + [sizes[k] for k in emitted]).tolist()
     program = write_program(graph, [value], emitted, n, Roles(*np.zeros((3, 0), bool)))
 
-    places, at, end, tasks, terms = dict(zip(emitted, firsts, strict=True)), {}, n, [], []
+    # A task is its operation, first span, size and the place of any indices in memory. Then come
+    # the spans that it renumbers, or else its first term, their number and their entries.
+    places, at, end = dict(zip(emitted, firsts, strict=True)), dict[int, int](), n
+    tasks, terms = list[Any](), list[Any]()
     for index, own in of.items():
         (operation, a, b, size), partials = graph.nodes[index], [p.index for p in own.values()]
         if operation == op.PARAMETER or (partials == [one] and operation not in _MOVES):
@@ -256,16 +259,14 @@ class SparseTape(LoadedProgram):
         tape_jacobian(*self._codes, np.zeros(n), self._factors)  # only the fixed ones are read
 
         spans, latest = np.zeros((own.spans, 2), Index), np.zeros(n, Index)
-        tables, columns = (own.tasks, own.terms, self.memory, self._factors[0]), latest[:0]
+        tables, columns = (own.tasks, own.terms, self.memory, self._factors[0], spans), latest[:0]
         self._steps, done, used, needed, left = [], 0, n, 1, min(most_steps, 2**31 - n)
         while needed:
             steps = np.empty((room := max(needed, FEWEST_STEPS), 3), Index)
             if used + room > len(columns):
                 columns, kept = np.empty(4 * (used + room), Index), columns[:used]
                 columns[: len(kept)] = kept
-            done, used, count, needed = _plan_steps(
-                *tables, spans, columns, latest, steps, done, used
-            )
+            done, used, count, needed = _plan_steps(*tables, columns, latest, steps, done, used)
             self._steps.append(steps[:count])
             if needed > (left := left - count):
                 raise TooDense

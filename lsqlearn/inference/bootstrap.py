@@ -44,7 +44,7 @@ def bootstrap(fit: Estimate, resamples: int, seed: int) -> Floats:
         y, used = np.zeros(len(fit.residuals)) if fit.y is None else fit.y, kept(fit)
         fitted = (y + fit.residuals)[used]
         draw, step = _source(fit, fitted, rng), max(BATCH_ENTRIES // len(y), 1)
-        refit_many = getattr(fit.problem, "refit_many", lambda Y: None)
+        refit_many = getattr(fit.problem, "refit_many", None) or (lambda Y: None)
         for first in range(0, resamples, step):
             progress.update(first, "resamples")
             part = params[first : first + step]

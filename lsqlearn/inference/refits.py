@@ -33,7 +33,7 @@ def require_unchanged(fit: Estimate, asked: str) -> None:
         fitted_rows()  # a linear fit has no function, and X is all that can have changed
         return
     problem: Any = fit.problem
-    if hasattr(problem, "residuals_at"):
+    if getattr(problem, "residuals_at", None):
         again = problem.residuals_at(fit.params[None])[0]
     else:
         held = None if fit.likelihood is None else dict(zip(fit.names, fit.params, strict=True))

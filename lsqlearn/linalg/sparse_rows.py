@@ -11,6 +11,9 @@ from lsqlearn.core.types import Floats
 
 # An unsigned index needs no test of its sign, which halves the time of these loops.
 Index = np.uint32
+# For arithmetic on indices, which Numba would do in floats if they were of mixed kinds.
+signed: Any = np.int64
+unsigned: Any = np.uint64
 
 
 class Rows(NamedTuple):

@@ -34,6 +34,7 @@ def curve_data(
     x: Any, y: Any, sigma: Any, model: Any, start: Any, masked: Flags | None = None
 ) -> CurveData:
     """Check the data of one curve. ``start`` has a value for each of the model's parameters."""
+    y = y.astype(float) if type(y) is np.ndarray and y.dtype.kind == "i" else y  # as counts are
     if _is_plain(x) and _is_plain(y) and masked is None:  # the rest takes a tenth of a small fit
         return weighed_data(y.copy(), y.shape, None, sigma, plain_inputs(x.copy()), model, None)
     same_index(x=x, y=y, sigma=sigma)

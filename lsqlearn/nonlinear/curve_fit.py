@@ -18,8 +18,9 @@ from lsqlearn.nonlinear.curve_data import curve_data
 from lsqlearn.nonlinear.curves.complex_values import ComplexModel, complex_data, is_complex
 from lsqlearn.nonlinear.curves.counts import CountsProblem
 from lsqlearn.nonlinear.curves.data_sets import joint_curve
-from lsqlearn.nonlinear.curves.errors_in_x import with_errors_in_x
+from lsqlearn.nonlinear.curves.errors_in_x import DistanceProblem
 from lsqlearn.nonlinear.curves.joint import JointProblem
+from lsqlearn.nonlinear.curves.rows import UncertainInputs
 from lsqlearn.nonlinear.inputs import fresh
 from lsqlearn.nonlinear.options import checked_options, require_function
 from lsqlearn.nonlinear.parameters import curve_parameters
@@ -105,12 +106,14 @@ def curve_fit(
         parameters, data, curve = joint_curve(model, x, y, sigma, by, shared, p0, bounds, fixed)
     options = checked_options(method, loss, tuning, data.y_unit)
     jacobian = None if jac is None else partial(_at, jac, data.x)
-    solver: Any = Problem if by is None else JointProblem
-    problem = solver(curve.call, jacobian, parameters, data, curve, options, absolute_sigma)
+    parts = curve.call, jacobian, parameters, data, curve, options, absolute_sigma
     if sigma_x is not None:
         same_index(x=x, y=y, sigma_x=sigma_x)
-        problem = with_errors_in_x(problem, sigma_x)
-    fit: Fit = (CountsProblem(problem) if has_counts else problem).solve(strict)
+    if sigma_x is not None and len((inputs := UncertainInputs(data, sigma_x)).X):
+        fit = DistanceProblem(*parts, inputs=inputs).solve(strict)
+    else:
+        solver: Any = CountsProblem if has_counts else Problem if by is None else JointProblem
+        fit = solver(*parts).solve(strict)
     if type(y) is not np.ndarray:
         fit.y_name, fit.row_names = labels_of(y)
     return fit

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,8 @@ PARTS = ("real", "imaginary")
 
 def is_complex(values: Any) -> bool:
     if type(values) in (list, tuple):
-        return any(
-            issubclass(kind, complex | np.complexfloating) for kind in set(map(type, values))
-        )
+        kinds = set(map(type, values))
+        return any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
     return getattr(getattr(values, "dtype", None), "kind", "") == "c"
 
 
@@ -64,7 +64,7 @@ class ComplexModel(CurveModel):
         real, imaginary = parts = _both_parts(self.function, x, params)
         if type(real) is type(imaginary) is Tracer:
             return join(parts)
-        return np.concatenate([np.ravel(real), np.ravel(imaginary)])
+        return np.concatenate(parts, axis=None)
 
     @property
     def data_sets(self) -> Any:
@@ -78,7 +78,7 @@ class ComplexModel(CurveModel):
         return rows[: len(rows) // 2] + 1j * rows[len(rows) // 2 :]
 
     def of_set(self, label: str) -> CurveModel:
-        part = _Part(self.function, PARTS.index(choice(label, "by", PARTS)))
+        part = partial(_part, self.function, PARTS.index(choice(label, "by", PARTS)))
         return replace(self._half(), function=part)
 
     def abscissa(self) -> tuple[Floats, str] | None:
@@ -93,13 +93,8 @@ class ComplexModel(CurveModel):
         return CurveModel(self.function, self.inputs, (self.shape[0] // 2,), self.limits)
 
 
-@dataclass(eq=False)
-class _Part:
-    function: Callable[..., Any]
-    index: int
-
-    def __call__(self, x: Any, *params: Any) -> Any:
-        return _both_parts(self.function, x, params)[self.index]
+def _part(function: Callable[..., Any], index: int, x: Any, *params: Any) -> Any:
+    return _both_parts(function, x, params)[index]
 
 
 def _both_parts(function: Callable[..., Any], x: Any, params: Any) -> tuple[Any, Any]:

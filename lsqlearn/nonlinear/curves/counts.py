@@ -6,7 +6,7 @@ residual like any other, so the one iteration minimises the deviance, and the on
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,14 +20,14 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.core.vectors import dot, row_lengths
 from lsqlearn.nonlinear.covariance import covariance_root, independence
-from lsqlearn.nonlinear.curves.misfits import FACTOR, RESIDUAL, VALUE, Misfits
-from lsqlearn.nonlinear.curves.noise import NoiseProblem
-from lsqlearn.nonlinear.curves.starts import TIE, Descent
+from lsqlearn.nonlinear.curves.data_sets import JointModel
+from lsqlearn.nonlinear.curves.joint import sums_by_set
+from lsqlearn.nonlinear.curves.misfits import FACTOR, RESIDUAL, VALUE, Misfits, NoiseProblem
+from lsqlearn.nonlinear.curves.starts import TIE, Start
 from lsqlearn.nonlinear.linearisation import compress, rank_tolerance
 from lsqlearn.nonlinear.objective import Objective, Target, objective_of, weigh
-from lsqlearn.nonlinear.problem import Problem
 from lsqlearn.nonlinear.results import Answer, least_squares_answer
 from lsqlearn.nonlinear.user import UserFunction
 from lsqlearn.nonlinear.verdict.explained import SIGNIFICANT, WELL_EXPLAINED
@@ -112,16 +112,14 @@ class Deviances(Misfits):
         if not independence(R, lengths, root) > (tolerance := rank_tolerance(m, error)):
             root, null = covariance_root(R, tolerance, np.ones(n, bool))
         # No leverage is above 1, so most fits need not work them out.
-        is_stopped = root_weights[root_weights.argmax()] > STOPPED and (
-            (row_lengths(J.T @ root) * root_weights > STOPPED).any()
-        )
+        may_be = root_weights[root_weights.argmax()] > STOPPED
+        is_stopped = may_be and (row_lengths(J.T @ root) * root_weights > STOPPED).any()
         return Uncertainty(root, 1.0, math.inf, null), bool(is_stopped)
 
     def sparse_information(self, own: Any, weights: Floats) -> tuple[Any, bool]:
         """The same, from the fit's own Jacobian, whose rows have the residuals' slopes in μ."""
         fisher = own.reweighted(np.where(weights, np.sqrt(weights) / self.rows[FACTOR], 0.0))
-        rows, leverages = fisher.leverages((weights > STOPPED**2) * weights)
-        return fisher, bool((leverages * weights[rows] > STOPPED**2).any())
+        return fisher, (fisher.leverages((weights > STOPPED**2) * weights) > STOPPED**2).any()
 
     def second_derivatives(self, theta: Floats, j: int, out: Floats) -> None:
         """Differentiating r·r′ = 1 − y/μ gives r″."""
@@ -133,10 +131,21 @@ class Deviances(Misfits):
         out[:] = slope * out + np.where(np.isfinite(bend) & (mean > 0), bend, 0.0) * J[j] * J
 
 
-class CountsDescent(Descent):
+@dataclass(eq=False)
+class CountsProblem(NoiseProblem):
+    def starts(self) -> Iterator[Start]:
+        self._require_counts(y := self.data.target.y)
+        if self.has_start:
+            yield Start(self.parameters.values, margin=-TIE)
+        if self.options.retry or not self.has_start:
+            # Weights of 1/y would favour the bins that happen to be low.
+            variance = np.maximum(y, 0.0) + (y[self.used].mean() or 1.0)
+            rough = self.plain(Target(y, self.used / np.sqrt(variance)))
+            yield Start(rough.solve(strict=False).params, FROM_LEAST_SQUARES)
+
     def as_fit(self, answer: Answer, values: Floats, derivatives: str) -> Fit:
         fit = super().as_fit(answer, values, derivatives)
-        fit.weights, fit.likelihood = self._weights, Likelihood(True, counts=True)
+        fit.weights, fit.likelihood = self.weights, Likelihood(True, counts=True)
         return fit
 
     def _answer(self, plain: Objective, user: UserFunction) -> Answer:
@@ -153,25 +162,31 @@ class CountsDescent(Descent):
             deviances.cushion(0.0, theta)
             self._require_possible(mean, user.spell(theta))
             verdict = self._downhill(objective, options, theta)
-        self._spread = objective.spread
         deviances.move_to(verdict.run.theta)
         weights = np.reciprocal(np.maximum(mean, 0.0) + TRACE)
-        self._weights = np.where(used, weights, 0.0) if len(used) else weights
+        self.weights = np.where(used, weights, 0.0) if len(used) else weights
+        self.is_clear = self.is_clear and self._is_sound(deviances, objective, verdict.run.size)
         answer = least_squares_answer(objective, options, verdict, absolute_sigma=True)
         if not (verdict.converged and len(theta)):
             return answer
         return self._with_information(answer, deviances, objective)
 
-    def is_sound(self, fit: Fit) -> bool:
-        """A low deviance alone says little, where most bins are empty."""
-        deviance, spread = 2 * fit.cost, self._spread**2
-        if not (self.is_clear and deviance < min(MOSTLY * spread, spread - SIGNIFICANT)):
-            return False
-        if deviance < WELL_EXPLAINED**2 * spread:
-            return True
-        r = fit.residuals * np.sqrt(self._weights)
-        r = r if self.data.used is None else r[self.data.used]
-        return norm(r) ** 2 < len(r) + 3 * (2 * len(r)) ** 0.5  # Pearson's χ²
+    def _is_sound(self, deviances: Deviances, objective: Objective, size: float) -> bool:
+        """A low deviance alone says little, where most bins are empty. Each set is judged alone."""
+        rows, level = deviances.rows, deviances.level
+        sets = [[size**2, objective.spread**2, objective.rows]]
+        if type(model := self.model) is JointModel:
+            sets = sums_by_set(model, level, rows[RESIDUAL] - level, objective.root_weights)
+        for k, (deviance, spread, count) in enumerate(sets):
+            if not deviance < min(MOSTLY * spread, spread - SIGNIFICANT):
+                return False
+            if len(sets) > 1 or deviance >= WELL_EXPLAINED**2 * spread:
+                own = model.rows[k] if type(model) is JointModel else slice(None)
+                r, weights = rows[VALUE, own] - self.data.y[own], self.weights[own]
+                r = np.where(weights, r, 0.0) if len(objective.root_weights) else r
+                if not dot(r * r, weights) < count + 3 * (2 * count) ** 0.5:  # Pearson's χ²
+                    return False
+        return True
 
     def _with_information(self, answer: Answer, deviances: Deviances, objective: Any) -> Answer:
         """The errors are from Fisher's information, JᵀWJ with W = 1/μ."""
@@ -181,13 +196,13 @@ class CountsDescent(Descent):
             information = partial(deviances.information, verdict.run.theta, is_smooth=is_smooth)
         else:
             information = partial(deviances.sparse_information, own)
-        fisher, is_stopped = information(self._weights)
+        fisher, is_stopped = information(self.weights)
         if is_dense and (verdict.edges is not None or fisher.rank != verdict.root.shape[1]):
             return answer  # an edge has no slope, so only the verdict knows its error
         if is_stopped and verdict.null is None:
             # Empty bins do not show that a mean is zero, only that it adds under one count.
-            self._weights = np.minimum(self._weights, objective.rows)
-            fisher, verdict = information(self._weights)[0], verdict._replace(note=AT_ZERO)
+            self.weights = np.minimum(self.weights, objective.rows)
+            fisher, verdict = information(self.weights)[0], verdict._replace(note=AT_ZERO)
         return Answer(verdict, answer.fields | {"uncertainty": fisher})
 
     def _require_possible(self, mean: Floats, where: str) -> None:
@@ -199,35 +214,12 @@ class CountsDescent(Descent):
                 "Give the model a background, or choose another p0."
             )
 
-
-@dataclass(eq=False)
-class CountsProblem(NoiseProblem):
-    def solve(self, strict: bool) -> Fit:
-        y = self.plain.data.target.y
+    def _require_counts(self, y: Floats) -> None:
         if np.count_nonzero(y != np.abs(np.rint(y))):
             y = np.where(self.used, y, 0.0)
             for row in np.flatnonzero((y < 0) | (np.abs(y - np.rint(y)) > 1e-9 * (1 + y)))[:1]:
                 raise ValueError(
-                    f"{place('y', self.plain.data.shape, row)} is {y[row]:g}, but counts are whole "
-                    "and not negative. Fit the raw counts, and put the exposure or the background "
+                    f"{place('y', self.data.shape, row)} is {y[row]:g}, but counts are whole and "
+                    "not negative. Fit the raw counts, and put the exposure or the background "
                     "into the model."
                 )
-        return super().solve(strict)
-
-    def descents(self) -> Iterator[Descent]:
-        """Of several data sets, one that is lost would not show, so they begin at least squares."""
-        plain, y, p0 = self.plain, self.plain.data.target.y, self.plain.parameters.values
-        has_start, is_single = plain.has_start, type(plain) is Problem
-        if has_start and is_single:
-            yield CountsDescent(plain, p0, margin=-TIE)
-        if plain.options.retry or not has_start:
-            # Weights of 1/y would favour the bins that happen to be low.
-            variance = np.maximum(y, 0.0) + (y[self.used].mean() or 1.0)
-            target = Target(y, self.used / np.sqrt(variance))
-            rough = replace(plain, data=plain.data._replace(target=target)).solve(strict=False)
-            yield CountsDescent(plain, rough.params, FROM_LEAST_SQUARES)
-        if has_start and not is_single:
-            yield CountsDescent(plain, p0)
-
-    def is_final(self, fit: Any) -> bool:
-        return fit.problem.is_sound(fit)

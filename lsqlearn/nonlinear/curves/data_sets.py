@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ from lsqlearn.nonlinear.parameters import Parameters, bounded, curve_parameters
 from lsqlearn.nonlinear.user import CurveModel
 
 MOST_LISTED = 20
+# With more sets than the first, so many single rows show whether each set needs a call of its own.
+MANY_SETS, PROBED_ROWS = 32, 10
 
 
 class Labels(NamedTuple):
@@ -50,18 +53,21 @@ def joint_curve(
 ) -> tuple[Parameters, CurveData, "JointModel"]:
     """``settings`` are p0, bounds and fixed."""
     same_index(x=x, y=y, by=by)
-    given = read_given(model, *settings)
+    own, model, labelled = read_given(model, *settings)
     masked = np.ma.getmaskarray(by) if isinstance(by, np.ma.MaskedArray) else None
-    data = curve_data(x, y, sigma, given.model, given.own.some_values, masked)
+    data = curve_data(x, y, sigma, model, own.some_values, masked)
     labels = read_labels(by, data.shape, data.used)
-    parameters, places = joint_parameters(given, shared, labels)
-    curve = data.model, data.inputs, data.shape, parameters.limits
-    return parameters, data, JointModel(*curve, labels=labels, places=places)
+    parameters, places = joint_parameters(own, labelled, shared, labels)
+    joint = JointModel(data.model, data.inputs, data.shape, parameters.limits, labels, places)
+    joint.require_rows(data.used)
+    if len(places) > MANY_SETS:
+        joint.broadcasts = joint.is_row_by_row(parameters.some_values) or None
+    return parameters, data, joint
 
 
 def read_labels(by: Any, shape: tuple[int, ...], used: Flags | None) -> Labels:
     """A set whose rows are all masked is left out."""
-    if np.ndim(by) == 0:
+    if not getattr(by, "ndim", None) and np.ndim(by) == 0:
         raise ValueError(f"by is {by!r}, but must have a label for each row, as frame['run'] has.")
     if (m := math.prod(shape)) != max(shape):
         raise ValueError(
@@ -70,15 +76,15 @@ def read_labels(by: Any, shape: tuple[int, ...], used: Flags | None) -> Labels:
         )
     is_whole = type(by) is np.ndarray and by.dtype.kind == "i" and by.shape == (m,)
     if is_whole and used is None and 0 <= by[by.argmin()] <= by[by.argmax()] <= m:
-        numbers = np.bincount(by).nonzero()[0]  # of runs, say, which are taken quickly
-        return Labels(numbers.tolist(), numbers.searchsorted(by))
+        numbers = (codes := np.bincount(by)).nonzero()[0]  # of runs, say, which are taken quickly
+        codes[numbers] = np.arange(len(numbers))
+        return Labels(numbers.tolist(), codes.take(by))
     codes, distinct = coded(by)
     same_length("by", len(codes := codes.ravel()), "y", m)
     counted = codes if used is None else np.where(used, codes, len(distinct))
     if counted[row := counted.argmin()] < 0:
         raise ValueError(f"by[{row}] is missing. Give that row its label, or leave it out.")
-    rows = np.bincount(counted).tolist()
-    seen = dict.fromkeys([label for label, count in zip(distinct, rows, strict=False) if count])
+    seen = dict.fromkeys(compress(distinct, np.bincount(counted).tolist()))
     declared = None if type(by) is np.ndarray else levels_of(by)
     levels = [level for level in declared or seen if level in seen]
     if declared is None:
@@ -88,20 +94,14 @@ def read_labels(by: Any, shape: tuple[int, ...], used: Flags | None) -> Labels:
     levels = [int(v) if isinstance(v, float) and v.is_integer() else v for v in levels]
     if len(set(map(str, levels))) < len(levels):
         raise ValueError("by has labels that differ but are spelled alike, as 1 and '1' are.")
-    return Labels(levels, np.array([position.get(label, -1) for label in distinct] + [-1])[codes])
+    renumbered = np.array([position.get(label, -1) for label in distinct] + [-1])
+    return Labels(levels, renumbered.take(codes))
 
 
-class Given(NamedTuple):
-    """What p0, bounds and fixed say of the model's ``own`` names, and of such as ``height[a]``."""
-
-    own: Parameters
-    model: Callable[..., Any]
-    labelled: list[dict[str, Any]]
-
-
-def read_given(model: Callable[..., Any], p0: Any, bounds: Any, fixed: Any) -> Given:
+def read_given(model: Callable[..., Any], p0: Any, bounds: Any, fixed: Any) -> Any:
+    """The model's own parameters, the model, and what is said of such names as ``height[a]``."""
     if type(p0) is list and bounds is fixed is None:
-        return Given(*curve_parameters(model, p0, None, None), [])
+        return *curve_parameters(model, p0, None, None), []
     plain, labelled = [], []
     for argument, given in (("p0", p0), ("bounds", bounds), ("fixed", fixed)):
         entries = entries_of(given) if argument == "p0" and type(given) is not list else None
@@ -109,8 +109,7 @@ def read_given(model: Callable[..., Any], p0: Any, bounds: Any, fixed: Any) -> G
         labelled.append({name: value for name, value in entries or () if _is_labelled(name)})
         rest = {name: value for name, value in entries or () if not _is_labelled(name)}
         plain.append(given if entries is None else rest or None)
-    p0, bounds, fixed = plain
-    return Given(*curve_parameters(model, p0, bounds, fixed), labelled)
+    return *curve_parameters(model, plain[0], plain[1], plain[2]), labelled
 
 
 def _is_labelled(name: Any) -> bool:
@@ -118,25 +117,24 @@ def _is_labelled(name: Any) -> bool:
     return bool(re.fullmatch(r"(?!p\[\d+\]$).+\[.*\]", str(name), re.DOTALL))
 
 
-def joint_parameters(given: Given, shared: Any, labels: Labels) -> tuple[Parameters, Ints]:
+def joint_parameters(own: Parameters, labelled: Any, shared: Any, labels: Labels) -> Any:
     """Those of all the sets, and ``places`` (sets, n): where each set finds its own among them."""
     shared = [shared] if isinstance(shared, str) else list(() if shared is None else shared)
-    own, sets = given.own, len(labels.levels)
     if not set(shared) <= set(own.names):
         by_name(dict.fromkeys(shared), "shared", own.names)
-    names, source, columns = list[str](), [], []
+    names, columns, source, sets = list[str](), [], [], len(labels.levels)
     for j, name in enumerate(own.names):
         members = [name] if name in shared else [f"{name}[{level}]" for level in labels.levels]
         first = len(names)
         columns.append([first] * sets if name in shared else range(first, first + sets))
         names += members
         source += [j] * len(members)
-    places, values = np.array(list(zip(*columns, strict=True))), own.values.take(source)
-    if not given.labelled:
+    places, values = np.array(columns).T.copy(), own.values.take(source)
+    if not labelled:
         return bounded(tuple(names), values, None, None), places
-    limits, (p0, bounds, fixed) = own.limits[:, source], given.labelled
+    limits, (p0, bounds, fixed) = own.limits[:, source], labelled
     for name, value in by_name(p0, "p0", names).items():
-        if own.limits[0, j := source[k := names.index(name)]] != own.limits[1, j]:
+        if limits[0, k := names.index(name)] != limits[1, k]:
             values[k] = number(value, f"p0[{name!r}]")
     chosen = [names.index(name) for name in by_name(bounds, "bounds", names)]
     limits[:, chosen] = limits_of(bounds, tuple(names))[:, chosen]
@@ -148,37 +146,40 @@ class JointModel(CurveModel):
     """``function`` is the model of one set, and is called for each with that set's rows of x.
 
     A model that ``broadcasts`` gives the same if it is called once, with a value of each parameter
-    for each row. Its tape then has as few operations for a thousand sets as for one. It is None
-    until that has been tested.
+    for each row. Its tape then has as few operations for a thousand sets as for one. While that is
+    None, only tracing relies on it, and a tape is checked against the sets one by one.
     """
 
-    labels: Labels = field(kw_only=True)
-    places: Ints = field(kw_only=True)
+    labels: Labels
+    places: Ints
     broadcasts: bool | None = None
     is_for_new_rows: bool = False
     takes_vector = True
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def rows(self) -> list[Ints]:
+        """Those of each set."""
         codes, sets = self.labels.codes + 1, len(self.places)
         order = codes.astype(np.min_scalar_type(sets)).argsort(kind="stable")  # by radix, if small
         ends = accumulate(np.bincount(codes, minlength=sets + 1).tolist())
-        self.rows = [order[first:end] for first, end in pairwise(ends)]  # those of each set
+        return [order[first:end] for first, end in pairwise(ends)]
+
+    @property
+    def shared(self) -> Flags:
+        return self.places[0] == self.places[-1]
 
     @property
     def data_sets(self) -> Any:
         return np.fromiter([*self.labels.levels, None], object)[self.labels.codes]
 
     def at(self, x: Any, params: Any) -> Any:
-        if type(params) is Tracer and self.broadcasts is not False:
+        if self.broadcasts or (type(params) is Tracer and self.broadcasts is None):
             return self._all_at_once(x, params)
-        m, values = len(self.labels.codes), []
-        is_a_column = type(x) is np.ndarray and x.shape == (m,)
+        m, values, function = len(self.labels.codes), [], as_copied(self.function, params)
         entries = [params[j] for j in range(len(params))]
-        function = as_copied(self.function, params)
-        for k, (rows, places) in enumerate(zip(self.rows, self.places.tolist(), strict=True)):
-            if len(rows):
-                own_x = x[rows] if is_a_column else some_rows(x, self.inputs, rows, m)
-                h = function(own_x, *[entries[j] for j in places])
+        for k, places in enumerate(self.places.tolist()):
+            if len(rows := self.rows[k]):
+                h = function(some_rows(x, self.inputs, rows, m), *[entries[j] for j in places])
                 values.append(h if getattr(h, "shape", ()) == rows.shape else self._spread(h, k))
         joined, rows = np.concatenate(values), np.concatenate(self.rows)
         if type(joined) is Tracer:
@@ -193,22 +194,39 @@ class JointModel(CurveModel):
             raise ValueError(f"it gave {values.size} values for the {m} rows of data set {label!r}")
         return np.broadcast_to(values, m)
 
-    def stops_broadcasting(self, parameters: Parameters) -> bool:
-        """True at most once. It is taken to broadcast until a tape of it has failed."""
-        if self.broadcasts is not None:
-            return False
-        self.broadcasts, params, kept = False, parameters.some_values, self.labels.codes >= 0
+    @np.errstate(all="ignore")
+    def is_row_by_row(self, params: Floats) -> bool:
+        """Whether single rows, with the least and greatest x, give alone what they do among all."""
+        (codes, x), columns = (self.labels.codes, self.inputs.x), super().columns()
         moves = (abs(params) + 1e-3) * np.sin(np.arange(len(params))) / 100
-        params = np.clip(params + moves, *self.limits)
+        params, m = np.clip(params + moves, *self.limits), len(codes)
+        rows = [int(k * 0.618034 % 1 * m) for k in range(PROBED_ROWS)]
         with suppress(Exception):
-            together = np.ravel(self._all_at_once(self.inputs.x, params))
-            self.broadcasts = np.allclose(together[kept], self.call(params)[kept], 1e-12, 0, True)
-        return not self.broadcasts
+            together = self._all_at_once(x, params)
+            for i in (*rows, *columns.argmin(axis=1), *columns.argmax(axis=1)):
+                own = params[self.places[codes[i]]]
+                (h,) = self.function(some_rows(x, self.inputs, [i], m), *own)
+                if codes[i] >= 0 and not abs(h - together[i]) <= 1e-12 * abs(h):
+                    return False
+            return together.shape == (m,) and np.ptp(together[rows]) > 0
+        return False
+
+    def require_rows(self, used: Flags | None) -> None:
+        codes = self.labels.codes if used is None else self.labels.codes[used]
+        if (rows := np.bincount(codes))[rows.argmin()] < self.places.shape[1]:
+            needed = (self.limits[0] != self.limits[1])[self.places[:, ~self.shared]].sum(axis=1)
+            for k in np.flatnonzero(rows < needed)[:1]:
+                raise ValueError(
+                    f"Too few rows: data set {self.labels.levels[k]!r} has {rows[k]}, for "
+                    f"{needed[k]} parameters of its own. Share or fix more, or leave it out."
+                )
 
     def predict(self, x: Any, params: Floats) -> Floats:
         if not self.is_for_new_rows:
             raise ValueError(f"Say which data set to predict, with by=. They are {self.labels}.")
-        same_length("by", len(self.labels.codes), "x", self._rows_in(x, params))
+        with np.errstate(all="ignore"):
+            rows = np.size(super().at(self._like(x, params), params[self.places[0]]))
+        same_length("by", len(self.labels.codes), "x", rows)
         return super().predict(x, params)
 
     def of_set(self, label: Any) -> Any:
@@ -246,10 +264,6 @@ class JointModel(CurveModel):
 
     def _like(self, x: Any, params: Floats) -> Any:
         return self.inputs.like(x, lambda x: self.function(x, *params[self.places[0]]))
-
-    def _rows_in(self, x: Any, params: Floats) -> int:
-        with np.errstate(all="ignore"):
-            return np.size(super().at(self._like(x, params), params[self.places[0]]))
 
 
 @dataclass(eq=False)

@@ -13,17 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.curves.data_sets import JointModel
-from lsqlearn.nonlinear.curves.starts import TIE, Descent, best_fit, is_determined
-from lsqlearn.nonlinear.objective import Target
+from lsqlearn.nonlinear.curves.starts import TIE, Descents, Start, is_determined
+from lsqlearn.nonlinear.objective import Objective, Target, roles_in
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.problem import Problem
+from lsqlearn.nonlinear.results import Answer, least_squares_answer
+from lsqlearn.nonlinear.user import UserFunction
 from lsqlearn.nonlinear.verdict.explained import (
     SIGNIFICANT,
     WELL_EXPLAINED,
@@ -37,62 +38,71 @@ MOST_SEARCHED = 8
 MOST_SUGGESTIONS = 4
 # As a last resort, a problem of up to this many parameters is searched as a whole.
 MOST_SEARCHED_TOGETHER = 16
-FROM_THE_SETS = "It began at fits of each data set alone."
 
 
 @dataclass(eq=False)
-class JointProblem(Problem):
+class JointProblem(Descents):
+    """``apart`` are the fits of each set alone, once they have been made."""
+
     model: JointModel
+    apart: list[Fit | None] | None = None
 
-    def solve(self, strict: bool) -> Fit:
-        self._require_rows_in_each_set()
-        if self.has_start and not self.options.retry:
-            fit = self._descent(self.parameters.values).solve(strict=False)
-        elif (straight := self._straight_from_p0()) is not None:
-            fit = straight
-        else:
-            with np.errstate(all="ignore"):
-                apart = self._each_alone(self.parameters.values, self.limits)
-                fit = best_fit(self._descents(apart), lambda fit: _rivals(fit, apart))
-        self.found, fit.problem = fit.params.copy(), self
-        return checked(fit, strict)
+    def starts(self) -> Iterator[Start]:
+        given, options, self.apart = self.parameters.values, self.options, None
+        if self.has_start and not options.retry:
+            yield Start(given)
+            return
+        if self.has_start and not (options.loss or self.data.target.whiten):
+            yield Start(given, margin=-TIE, is_brief=True)
+        self.apart = apart = self._each_alone(given, self.limits)
+        fits, shared = sorted(filter(None, apart), key=_doubts), self.model.shared
+        if fits:
+            usual = np.median([fit.params for fit in fits if _doubts(fit) == _doubts(fits[0])], 0)
+            own = np.array([fit.params if fit and fit.converged else usual for fit in apart])
+            yield self._joined(own, usual)
+        if self.has_start:
+            yield Start(given, margin=SIGNIFICANT)
+        if fits and shared.any():
+            yield self._joined(own, usual, searching=True)
+            if not np.isnan(meant := given[self.model.places[0]])[shared].all():
+                yield self._joined(own, np.where(np.isnan(meant), usual, meant))
+            yield from (self._joined(own, fit.params) for fit in fits[:MOST_SUGGESTIONS])
+        is_small = len(self.parameters.start) <= MOST_SEARCHED_TOGETHER
+        if not self.has_start and (is_small or not fits):
+            yield Start(given)
 
-    @property
-    def _is_shared(self) -> Any:
-        """For each of the model's own parameters."""
-        return self.model.places[0] == self.model.places[-1]
+    def is_final(self, fit: Any) -> bool:
+        fit.problem.apart = None  # a fit need not keep them
+        if self.apart is not None:
+            return not fit.problem.start.is_brief and _rivals(fit, self.apart)
+        is_many = len(self.model.places) > MOST_SEARCHED
+        is_clear = fit.problem.is_clear or (is_many and is_determined(fit))
+        return not self.options.retry or (is_clear and not self._has_lost_a_set(fit))
 
-    def _descent(self, start: Floats, note: str = "", margin: float = TIE) -> Descent:
-        descent = Descent(self, start, note, margin)
-        if self.options.loss is not None and descent.has_start:
-            descent.options = self.options._replace(retry=False)
-        return descent
+    def _answer(self, objective: Objective, user: UserFunction) -> Answer:
+        if self.options.loss is not None or not self.has_start:
+            self.options = self.options._replace(retry=self.options.retry and not self.has_start)
+            return super()._answer(objective, user)
+        start, (objective, options) = self.parameters.start, self._prepared(objective)
+        verdict = self._downhill(objective, options, start)
+        if True in (phases := roles_in(objective, len(start)).phases).tolist():
+            # A sign that several waves share can only be put right for each wave alone.
+            self.is_clear &= not (verdict.run.theta * start < 0)[~phases].any()
+        return least_squares_answer(objective, options, verdict, self.absolute_sigma)
 
-    def _straight_from_p0(self) -> Fit | None:
-        """The end that p0 leads to, if it is sound. Only the sets in doubt are fitted alone."""
-        options, (y, root_weights, whiten) = self.options, self.data.target
-        if not self.has_start or options.loss or whiten:
-            return None
-        descent, sets = Descent(self, self.parameters.values).briefly(), len(self.model.places)
-        try:
-            fit = descent.solve(strict=False)
-        except ValueError:
-            return None
-        if not (descent.is_clear or (sets > MOST_SEARCHED and is_determined(fit))):
-            return None
-        sums = np.zeros((sets, 5))
-        _add_up(self.model.labels.codes, y, fit.residuals, root_weights, sums)
-        each = sums.tolist()
-        noise = sorted([left / (rows or 1) for left, _, rows, _, _ in each])[(sets - 1) // 2]
+    def _has_lost_a_set(self, fit: Fit) -> bool:
+        """Only those in doubt are fitted alone: the poorly explained, and the unusually noisy."""
+        (y, root_weights, _), model = self.data.target, self.model
+        sets = sums_by_set(model, y, fit.residuals, root_weights)
+        noise = sorted([left / (rows or 1) for left, _, rows in sets])[(len(sets) - 1) // 2]
         # What the luckiest set may gain from having the shared parameters to itself, in χ².
-        chance = 6 + 2 * math.log(sets) + 2 * np.count_nonzero(self._is_shared)
-        for k, (left, spread, rows, _, _) in enumerate(each):
-            # The sets share one level of noise, so one that is far above the median's may be lost.
+        chance = 6 + 2 * math.log(len(sets)) + 2 * np.count_nonzero(model.shared)
+        for k, (left, spread, rows) in enumerate(sets):
             usual = noise * (rows + (2 * rows * chance) ** 0.5) + 1e-18 * spread
             is_poor = left > WELL_EXPLAINED**2 * spread and not self._leaves_noise(k, fit, spread)
             if (left > usual or is_poor) and self._gain_alone(k, left, noise) > chance:
-                return None
-        return fit
+                return True
+        return False
 
     def _leaves_noise(self, k: int, fit: Fit, spread: float) -> bool:
         rows, root_weights = self.model.rows[k], self.data.target.root_weights
@@ -102,63 +112,38 @@ class JointProblem(Problem):
 
     def _gain_alone(self, k: int, left: float, noise: float) -> float:
         """The fall in set k's χ². Few rows say little of their noise, so the usual is added."""
-        places = self.model.places[k]
-        with suppress(ValueError):
-            alone = self._alone(k, self.parameters.values[places], self.limits[:, places].copy())
-            least, dof = 2 * alone.solve(strict=False).cost, len(self.model.rows[k]) - len(places)
-            return (left - least) * (dof + 10) / (least + 10 * noise + 1e-300)
-        return 0.0
+        if (alone := self._alone(k, self.parameters.values, self.limits)) is None:
+            return 0.0
+        least, dof = 2 * alone.cost, len(alone.residuals) - len(alone.params)
+        return (left - least) * (dof + 10) / (least + 10 * noise + 1e-300)
 
-    def _descents(self, apart: list[Fit | None]) -> Iterator[Descent]:
-        given, shared = self.parameters.values, self._is_shared
-        fits, suggestions = sorted(filter(None, apart), key=_doubts), []
-        if fits:
-            usual = np.median([fit.params for fit in fits if _doubts(fit) == _doubts(fits[0])], 0)
-            own = np.array([fit.params if fit and fit.converged else usual for fit in apart])
-            yield self._descent(self._joined(np.where(shared, usual, own)), FROM_THE_SETS)
-            if not np.isnan(meant := given[self.model.places[0]])[shared].all():
-                suggestions.append(np.where(np.isnan(meant), usual, meant))
-            suggestions += [fit.params for fit in fits[:MOST_SUGGESTIONS] if shared.any()]
-        if self.has_start:
-            yield self._descent(given, margin=SIGNIFICANT)
-        for suggestion in suggestions:
-            yield self._descent(self._joined(np.where(shared, suggestion, own)), FROM_THE_SETS)
-        is_small = len(self.parameters.start) <= MOST_SEARCHED_TOGETHER
-        if not self.has_start and (is_small or not fits):
-            yield self._descent(given)
-
-    def _joined(self, own: Floats) -> Floats:
-        """All the parameters, once each set has adjusted its ``own`` (sets, n) to the shared."""
-        places, limits = self.model.places, self.limits.copy()
-        start = np.empty(limits.shape[1])
-        start[places] = own
-        start, held = np.clip(start, *limits), places[0, self._is_shared]
+    def _joined(self, own: Floats, suggested: Floats, searching: bool = False) -> Start:
+        """Each set adjusts its ``own`` (sets, n) to the ``suggested`` values of the shared."""
+        places, limits, shared = self.model.places, self.limits.copy(), self.model.shared
+        (start := np.empty(limits.shape[1]))[places] = np.where(shared, suggested, own)
+        start, held = np.clip(start, *limits), places[0, shared]
         if len(held):
             limits[:, held] = start[held]
-            for k, fit in enumerate(self._each_alone(start, limits)):
+            tried = np.full(len(start), np.nan) if searching else start
+            for k, fit in enumerate(self._each_alone(tried, limits)):
                 start[places[k]] = fit.params if fit and fit.converged else start[places[k]]
-        return start
+        return Start(start, "It began at fits of each data set alone.")
 
     def _each_alone(self, start: Floats, limits: Floats) -> list[Fit | None]:
-        """None for a set that is too small to be fitted alone, or on which the model fails."""
-        fits: list[Fit | None] = []
-        usual = None
-        with Progress("fitting each data set", len(self.model.places)) as progress:
-            for k, places in enumerate(self.model.places):
-                own, bounds = start[places], limits[:, places].copy()
+        fits, places = list[Fit | None](), self.model.places
+        with Progress("fitting each data set", len(places)) as progress:
+            for k in range(len(places)):
                 if k == MOST_SEARCHED and (sound := [f.params for f in fits if f and f.converged]):
-                    usual = np.median(sound, axis=0)
-                if usual is not None:
-                    own = np.where(np.isnan(own), np.clip(usual, *bounds), own)
-                fits.append(None)
-                with suppress(ValueError):
-                    fits[k] = self._alone(k, own, bounds).solve(strict=False)
+                    (usual := np.empty(len(start)))[places] = np.median(sound, axis=0)
+                    start = np.where(np.isnan(start), np.clip(usual, *limits), start)
+                fits.append(self._alone(k, start, limits))
                 progress.update(k + 1, "sets")
         return fits
 
-    def _alone(self, k: int, start: Floats, limits: Floats) -> Problem:
+    def _alone(self, k: int, start: Floats, limits: Floats) -> Fit | None:
+        """None for a set that is too small to be fitted alone, or on which the model fails."""
         data, model, rows = self.data, self.model.alone(k), self.model.rows[k]
-        y, root_weights, whiten = data.target
+        (y, root_weights, whiten), places = data.target, self.model.places[k]
         root_weights = root_weights[rows] if len(root_weights) else np.ones(len(rows))
         if whiten is not None and data.weights is not None:
             root_weights = root_weights * np.sqrt(data.weights[rows])
@@ -166,29 +151,22 @@ class JointProblem(Problem):
             model.inputs.x, data.y[rows], model.shape, root_weights > 0, None,
             Target(y[rows], root_weights), model.inputs, model.function, data.y_unit,
         )  # fmt: skip
-        names = tuple(self.parameters.names[j] for j in self.model.places[k])
-        parameters = Parameters(names, start, limits).fixing(None)
-        return Problem(model.call, None, parameters, data, model, self.options, False)
+        names = tuple(self.parameters.names[j] for j in places)
+        own = Parameters(names, start[places], limits.take(places, 1)).fixing(None)
+        with suppress(ValueError):
+            return Problem(model.call, None, own, data, model, self.options, False).solve(False)
+        return None
 
-    def _require_rows_in_each_set(self) -> None:
-        model, used = self.model, self.data.used
-        if used is None and min(map(len, model.rows)) >= model.places.shape[1]:
-            return
-        is_free = self.limits[0] != self.limits[1]
-        needed = is_free[model.places[:, ~self._is_shared]].sum(axis=1)
-        counted = model.labels.codes if used is None else model.labels.codes[used]
-        rows = np.bincount(counted, minlength=len(needed))
-        if (rows < needed).any():
-            k = int(np.argmax(rows < needed))
-            raise ValueError(
-                f"Too few rows: data set {model.labels.levels[k]!r} has {rows[k]}, for "
-                f"{needed[k]} parameters of its own. Share or fix more of them, or leave it out."
-            )
+
+def sums_by_set(model: JointModel, y: Floats, r: Floats, root_weights: Floats) -> list[list[float]]:
+    """For each set: χ² about the fit and about the mean, and its rows."""
+    _add_up(model.labels.codes, y, r, root_weights, sums := np.zeros((len(model.places), 5)))
+    return sums[:, :3].tolist()
 
 
 @kernel(allocates=False)
 def _add_up(codes: Ints, y: Floats, r: Floats, root_weights: Floats, sums: Floats) -> None:
-    """For each set: χ² about the fit and about the mean, and its rows, weight and weighted sum."""
+    """The last two sums are of the weights, and of the weighted y."""
     for is_centred in range(2):
         for i in range(len(y)):
             k, weight = codes[i], root_weights[i] ** 2 if len(root_weights) else 1.0

@@ -1,17 +1,15 @@
-"""Residuals that are worked out row by row from a model's values, and are not just h − y.
+"""Other kinds of noise, whose residuals are worked out row by row, and are not just h − y.
 
 A compiled *step* turns each h into a residual r, and a factor ∂r/∂h by which the chain rule scales
 that row of the model's Jacobian. The step may move the inputs, and ask for h and its slopes there,
 as often as it needs. For a traced model all this is one program, which the compiled loop runs.
 """
 
-import ctypes
-from collections.abc import Callable
-from functools import cache, lru_cache
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
-from numba import config
 
 import lsqlearn.autodiff.machine as op
 from lsqlearn.autodiff.differences import Differences
@@ -23,14 +21,55 @@ from lsqlearn.autodiff.structure import Roles, read_roles
 from lsqlearn.autodiff.tape import Tape, tape_jacobian, tape_values
 from lsqlearn.autodiff.tracer import Node
 from lsqlearn.autodiff.vocabulary import chain
-from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.inputs.checks import floats, same_length
+from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import norm
+from lsqlearn.nonlinear.curves.data_sets import JointModel
+from lsqlearn.nonlinear.curves.joint import JointProblem
+from lsqlearn.nonlinear.curves.starts import Descents
+from lsqlearn.nonlinear.objective import Target
+from lsqlearn.nonlinear.problem import Problem
 
 # The rows of `Misfits.rows`, and the first two planes of `Misfits.planes`.
 FACTOR, RESIDUAL, VALUE = range(3)
 SLOPE, INPUT = range(2)
 # A generous cost of a step, in nanoseconds a row, and number of passes that moving inputs take.
 STEP_NANOSECONDS, PASSES = 15.0, 8
+
+
+@dataclass(eq=False)
+class NoiseProblem(Descents):
+    """A sum of squares that is linear in no parameter, and so is hard to search.
+
+    Where p0 will not do, plain least squares is near enough to say where to start, and does the
+    searching. ``weights`` are those that the noise gives the rows at the answer.
+    """
+
+    weights: Any = None
+    residuals_at = refit_many = None  # type: ignore[assignment]  # they hold the weights still
+
+    @property
+    def used(self) -> Flags:
+        y, root_weights, _ = self.data.target
+        return root_weights > 0 if len(root_weights) else np.ones(len(y), bool)
+
+    def plain(self, target: Target) -> Problem:
+        model: Any = self.model
+        kind, data = JointProblem if type(model) is JointModel else Problem, self.data
+        parts = self.parameters, data._replace(target=target), model, self.options, False
+        return kind(model.call, None, *parts)
+
+    def changed(self, y: Any = None, weights: Any = None, fixed: Any = None) -> Self:
+        if weights is not None:
+            weights, own = floats(weights, "weights").ravel(), self.data.weights
+            same_length("weights", len(weights), "the fit", len(self.used))
+            if not ((weights == 0) | (weights == 1) | (weights == self.weights))[self.used].all():
+                raise ValueError(
+                    "The weights of this fit follow from its noise. Give 0 for a row to leave "
+                    "out, and 1 for the others."
+                )
+            weights = (self.used & (weights != 0)) * (1.0 if own is None else own)
+        return super().changed(y, weights, fixed)
 
 
 class Misfits:
@@ -44,17 +83,11 @@ class Misfits:
     ``inputs`` are the places of the inputs among the constants of a tape.
     """
 
-    def __init__(
-        self,
-        model: Any,
-        n: int,
-        step: Callable[..., None],
-        shape: tuple[int, int, int, int],
-        inputs: tuple[int, ...] = (),
-    ) -> None:
+    def __init__(self, model: Any, n: int, step: Any, shape: Any, inputs: Any = ()) -> None:
         """``shape`` is the number of planes, k, the number of rows of state, and m."""
         self.model, self.derivatives, (planes, k, states, m) = model, model.derivatives, shape
         self.program: Program | None = None
+        self.edges = getattr(model, "edges", None)
         if type(model) is Tape:
             self.program = program = _program(model.nodes, model.output, n, step, shape, inputs)
             self.memory = memory = np.empty(program.memory_size)
@@ -116,10 +149,6 @@ class Misfits:
         gain = noise and norm(factors * h) / (norm(h) or 1.0)
         return J, error, self.memory[len(theta) + 1] + noise * gain
 
-    @property
-    def edges(self) -> Any:
-        return self.model.edges
-
 
 class Tangents(Differences):
     """For a model that has no tape. Beside a θ, only h is differenced, and the step is not made."""
@@ -141,22 +170,12 @@ def _height(shape: tuple[int, int, int, int]) -> int:
     return 3 + planes * k + states
 
 
-@cache
-def _loop(step: Any) -> Any:
-    """With the compiler off, the step is called back as plain Python."""
-    if not vars(config)["DISABLE_JIT"]:
-        return compiled(step).ctypes
-    counts, vector = ctypes.POINTER(ctypes.c_ssize_t), ctypes.POINTER(ctypes.c_double)
-    return ctypes.CFUNCTYPE(None, ctypes.POINTER(vector), counts, counts, ctypes.c_ssize_t)(step)
-
-
 def _step_rows(n: int, first: int, step: Any, shape: Any) -> tuple[list[Any], tuple[int, ...]]:
     """What comes before the model, and the step itself, for a table at this place in memory."""
     _, k, states, m = shape
     last, noise = first + _height(shape) * m, Operand(n + 1)
     parts = Operand(first, 1, k), Operand(first + 3 * m, 1, m), Operand(last - states * m, 1)
-    address = ctypes.cast(_loop(step), ctypes.c_void_p).value
-    row = row_of(op.COPY, m, *parts, Operand(last), noise, loop=(address, 0))
+    row = row_of(op.COPY, m, *parts, Operand(last), noise, loop=(compiled(step).address, 0))
     return [row_of(op.COPY, 1, Operand(n), Operand(n), noise), row] if k else [], row
 
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.tracer import Tracer
-from lsqlearn.core.inputs.checks import place, spread
+from lsqlearn.core.inputs.checks import is_ready, place, spread
 from lsqlearn.core.inputs.containers import entries_of, frame_like, is_pandas
 from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.vectors import all_finite
 from lsqlearn.nonlinear.curve_data import CurveData
 from lsqlearn.nonlinear.inputs import WHOLE, Inputs
 
@@ -15,7 +16,8 @@ from lsqlearn.nonlinear.inputs import WHOLE, Inputs
 def parts_of(x: Any, inputs: Inputs) -> dict[Any, Any]:
     """The arrays that x is made of, by their names or positions."""
     if inputs.is_named:
-        return {key: _array(x[key]) for key in inputs.units if key in x}
+        parts = {key: x[key] for key in inputs.units if key in x}
+        return {key: p if type(p) is Tracer else np.asarray(p) for key, p in parts.items()}
     return dict(enumerate(x)) if type(x) is tuple else {WHOLE: x}
 
 
@@ -34,6 +36,8 @@ def row_axis(part: Any, m: int) -> int | None:
 
 def some_rows(x: Any, inputs: Inputs, rows: Any, m: int) -> Any:
     """x for these of its m rows. A part that is the same for every row is kept whole."""
+    if type(x) is np.ndarray and x.shape == (m,):
+        return x[rows]
     parts = parts_of(x, inputs)
     for key, part in parts.items():
         if (axis := row_axis(part, m)) is not None:
@@ -41,20 +45,23 @@ def some_rows(x: Any, inputs: Inputs, rows: Any, m: int) -> Any:
     return assembled(parts, x, inputs, x.index[rows] if is_pandas(x) else None)
 
 
-def _array(part: Any) -> Any:
-    return part if type(part) is Tracer else np.asarray(part)
-
-
 class UncertainInputs:
     """The columns of x that have errors, as ``X`` (k, m), with ``sigmas`` shaped like it."""
 
     def __init__(self, data: CurveData, sigma_x: Any) -> None:
-        self._inputs, m, columns, sigmas = data.inputs, len(data.y), [], []
-        self._is_a_column = _is_a_column(data.x, m)
-        if self._is_a_column and data.used is None and _is_plain(sigma_x, m):
+        if data.target.whiten is not None:
+            raise ValueError(
+                "sigma_x cannot be combined with a matrix for sigma: rows must be independent."
+            )
+        self._inputs, m = data.inputs, len(data.y)
+        self._is_a_column = is_ready(data.x) and data.x.shape == (m,)
+        is_plain = type(sigma_x) is float or (is_ready(sigma_x) and sigma_x.shape == (m,))
+        if self._is_a_column and is_plain and data.used is None:  # as is usual
             self.X, self.sigmas = data.x[None], np.full((1, m), sigma_x)
-            return
+            if all_finite(self.sigmas[0]) and self.sigmas.item(self.sigmas.argmin()) > 0:
+                return
         self._parts, self._axes = parts_of(data.x, data.inputs), dict[Any, int]()
+        columns, sigmas = [np.empty((0, m))], [np.empty((0, m))]
         for key, (name, given) in self._by_part(sigma_x, m).items():
             part, axis = self._parts[key], row_axis(self._parts[key], m)
             unit = self._inputs.units.get(key, next(iter(self._inputs.units.values())))
@@ -65,9 +72,7 @@ class UncertainInputs:
                 self._axes[key] = -1 if axis is None else axis
                 columns.append(part.swapaxes(self._axes[key], -1).reshape(-1, m))
                 sigmas.append(sigma.swapaxes(self._axes[key], -1).reshape(-1, m))
-        self.X, self.sigmas = (
-            np.concatenate([np.empty((0, m)), *each]).copy() for each in (columns, sigmas)
-        )
+        self.X, self.sigmas = np.concatenate(columns).copy(), np.concatenate(sigmas).copy()
 
     def moved_to(self, columns: Any) -> Any:
         """x as the model takes it, with these in place of ``X``: numbers or tracers alike."""
@@ -88,9 +93,7 @@ class UncertainInputs:
     def _by_part(self, sigma_x: Any, m: int) -> dict[Any, tuple[str, Any]]:
         keys, entries = list(self._parts), entries_of(sigma_x)
         if keys == [WHOLE]:
-            is_ragged = (
-                type(sigma_x) in (tuple, list) and len(sigma_x) == len(self._parts[WHOLE]) < m
-            )
+            is_ragged = type(sigma_x) in (tuple, list) and len(sigma_x) == len(self._inputs.x) < m
             return {WHOLE: ("sigma_x", _stacked(sigma_x, self._inputs) if is_ragged else sigma_x)}
         if entries is None:
             each = isinstance(sigma_x, tuple | list) or np.ndim(sigma_x) > 0
@@ -103,17 +106,6 @@ class UncertainInputs:
         if unknown := [key for key, _ in entries if key not in keys]:
             raise ValueError(f"sigma_x names {unknown[0]!r}, but the inputs are {keys}.")
         return {key: (f"sigma_x[{key!r}]", sigma) for key, sigma in entries}
-
-
-def _is_a_column(values: Any, m: int) -> bool:
-    return type(values) is np.ndarray and values.shape == (m,) and values.dtype == float
-
-
-def _is_plain(sigma: Any, m: int) -> bool:
-    """The usual case, which is taken quickly."""
-    if _is_a_column(sigma, m):
-        return sigma[sigma.argmin()] > 0 and sigma[sigma.argmax()] < np.inf
-    return type(sigma) is float and 0 < sigma < np.inf
 
 
 def _stacked(sigmas: Any, inputs: Any) -> Floats:

@@ -17,21 +17,25 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import add_multiple, dot
-from lsqlearn.linalg.sparse_rows import Damped, Index, Rows
-from lsqlearn.nonlinear.sparse.ordering import HEIGHT, MARK, OUTSIDE, PARENT, SIZE, Graph
+from lsqlearn.linalg.sparse_rows import Damped, Index, Rows, signed, unsigned
+from lsqlearn.nonlinear.sparse.ordering import FIRST, HEIGHT, MARK, OUTSIDE, PARENT, SIZE, Graph
 
 # Added to a diagonal of ones, so that a singular matrix has no pivot that is all rounding error.
 SHIFT = 1e-14
 MOST_ROWS = 48  # of a supernode, so that it stays in the cache
 WORK_AT_A_TIME = 1_000_000_000  # so that Ctrl-C is heard
-U, ONE = np.uint64, np.uint64(1)  # an unsigned index needs no test of its sign
+NO_LONG_ROWS = np.empty((0, 0)), np.empty((0, 0))
+U, ONE = unsigned, unsigned(1)
+# Once the order is found, two columns of the cliques' table hold each one's next row and column.
+NEXT_ROW, NEXT_COLUMN = OUTSIDE, FIRST
 
 
 class Factor(NamedTuple):
     """The n rows of R, each with its diagonal first, and then those of A.
 
     Row i has the ``values`` from starts[i] to the next, and their ``columns`` from heads[i] on.
-    Those are numbered in the ``order`` of elimination. (AᵀA)⁻¹ is (RᵀR)⁻¹ − VᵀW.
+    Those are numbered in the ``order`` of elimination. (AᵀA)⁻¹ is (RᵀR)⁻¹ − VᵀW. Kernels are given
+    it as a plain tuple, whose type Numba sees sooner.
     """
 
     starts: Any
@@ -50,23 +54,13 @@ class Cholesky:
         (cliques, owners), n = graph.eliminated(), graph.n
         self._long, self._alone, self.diagonal = graph.long, graph.alone, np.empty(n)
         order, first = np.empty(n, Index), len(graph.cliques.starts) - 1
-        rows, width, entries = _number(cliques, first, owners, order)
-        (starts, heads, self._ends), columns = (
-            np.zeros((3, rows + 1), Index),
-            np.empty(width, Index),
-        )
-        pattern = starts, heads, columns
-        _lay_out(cliques, first, owners, order, *graph.by_column[:2], self._ends, *pattern)
-        self._places, self._spots = np.empty(len(J.columns), Index), np.empty((2, n), Index)
-        _place(*J[:2], graph.of_row, cliques, order, *pattern, self._spots[0], self._places)
-        self.factor = Factor(*pattern, np.zeros(entries + 1), order, *np.empty((2, 0, n)))
-        self._lists, self._sums = np.empty((3, rows), np.int32), np.zeros(n)
-
-    @property
-    def work(self) -> float:
-        """The multiplications that a factor takes."""
-        lengths = np.diff(self.factor.starts[: len(self._sums) + 1]).astype(float)
-        return dot(lengths, lengths)
+        rows, width, entries, self.work = _number(cliques, first, owners, order)
+        (starts, heads, ends), columns = np.zeros((3, rows + 1), Index), np.empty(width, Index)
+        self._places, spots = np.empty(len(J.columns), Index), np.empty((2, n), Index)
+        self.factor = Factor(starts, heads, columns, np.zeros(entries + 1), order, *NO_LONG_ROWS)
+        _lay_out(cliques, first, owners, *graph.by_column[:2], self.factor[:], ends)
+        _place(*J[:2], graph.of_row, cliques, self.factor[:], spots[0], self._places)
+        self._lists = ends, np.empty((3, rows), np.int32), spots, np.zeros(n)
 
     def factorise(self, A: Damped, shift: float = SHIFT) -> None:
         n, springs, top = len(A.d), A.d, 0
@@ -76,11 +70,10 @@ class Cholesky:
             for row, spring in zip(B, E, strict=True):
                 spring[np.argmax(np.abs(row) * ~E.any(axis=0))] = 1.0
             self._U, springs = np.vstack([B, E]), np.hypot(A.d, E.sum(axis=0) ** 0.5)
-        R, entries = self.factor[:5], (*A.J[1:], A.scales, springs, self._alone, self._places)
-        _load(*entries, *R[:4], self.diagonal, self._ends, self._lists)
-        work = self._ends, self._lists, self._spots, self._sums
+        entries = *A.J[1:], A.scales, springs, self._alone, self._places
+        _load(*entries, self.factor[:], self.diagonal, *self._lists[:2])
         while top < n:
-            top = _eliminate(*R, self.diagonal, shift, top, *work)
+            top = _eliminate(self.factor[:], self.diagonal, shift, top, *self._lists)
         self.take_in_long_rows()
 
     def take_in_long_rows(self) -> None:
@@ -91,7 +84,7 @@ class Cholesky:
             self.factor = self.factor._replace(W=W, V=V)
 
     def __call__(self, g: Floats) -> Floats:
-        substitute(*self.factor, g, np.empty(len(g)), x := np.empty(len(g)))
+        substitute(self.factor[:], g, np.empty(len(g)), x := np.empty(len(g)))
         return x
 
     def on_the_diagonal(self, values: Floats) -> Floats:
@@ -100,70 +93,57 @@ class Cholesky:
 
 
 @kernel(allocates=False)
-def _number(cliques: Any, first: int, owners: Ints, order: Any) -> tuple[int, int, int]:
-    """Fill in the order. A clique's rows follow all those beneath it, so they meet in the cache.
-
-    Those of the factor begin at the ``first``. Returns the rows, columns and values to be held.
-    """
-    n, top, rows, columns, values = len(order), 0, 0, 0, 0
-    for c in range(len(cliques)):
-        height, cliques[c, OUTSIDE] = np.int64(cliques[c, HEIGHT]), 0
+def _number(cliques: Any, first: int, owners: Ints, order: Any) -> tuple[int, int, int, float]:
+    """Fill in the order, and count rows, columns, values and work. R's are from ``first``."""
+    n, rows, columns, values, work = len(order), 0, 0, 0, 0.0
+    for k in range(len(cliques)):
+        c = (first + k) % len(cliques)
+        height, cliques[c, NEXT_ROW] = signed(cliques[c, HEIGHT]), rows
         cliques[c, SIZE] += height if c >= first else 0
+        for row in range(height):
+            length = cliques[c, SIZE] - (row if c >= first else 0)
+            values, work = values + length, work + (c >= first) * float(length) ** 2
         rows, columns = rows + height, columns + cliques[c, SIZE]
-        values += height * cliques[c, SIZE] - (height * (height - 1) // 2 if c >= first else 0)
-    for c in range(first, len(cliques)):  # OUTSIDE now counts the rows of a clique and beneath it
-        cliques[c, OUTSIDE] += cliques[c, HEIGHT]
-        cliques[cliques[c, PARENT], OUTSIDE] += cliques[c, OUTSIDE] if cliques[c, PARENT] else 0
-    for c in range(len(cliques) - 1, first - 1, -1):  # and then is the end of those still to place
-        count, parent = cliques[c, OUTSIDE], cliques[c, PARENT]
-        top += 0 if parent else count
-        end = cliques[parent, OUTSIDE] if parent else top
-        cliques[parent, OUTSIDE] -= count if parent else 0
-        cliques[c, MARK] = cliques[c, OUTSIDE] = end - cliques[c, HEIGHT]
     for j in range(n):
         while owners[j] < n:
             owners[j] = owners[owners[j]]
-        order[cliques[owners[j] - n, MARK]] = j
-        cliques[owners[j] - n, MARK] += 1
-    return rows, columns, values
+        order[cliques[owners[j] - n, NEXT_ROW]] = j
+        cliques[owners[j] - n, NEXT_ROW] += 1
+    return rows, columns, values, work
 
 
 @kernel(allocates=False)
 def _lay_out(
-    cliques: Any, first: int, owners: Ints, order: Any, tops: Any, lists: Any,
-    ends: Any, starts: Any, heads: Any, columns: Any,
-) -> None:  # fmt: skip
+    cliques: Any, first: int, owners: Ints, tops: Any, lists: Any, factor: Any, ends: Any
+) -> None:
     """A parameter is a column of its cliques in J, and of all above those up to its own."""
-    n, i, used, of_J = len(order), 0, 0, 0
-    while i < len(starts) - 1:
-        c, of_J = (owners[order[i]] - n, 0) if i < n else (of_J, of_J + 1)
-        cliques[c, OUTSIDE], cliques[c, MARK], height = used, -1, cliques[c, HEIGHT]
-        for k in range(height):
-            skipped = k if i < n else 0
-            heads[i + k], ends[i + k] = used + skipped, i + min(k + MOST_ROWS, height)
-            starts[i + k + 1] = starts[i + k] + cliques[c, SIZE] - skipped
-        used, cliques[c, HEIGHT], i = used + cliques[c, SIZE], i, i + height
-    for column in range(n):
-        j = order[column]
+    (starts, heads, columns, _, order, _, _), top, used = factor, 0, 0
+    for turn in range(len(cliques)):
+        c = (first + turn) % len(cliques)
+        cliques[c, NEXT_COLUMN], cliques[c, MARK], end = used, -1, top + cliques[c, HEIGHT]
+        for i in range(top, end):
+            skipped = i - top if c >= first else 0
+            heads[i], ends[i] = used + skipped, min(i + MOST_ROWS, end)
+            starts[i + 1] = starts[i] + cliques[c, SIZE] - skipped
+        top, used = end, used + cliques[c, SIZE]
+    for column, j in enumerate(order):
         for k in range(tops[j], tops[j + 1] + 1):
-            c = np.int64(lists[k - 1]) if k > tops[j] else owners[j] - n
+            c = signed(lists[k - 1]) if k > tops[j] else owners[j] - len(order)
             while cliques[c, MARK] != column:
-                columns[cliques[c, OUTSIDE]], cliques[c, MARK] = column, column
-                cliques[c, OUTSIDE] += 1
+                columns[cliques[c, NEXT_COLUMN]], cliques[c, MARK] = column, column
+                cliques[c, NEXT_COLUMN] += 1
                 c = cliques[c, PARENT] if k > tops[j] else c
 
 
 @kernel(allocates=False)
 def _place(
-    tops: Any, parameters: Any, of_row: Ints, cliques: Any, order: Any,
-    starts: Any, heads: Any, columns: Any, spots: Any, places: Any,
-) -> None:  # fmt: skip
-    """Where each entry of J goes. A clique's HEIGHT has become the number of its next row."""
-    last = -1
-    for row in range(len(of_row)):
-        c = of_row[row]
-        i = cliques[c, HEIGHT] if c >= 0 else len(starts) - 1
-        cliques[c, HEIGHT] += c >= 0
+    tops: Any, parameters: Any, of_row: Ints, cliques: Any, factor: Any, spots: Any, places: Any
+) -> None:
+    """Where each entry of J goes. One that is in no clique goes to a spare place at the end."""
+    (starts, heads, columns, _, order, _, _), last = factor, -1
+    for row, c in enumerate(of_row):
+        i = cliques[c, NEXT_ROW] if c >= 0 else len(starts) - 1
+        cliques[c, NEXT_ROW] += c >= 0
         for k in range(cliques[c, SIZE] if last != c >= 0 else 0):
             spots[order[columns[heads[i] + k]]] = k
         for k in range(tops[row], tops[row + 1]):
@@ -174,13 +154,14 @@ def _place(
 @kernel(allocates=False)
 def _load(
     parameters: Any, J: Floats, scales: Floats, d: Floats, alone: Any, places: Any,
-    starts: Any, heads: Any, columns: Any, values: Floats, diagonal: Floats, ends: Any, lists: Any,
+    factor: Any, diagonal: Floats, ends: Any, lists: Any,
 ) -> None:  # fmt: skip
     """Put in the rows of A, with each of their supernodes waiting for its first column.
 
     Rows of one entry only add to the ``diagonal``. What is held has a 1 there.
     """
-    (waiting, following, unused), s = (lists[0], lists[1], lists[2]), len(scales)
+    (starts, heads, columns, values, _, _, _), s = factor, len(scales)
+    waiting, following, unused = lists[0], lists[1], lists[2]
     for k in range(len(J)):
         values[places[k]] = J[k] * scales[parameters[k]]
     for j in range(len(d)):
@@ -191,21 +172,21 @@ def _load(
     while s < len(starts) - 1:
         j = columns[heads[s]]
         unused[s], following[s], waiting[j] = starts[s + 1] - starts[s], waiting[j], s
-        s = np.int64(ends[s])
+        s = signed(ends[s])
 
 
 @kernel(allocates=False, reorder_sums=True)
 def _eliminate(
-    starts: Any, heads: Any, columns: Any, R: Floats, order: Any, diagonal: Floats,
-    shift: float, top: int, ends: Any, lists: Any, spots: Any, sums: Floats,
+    factor: Any, diagonal: Floats, shift: float, top: int,
+    ends: Any, lists: Any, spots: Any, sums: Floats,
 ) -> int:  # fmt: skip
     """Finish some supernodes of R, from row ``top`` on, and return the row after them.
 
     Each is known by its first row s. It has ``unused`` entries at the end of its rows, and is
     ``waiting`` for the row that the first of those updates, with others ``following`` it.
     """
+    (starts, heads, columns, R, order, _, _), places, own = factor, spots[0], spots[1]
     waiting, following, unused, n, work = lists[0], lists[1], lists[2], len(order), 0
-    places, own = spots[0], spots[1]
     while top < n and work < WORK_AT_A_TIME:
         first, end, length = U(top), U(ends[U(top)]), U(starts[U(top) + ONE] - starts[U(top)])
         for k in range(length):  # counted from the end, a column's place is the same in each row
@@ -223,7 +204,7 @@ def _eliminate(
                     taken += U(own[k] > length - (end - first))
                 sign = -1.0 if s < n else 1.0
                 _add(starts, R, s, U(ends[s]), sign, columns[head:], own, taken, left, sums)
-                work += np.int64(left * taken * (ends[s] - s))
+                work += signed(left * taken * (ends[s] - s))
                 if taken < left:
                     row = columns[head + taken]
                     unused[s], following[s], waiting[row] = left - taken, waiting[row], s
@@ -239,13 +220,9 @@ def _eliminate(
             for k in range(starts[j] + ONE, stop):
                 R[k] *= 1 / pivot
         if end - first < length:
-            row = columns[heads[first] + end - first]
-            unused[first], following[first], waiting[row] = (
-                length - (end - first),
-                waiting[row],
-                top,
-            )
-        top = np.int64(end)
+            row, unused[top] = columns[heads[first] + end - first], length - (end - first)
+            following[top], waiting[row] = waiting[row], top
+        top = signed(end)
     return top
 
 
@@ -286,12 +263,9 @@ def _three(starts: Any, i: Any, end: Any, left: Any, sign: float) -> Any:
 
 
 @kernel(allocates=False, reorder_sums=True)
-def substitute(
-    starts: Any, heads: Any, columns: Any, R: Floats, order: Any, W: Floats, V: Floats,
-    g: Floats, z: Floats, x: Floats,
-) -> None:  # fmt: skip
+def substitute(factor: Any, g: Floats, z: Floats, x: Floats) -> None:
     """Fill x with (AᵀA)⁻¹g. z is to work in."""
-    n = U(len(order))
+    (starts, heads, columns, R, order, W, V), n = factor, U(len(g))
     for j in range(n):
         z[j] = g[order[j]]
     for j in range(n):

@@ -14,8 +14,8 @@ from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.linalg.sparse_rows import Damped
-from lsqlearn.nonlinear.sparse.cholesky import ONE, SHIFT, Cholesky, U
-from lsqlearn.nonlinear.sparse.gauge import Gauge, random_vector
+from lsqlearn.nonlinear.sparse.cholesky import ONE, SHIFT, Cholesky, Factor, U
+from lsqlearn.nonlinear.sparse.gauge import Gauge, random_vectors
 from lsqlearn.nonlinear.sparse.solver import Solver
 
 # Up to so many parameters, the whole covariance matrix is given to whoever asks for it.
@@ -38,31 +38,20 @@ class Inverse:
         self.is_anchored, self._solver = gauge.anchors is not None, solver
         self.A.d[A.scales == 0 if gauge.anchors is None else gauge.anchors] = 1.0
 
-    def uncertainty(
-        self, noise: float, dof: float, null: Floats | None, edges: Floats | None = None
-    ) -> "SparseUncertainty":
-        n = self.shape[0]
-        edges = np.empty((n, 0)) if edges is None else edges
-        return SparseUncertainty(self, edges, noise, dof, null, np.ones(n, bool))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_solver"}
-
-    @cached_property
-    def _solver(self) -> Solver:
-        return Solver(self.A.J, self.shape[0])
+    def uncertainty(self, noise: float, dof: float, null: Any, edges: Any = None) -> Uncertainty:
+        edges = np.empty((self.shape[0], 0)) if edges is None else edges
+        return SparseUncertainty(self, edges, noise, dof, null, np.ones(self.shape[0], bool))
 
     def times(self, g: Floats) -> Floats:
-        return self.A.scales * self._solver.solve(self.A, self.A.scales * g, 0.0, 1e-16).x
+        return self.A.scales * self._solver.solve(self.A, self.A.scales * g, 0.0, 1e-16)[0]
 
-    @cached_property
     def deviations(self) -> Floats | None:
         """The square roots of the diagonal. None if a factor is out of reach."""
         solver, A = self._solver, self.A
         if not (self.is_anchored and solver.insist_on_a_factor()):
             return None
         inverse = solver.factored(A)
-        v = inverse(inverse(random_vector(A, 0)))
+        v = inverse(inverse(next(random_vectors(A))))
         if not norm(inverse(v)) * WEAK < norm(v):
             factorise_by_rotations(inverse)
         return A.scales * np.sqrt(np.abs(inverse_diagonal(inverse)))
@@ -72,7 +61,8 @@ class Inverse:
         J = J._replace(values=J.values * scales[J.columns]).matrix(len(scales))[:, springs == 0]
         # A second pass, on columns that are nearly orthonormal, mends what squaring J has cost.
         first = _inverse_factor((J.T @ J).toarray() + SHIFT * np.eye(J.shape[1]))
-        root[springs == 0] = first @ _inverse_factor(_products(J, first))
+        blocks = (J[top : top + MOST_DENSE] @ first for top in range(0, J.shape[0], MOST_DENSE))
+        root[springs == 0] = first @ _inverse_factor(sum(block.T @ block for block in blocks))
         return root * scales[:, None]
 
 
@@ -83,13 +73,14 @@ def factorise_by_rotations(cholesky: Cholesky) -> None:
     R[starts[:n]], row = np.sqrt(cholesky.diagonal[order]), np.zeros(n)
     rows = n + np.argsort(columns[heads[n:-1]])
     for first in range(0, len(rows), AT_A_TIME):
-        _rotate_in(starts, heads, columns, R, rows[first : first + AT_A_TIME], row)
+        _rotate_in(cholesky.factor, rows[first : first + AT_A_TIME], row)
     cholesky.take_in_long_rows()
 
 
 @kernel(allocates=False)
-def _rotate_in(starts: Any, heads: Any, columns: Any, R: Floats, rows: Ints, row: Floats) -> None:
+def _rotate_in(factor: Factor, rows: Ints, row: Floats) -> None:
     """Givens rotations, which stay within the pattern of the Cholesky factor."""
+    starts, heads, columns, R, _, _, _ = factor
     for i in rows:
         for k in range(starts[i + 1] - starts[i]):
             row[columns[heads[i] + k]] = R[starts[i] + k]
@@ -108,55 +99,41 @@ def _rotate_in(starts: Any, heads: Any, columns: Any, R: Floats, rows: Ints, row
 
 
 def inverse_diagonal(cholesky: Cholesky) -> Floats:
-    starts, heads, columns, R, order, W, V = cholesky.factor
-    Z, (ratios, sums) = np.zeros(starts[n := len(order)]), np.zeros((2, n))
+    factor, n = cholesky.factor, len(cholesky.diagonal)
+    Z, ratios, sums = np.zeros(factor.starts[n]), np.zeros(n), np.zeros(n)
     with Progress("standard errors", n) as progress:
         for end in range(n, 0, -AT_A_TIME):
-            _select_inverse(
-                starts, heads, columns, R, max(end - AT_A_TIME, 0), end, ratios, sums, Z
-            )
+            _select_inverse(factor, max(end - AT_A_TIME, 0), end, ratios, sums, Z)
             progress.update(n - end, "parameters")
-    return cholesky.on_the_diagonal(Z) - (W * V).sum(axis=0)
+    return cholesky.on_the_diagonal(Z) - sum(factor.W * factor.V)
 
 
 @kernel(allocates=False, reorder_sums=True)
-def _select_inverse(
-    starts: Any, heads: Any, columns: Any, R: Floats, first: int, end: int,
-    ratios: Floats, sums: Floats, Z: Floats,
-) -> None:  # fmt: skip
+def _select_inverse(factor: Factor, first: int, end: int, ratios: Any, sums: Any, Z: Any) -> None:
     """Takahashi's recurrence: the entries Z of (RᵀR)⁻¹ that are in the pattern of R.
 
     Right of the diagonal, row j is −Z times the ``ratios`` R[j]/Rⱼⱼ, and needs only later rows.
     """
+    starts, heads, columns, R, _, _, _ = factor
     for j in range(end - 1, first - 1, -1):
-        start, right = U(starts[j]), range(ONE, starts[j + 1] - starts[j])
-        for a in right:
-            ratios[columns[heads[j] + a]], sums[columns[heads[j] + a]] = (
-                R[start + a] / R[start],
-                0.0,
-            )
-        for a in right:
-            k = columns[heads[j] + a]
+        start, right = starts[j] + 1, columns[heads[j] + 1 : heads[j] + (starts[j + 1] - starts[j])]
+        for a, k in enumerate(right):
+            ratios[k], sums[k] = R[start + a] / R[starts[j]], 0.0
+        for k in right:
             own, head, ratio = U(starts[k]), U(heads[k]), ratios[k]
             total = Z[own] * ratio
             for b in range(ONE, starts[k + ONE] - own):
                 total += Z[own + b] * ratios[columns[head + b]]
                 sums[columns[head + b]] += Z[own + b] * ratio
             sums[k] += total
-        Z[start] = 1 / R[start] ** 2
-        for a in right:
-            k = columns[heads[j] + a]
-            Z[start + a], Z[start], ratios[k] = -sums[k], Z[start] + ratios[k] * sums[k], 0.0
+        Z[starts[j]] = 1 / R[starts[j]] ** 2
+        for a, k in enumerate(right):
+            Z[start + a], Z[starts[j]] = -sums[k], Z[starts[j]] + ratios[k] * sums[k]
+            ratios[k] = 0.0
 
 
-def _inverse_factor(H: Floats) -> Floats:
+def _inverse_factor(H: Any) -> Any:
     return solve_triangular(cholesky(H), np.eye(len(H)))
-
-
-def _products(J: Any, X: Floats) -> Floats:
-    """(JX)ᵀ(JX), a block of rows at a time."""
-    blocks = (J[first : first + MOST_DENSE] @ X for first in range(0, J.shape[0], MOST_DENSE))
-    return sum((block.T @ block for block in blocks), np.zeros(X.shape))
 
 
 class SparseUncertainty(Uncertainty):
@@ -165,15 +142,11 @@ class SparseUncertainty(Uncertainty):
     ``edges`` are further columns of the covariance's root, for the parameters that place a jump.
     """
 
-    _inverse: Inverse
-    _edges: Floats
-    _free: Flags
-
     def __init__(
         self, inverse: Inverse, edges: Floats, noise: float, dof: float, null: Any, free: Flags
     ) -> None:
-        vars(self).update(_inverse=inverse, _edges=edges, _free=free)
-        vars(self).update(noise=noise, dof=dof, null=null)
+        self._inverse, self._edges, self._free = inverse, edges, free
+        self.noise, self.dof, self.null = noise, dof, null
 
     def __repr__(self) -> str:
         return f"SparseUncertainty(noise={self.noise}, dof={self.dof})"
@@ -198,31 +171,28 @@ class SparseUncertainty(Uncertainty):
     def among(self, free: Ints, n: int) -> "SparseUncertainty":
         flags = np.bincount(free, minlength=n) > 0
         wide = SparseUncertainty(self._inverse, self._edges, self.noise, self.dof, None, flags)
-        vars(wide)["null"] = None if self.null is None else wide._placed(self.null)
+        wide.null = None if self.null is None else wide._placed(self.null)
         return wide
 
     def reweighted(self, factors: Floats) -> "SparseUncertainty":
         """The same, with each row of J multiplied by a factor that leaves its rank as it was."""
         A, inverse = self._inverse.A, copy(self._inverse)
-        J = A.J._replace(values=A.J.values.copy())
-        J.weigh(factors)
+        (J := A.J._replace(values=A.J.values.copy())).weigh(factors)
         inverse.A = Damped(J, J.column_lengths(len(A.d))[1] * (A.scales != 0), A.d)
-        vars(inverse).pop("deviations", None)
         return SparseUncertainty(inverse, self._edges, self.noise, self.dof, self.null, self._free)
 
-    def leverages(self, weights: Floats) -> tuple[Ints, Floats]:
-        """The few rows whose leverage times their weight may be highest, with their leverages."""
+    def leverages(self, weights: Floats) -> Floats:
+        """The products of leverage and weight, for the few rows in which that may be highest."""
         scales = self._inverse.A.scales
         J = self._inverse.A.J.matrix(len(scales))
-        rows = np.argsort(-weights * ((J * scales) ** 2).sum(axis=1))[
-            : min(np.count_nonzero(weights), 20)
-        ]
-        return rows, np.array([g @ self._inverse.times(g) for g in J[rows].toarray()])
+        highest = np.argsort(-weights * ((J * scales) ** 2).sum(axis=1))
+        rows = highest[: min(np.count_nonzero(weights), 20)]
+        return weights[rows] * [g @ self._inverse.times(g) for g in J[rows].toarray()]
 
     def _deviations(self) -> Any:
         if self.null is not None and self.null[self._free].any(axis=1).all():
             return np.zeros(len(self._free))  # no need to find what would be made infinite
-        if (found := self._inverse.deviations) is None:
+        if (found := self._inverse.deviations()) is None:
             return None
         return self._placed(row_lengths(np.column_stack([found, self._edges])))
 
@@ -230,8 +200,8 @@ class SparseUncertainty(Uncertainty):
         """One solve for each row, or else for each column that is used, as few are in a band."""
         G = gradients[:, self._free]
         if len(used := np.flatnonzero(G.any(axis=0))) < len(G):
-            block = [self._times(1.0 * (np.arange(G.shape[1]) == j))[used] for j in used]
-            G, block = G[:, used], np.reshape(block, (len(used), len(used)))
+            rows = [self._times(1.0 * (np.arange(G.shape[1]) == j))[used] for j in used]
+            G, block = G[:, used], np.reshape(rows, (len(used), len(used)))
             variances = ((G @ block) * G).sum(axis=1)
             if (variances >= CANCELLED * (np.square(G) @ block.diagonal())).all():
                 return np.sqrt(variances)
@@ -249,10 +219,8 @@ class SparseUncertainty(Uncertainty):
         unknown = np.broadcast_to(unknown, len(self._free))
         if unknown[j]:
             return np.full(len(unknown), np.inf)
-        unit = 1.0 * (np.arange(len(unknown)) == j)
-        return np.where(
-            unknown, np.inf, self.noise**2 * self._placed(self._times(unit[self._free]))
-        )
+        unit = 1.0 * (np.flatnonzero(self._free) == j)
+        return np.where(unknown, np.inf, self.noise**2 * self._placed(self._times(unit)))
 
     def _placed(self, rows: Floats) -> Floats:
         whole = np.zeros((len(self._free), *rows.shape[1:]))

@@ -4,7 +4,8 @@ Least squares recovers all of a random vector v from Jv, except its part in the 
 So what is left over is a random null vector. A few of those show which parameters are undetermined.
 """
 
-from functools import lru_cache
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,6 @@ BLUR = 1e-7
 WITHOUT_A_FACTOR = 1e-10
 # A shift far above the rounding of any pivot.
 CLEAR_SHIFT = 1e-11
-# So many random numbers are kept, since a generator takes longer to make than a small solve.
-FEW_DRAWS = 2000
 
 
 class Gauge(NamedTuple):
@@ -46,17 +45,17 @@ class Gauge(NamedTuple):
 def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
     """A direction is null if A shrinks it to the ``tolerance``. So is any column of zeros."""
     n, dead = len(A.d), (A.scales == 0).nonzero()[0]
-    found, squares = np.empty((0, n)), []
-    tolerance = tolerance if solver.is_direct else max(tolerance, WITHOUT_A_FACTOR)
+    found, squares, probes = np.empty((0, n)), [], random_vectors(A)
     if solver.is_direct:
-        is_clear = _is_far_from_singular(A, solver, random_vector(A, 0))
+        is_clear = _is_far_from_singular(A, solver, next(probes))
     else:
+        tolerance = max(tolerance, WITHOUT_A_FACTOR)
         is_clear = solver.least_singular_value(A.J) > tolerance
     if is_clear and len(dead) == 0:
         return Gauge(found.T, 0, dead)
     while not is_clear and len(found) < MOST_PROBES:
         aim = tolerance if len(found) < FINE_PROBES else max(tolerance, ENOUGH_TO_COUNT)
-        if (v := _null_part(A, solver, random_vector(A, 1 + len(found)), found, aim)) is None:
+        if (v := _null_part(A, solver, next(probes), found, aim)) is None:
             break
         squares.append(len(found) + v.dot(v))  # on average, the null space's dimension
         found = np.concatenate([found, v[None] / norm(v)])
@@ -68,24 +67,17 @@ def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
     else:
         anchors = qr(found, mode="r", pivoting=True)[1][: len(found)] if len(found) else dead[:0]
     if len(dead):
-        null = np.vstack([null, (3 + _draws(n, 0)) * (A.scales == 0)])
+        null = np.vstack([null, (2 + np.sin(np.arange(n) ** 2)) * (A.scales == 0)])
     if anchors is None:
         return Gauge(null.T, len(dead) + max(round(np.mean(squares)), MOST_PROBES), None)
     return Gauge(null.T, len(dead) + len(anchors), np.concatenate([anchors, dead]))
 
 
-def random_vector(A: Damped, seed: int) -> Floats:
+def random_vectors(A: Damped) -> Iterator[Floats]:
     """Entries of variance 1, but for the columns of zeros."""
-    return _draws(len(A.d), seed) * np.sign(A.scales)
-
-
-def _draws(n: int, seed: int) -> Floats:
-    return _uniform(FEW_DRAWS, seed)[:n] if n <= FEW_DRAWS else _uniform.__wrapped__(n, seed)
-
-
-@lru_cache
-def _uniform(n: int, seed: int) -> Floats:
-    return np.random.default_rng(seed).uniform(-(3**0.5), 3**0.5, n)
+    rng = np.random.default_rng(0)
+    while True:
+        yield (rng.random(len(A.d)) - 0.5) * (12**0.5 * np.sign(A.scales))
 
 
 def _is_far_from_singular(A: Damped, solver: Solver, v: Floats) -> bool:
@@ -124,7 +116,7 @@ def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
     Only the ``loose`` columns are factored, which is often quick when the whole is not.
     """
     part = Damped(Rows.of(A.J.matrix(len(A.d))[:, loose]), A.scales[loose], 0 * A.d[loose])
-    if not (solver := Solver(part.J, len(loose))).has_a_quick_factor:
+    if (solver := Solver(part.J, len(loose))).worth == math.inf:
         return None
     cholesky, pivots = solver.cholesky, []
     for multiple in (1, 2):

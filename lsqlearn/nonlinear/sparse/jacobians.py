@@ -102,10 +102,7 @@ class OnNumbers:
         if not norm(gap) > (1e-5 + 100 * (own_error + error)) * norm(measured):
             return ""
         row = int(np.argmax(gap))
-        return (
-            f"it gives row {row} a slope of {given[row]:.6g}, where the function's own is "
-            f"{measured[row]:.6g}"
-        )
+        return f"it gives row {row} a slope of {given[row]:.6g}, and not {measured[row]:.6g}"
 
 
 class ColouredDifferences(OnNumbers):
@@ -220,9 +217,7 @@ class UserSparseJacobian(OnNumbers):
     derivatives = "user"
     fault = "jac is not the Jacobian of the function."
 
-    def __init__(
-        self, user: UserFunction, jac: Callable[[Floats], Any], m: int, parameters: Parameters
-    ) -> None:
+    def __init__(self, user: UserFunction, jac: Any, m: int, parameters: Parameters) -> None:
         super().__init__(user, parameters)
         self._jac, self._m = jac, m
 

@@ -31,8 +31,6 @@ from lsqlearn.nonlinear.steps.methods import LM, Control, Settings, propose
 
 # Errors in J must be damped by this many times their size, or they would steer a free gauge.
 ERROR_DAMPING = 1e3
-# Damping changes nothing if it weighs this little beside what the undamped step fits.
-SLIGHT = STEP_TOLERANCE**0.5
 MOST_AHEAD = 3
 LONG_STEP = 100.0
 
@@ -42,20 +40,11 @@ class SparseFunction(Sparse):
 
     def __init__(self, source: Any) -> None:
         self.source, self.values, self.derivatives = source, source.values, source.derivatives
-        self._solver: Solver | None = None
-
-    @property
-    def edges(self) -> Flags:
-        """Those that may place a jump. Only a tape can tell, so others have no such name."""
-        return self.source.edges
+        self.edges = getattr(source, "edges", None)  # only a tape can tell what may place a jump
+        self.solver: Solver | None = None
 
     def new_work(self) -> "SparseLinearisation":
         return SparseLinearisation(self)
-
-    def solver_for(self, J: Rows, n: int) -> Solver:
-        if self._solver is None or not self._solver.suits(J):
-            self._solver = Solver(J, n)
-        return self._solver
 
 
 @dataclass(eq=False)
@@ -76,10 +65,10 @@ class SparsePoint(Sparse):
     solver: Solver
 
     def slope_and_curvature(self, step: Floats, size: float) -> tuple[float, float]:
-        return _slope_and_curvature(*self.U.J, self.r, step, size)
+        return _slope_and_curvature(self.U.J[:], self.r, step, size)
 
     def has_collapsed(self, lengths: Floats, share: float) -> bool:
-        return _has_collapsed(self.lengths, self.U.scales, lengths, share)
+        return bool(np.count_nonzero(self.U.scales[lengths < share * self.lengths]))
 
     def covariance_root(self, tolerance: float, free: Flags) -> tuple[Inverse, Floats | None]:
         """What stands for the root of (JᵀJ)⁻¹, and vectors in J's null space."""
@@ -106,7 +95,7 @@ class SparsePoint(Sparse):
 class ScaledJacobian(Sparse):
     """A = U·diag(stretch), where U has unit columns. ``shrink`` undoes the stretch.
 
-    ``pull`` is Uᵀb, and ``undamped`` is the x for which Ux = b, if it is known.
+    ``pull`` is Uᵀb, and ``newton`` is the undamped step, if it is known.
     """
 
     U: Damped
@@ -114,7 +103,7 @@ class ScaledJacobian(Sparse):
     shrink: Floats
     solver: Solver
     pull: Floats
-    undamped: Floats | None = None
+    newton: Floats | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -130,18 +119,17 @@ class ScaledJacobian(Sparse):
         return np.zeros(len(self.stretch))  # U has its own
 
     def damped_solve(self, b: Floats, d: Floats) -> Floats:
-        x, p = self.undamped, np.empty(len(d))
-        if x is not None and _unstretch(x, self.shrink, d, p) <= SLIGHT * b[0]:
-            return p
-        return self.solver.solve(self._damped(d), -self.pull, b[0]).x * self.shrink
+        if self.newton is not None and norm(d * self.newton) <= STEP_TOLERANCE**0.5 * b[0]:
+            return self.newton.copy()  # so little damping changes nothing
+        return self.solver.solve(self._damped(d), -self.pull, b[0])[0] * self.shrink
 
     def damped_solve_again(self, b: Floats, d: Floats, g: Floats) -> None:
-        g[:] = -self.shrink * self.solver.solve(self._damped(d), self.shrink * g, 0.0).x
+        g[:] = -self.shrink * self.solver.solve(self._damped(d), self.shrink * g, 0.0)[0]
 
     def pin(self, b: Floats, pinned: Floats, q: Floats) -> tuple["ScaledJacobian", Floats]:
         rest, change = self.U.holding(pinned), self.product(np.where(pinned, q, 0.0))
         pull = np.where(pinned, 0.0, self.pull) + rest.transposed_times(change)
-        return replace(self, U=rest, pull=pull, undamped=None), np.hypot(b, norm(change))
+        return replace(self, U=rest, pull=pull, newton=None), np.hypot(b, norm(change))
 
     def _damped(self, d: Floats) -> Damped:
         return self.U.damped_by(np.clip(d * self.shrink, self.U.d, 1e100))
@@ -157,8 +145,7 @@ class SparseLinearisation(Sparse):
         self.function = function
 
     def new_linearisation(self, m: int, bounds: Floats) -> Self:
-        n = bounds.shape[1]
-        self.m, self.n, self.bounds = m, n, bounds
+        self.m, self.n, self.bounds = m, (n := bounds.shape[1]), bounds
         self.D, self.units, self.state = np.zeros(n), np.empty(n), np.zeros(2)
         self.room, self.pressed = np.empty((2, n)), np.zeros((2, n))
         return self
@@ -177,10 +164,11 @@ class SparseLinearisation(Sparse):
         if len(objective.root_weights):
             J.weigh(objective.root_weights)
             noise *= norm(objective.root_weights) / len(objective.y) ** 0.5
-        solver, size = function.solver_for(J, n), trial.size
+        if function.solver is None or not function.solver.suits(J):
+            function.solver = Solver(J, n)
+        solver, size = function.solver, trial.size
         lengths, scales, cosines, d = np.zeros(n), np.empty(n), np.zeros(n), np.empty(n)
-        damping = max(4 * EPS, ERROR_DAMPING * error)
-        effect, least = _describe(*J, theta, trial.r, size, damping, lengths, scales, cosines, d)
+        effect, least = _describe(J[:], theta, trial.r, size, error, lengths, scales, cosines, d)
         # Parameters' rounding errors add up only within a row.
         in_theta = 2 * (n if len(solver.graph.long) else solver.graph.longest) ** 0.5
         noise += EPS * (objective.y_size + float(size) + in_theta * effect)
@@ -207,8 +195,7 @@ class SparseLinearisation(Sparse):
             misses = J._replace(values=np.ones(len(J.values))).transposed_times(missed**2, self.n)
             doubtful[group & (misses < said**2 / 4)] = False
 
-        if doubtful.any():
-            test(doubtful.copy(), FAR_ABOVE_ROUNDING)
+        test(doubtful.copy(), FAR_ABOVE_ROUNDING)
         if len(which := np.flatnonzero(doubtful)):
             colours = np.full(len(theta), -1)
             colours[which] = colours_of(Rows.of(J.matrix(len(theta))[:, which]), len(which))
@@ -230,8 +217,8 @@ class SparseLinearisation(Sparse):
         # A long step that does little may be the rounding in Jᵀr, pushing it along a free gauge.
         # It is then solved for again from b, which is much shorter than r.
         is_pushed = LONG_STEP * fitted < norm(x) < MOST_PUSH
-        self.A = ScaledJacobian(U, stretch, shrink, solver, pull, None if is_pushed else x)
-        self.b = np.array([fitted])
+        newton, self.b = None if is_pushed else -x * shrink, np.array([fitted])
+        self.A = ScaledJacobian(U, stretch, shrink, solver, pull, newton)
 
     def look_ahead(self, objective: Any, here: SparsePoint, trial: Any, move: Floats) -> bool:
         """Whether a few more steps, from a trial that went uphill, come out lower than here.
@@ -239,7 +226,7 @@ class SparseLinearisation(Sparse):
         Turning a long map about one end stretches it, and the next step repairs that. Damping
         would instead creep round the bend. This is the watchdog technique.
         """
-        ahead = SparseLinearisation(self.function).new_linearisation(self.m, self.bounds)
+        ahead: Any = SparseLinearisation(self.function).new_linearisation(self.m, self.bounds)
         settings = Settings(LM, 0.0, 0.0, 0, True, False)
         ahead.D, control = self.D.copy(), Control(trial.step.control, 1.0, 0, 0, 0, math.inf)
         for _ in range(MOST_AHEAD if here.size < trial.size < math.inf else 0):
@@ -247,9 +234,7 @@ class SparseLinearisation(Sparse):
             if not there.noise < math.inf:
                 break
             ahead.recentre(there, True)
-            model: Any = ahead
-            point: Any = there
-            trial = try_step(objective, model, point, propose(settings, model, point, control))
+            trial = try_step(objective, ahead, there, propose(settings, ahead, there, control))
             if trial.size < here.size:
                 move[:] = trial.theta - here.theta
                 return True
@@ -264,48 +249,28 @@ class SparseLinearisation(Sparse):
 
 @kernel(allocates=False)
 def _describe(
-    starts: Any, columns: Any, J: Floats, theta: Floats, r: Floats, size: float, damping: float,
+    J: Any, theta: Floats, r: Floats, size: float, error: float,
     lengths: Floats, scales: Floats, cosines: Floats, d: Floats,
 ) -> tuple[float, float]:  # fmt: skip
     """Fill the last four arrays. Returns the length of the effects |θⱼ|‖Jⱼ‖, and the least."""
-    measure_columns(columns, J, lengths, scales)
-    add_transposed(starts, columns, J, r, 1 / size if size > 1e-300 else 0.0, cosines)
+    measure_columns(J[1], J[2], lengths, scales)
+    add_transposed(J[0], J[1], J[2], r, 1 / size if size > 1e-300 else 0.0, cosines)
     least = math.inf
     for j in range(len(d)):
         cosines[j], d[j] = cosines[j] * scales[j], lengths[j] * abs(theta[j])
         least = min(least, d[j])
     effect = norm(d)
-    d.fill(damping)
+    d.fill(max(4 * EPS, ERROR_DAMPING * error))
     return effect, least
 
 
 @kernel(allocates=False)
-def _slope_and_curvature(
-    starts: Any, columns: Any, J: Floats, r: Floats, step: Floats, size: float
-) -> tuple[float, float]:
+def _slope_and_curvature(J: Any, r: Floats, step: Floats, size: float) -> tuple[float, float]:
     slope, curvature, unit = 0.0, 0.0, 1 / size
     for i in range(len(r)):
-        change = row_product(starts, columns, J, i, step) * unit
+        change = row_product(J[0], J[1], J[2], i, step) * unit
         slope, curvature = slope + r[i] * unit * change, curvature + change * change
     return slope, curvature
-
-
-@kernel(allocates=False)
-def _has_collapsed(before: Floats, scales: Floats, lengths: Floats, share: float) -> bool:
-    found = False
-    for j in range(len(lengths)):
-        found |= (lengths[j] < share * before[j]) & (scales[j] != 0.0)
-    return found
-
-
-@kernel(allocates=False)
-def _unstretch(x: Floats, shrink: Floats, d: Floats, p: Floats) -> float:
-    """Fill in the step p that goes with x, and return ‖dp‖."""
-    squares = 0.0
-    for j in range(len(x)):
-        p[j] = -x[j] * shrink[j]
-        squares += (d[j] * p[j]) ** 2
-    return math.sqrt(squares)
 
 
 @kernel(allocates=False)

@@ -12,7 +12,7 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Ints
-from lsqlearn.linalg.sparse_rows import Index, Rows
+from lsqlearn.linalg.sparse_rows import Index, Rows, signed
 
 MOST_LONG_ROWS = 50
 # A row is long if it has more entries than this many √n, and than the second.
@@ -54,8 +54,10 @@ class Graph:
         (self.long,) = ((counts := J.counts) > self.longest).nonzero()
         self.alone = J.starts[:-1][counts == 1]
         starts, members = np.zeros(m + 2, Index), np.empty(len(J.columns), Index)
-        self.of_row, latest = np.empty(m, np.int64), np.zeros((2, n + 1), np.int64)
-        count = _group(J.starts, J.columns, self.longest, *latest, self.of_row, starts, members)
+        self.of_row, (latest, seen) = np.empty(m, np.int64), np.zeros((2, n + 1), np.int64)
+        count = _group(
+            J.starts, J.columns, self.longest, latest, seen, self.of_row, starts, members
+        )
         self.cliques = Rows(starts[: count + 1], members[: starts[count]], None)
         self.by_column = self.cliques.by_column(n)
 
@@ -73,21 +75,24 @@ class Graph:
         return entries + hubs**2 / 2, work + hubs**3 / 3
 
     def eliminated(self) -> tuple[Any, Ints]:
-        """The table of cliques, those of J first, and the one that each parameter is a row of."""
+        """The table of cliques, J's first, and each node's owner: a twin, or n + a clique."""
         n, (starts, members, _), (tops, lists, _) = self.n, self.cliques, self.by_column
         nodes, cliques = np.zeros((n, 5), np.int32), np.zeros((len(starts) + n, 6), np.int32)
-        links, twins = np.empty((2 * n + 1, 2), np.int32), np.zeros(2 * n + 1, np.int32)
-        _set_out(starts, tops, self.of_row, nodes, cliques, links)
-        graph = nodes, cliques, tops, lists.copy(), links, twins
+        nodes[:, WEIGHT], nodes[:, DEGREE], nodes[:, COUNT] = 1, ASLEEP, self.by_column.counts
+        given = cliques[: len(starts)]
+        given[:, FIRST], given[:-1, SIZE] = starts, self.cliques.counts
+        given[:-1, HEIGHT] = np.bincount(self.of_row + 1)[1:]
+        # The nodes of each degree d are linked in a ring, with n + d as its head.
+        links = np.arange(2 * n + 1, dtype=np.int32).repeat(2).reshape(-1, 2)
+        graph = nodes, cliques, tops, lists.copy(), links, np.zeros(2 * n + 1, np.int32)
         newest, left, limit, is_due = len(starts) - 1, n, AWAKE // 4, True
         while left:
             if len(members) < cliques[newest, FIRST] + 2 * n:
                 members = np.concatenate([members, np.empty(len(members) + 4 * n, Index)])
             if is_due:
-                _wake(*graph, members, newest, limit := 4 * limit)
-            newest, left, is_due = _eliminate(*graph, members, newest, left, min(2 * limit, n))
-        owners = nodes[:, OWNER].astype(np.int64)
-        return cliques[:newest], owners
+                _wake(graph, members, newest, limit := 4 * limit)
+            newest, left, is_due = _eliminate(graph, members, newest, left, min(2 * limit, n))
+        return cliques[:newest], nodes[:, OWNER].astype(np.int64)
 
 
 @kernel(allocates=False)
@@ -105,10 +110,10 @@ def _group(
         row, of_row[i] = columns[starts[i] : starts[i + 1]], -1
         if not 1 < len(row) <= longest:
             continue
-        oldest, width, is_near = count, np.int64(tops[count] - tops[count - 1]), count > 0
+        oldest, width, is_near = count, signed(tops[count] - tops[count - 1]), count > 0
         for j in row:
             oldest, width = min(oldest, latest[j]), width + (latest[j] != count)
-            is_near &= count in (latest[j - 1], latest[j], latest[j + 1])
+            is_near &= count in (latest[signed(j) - 1], latest[j], latest[j + 1])
         if not (is_near and width <= min(widest, 3 * len(row))):
             others, missing = members[tops[max(oldest - 1, 0)] : tops[oldest]], 0
             if len(row) <= len(others) <= 3 * len(row):
@@ -157,36 +162,21 @@ def _sweep(
 
 
 @kernel(allocates=False)
-def _set_out(starts: Any, tops: Any, of_row: Ints, nodes: Any, cliques: Any, links: Any) -> None:
-    """``links`` make a ring of the nodes of each degree d, with n + d as its head."""
-    for c in range(len(starts) - 1):
-        cliques[c + 1, FIRST], cliques[c, SIZE] = starts[c + 1], starts[c + 1] - starts[c]
-    for c in of_row:
-        cliques[c, HEIGHT] += c >= 0
-    for j in range(len(nodes)):
-        nodes[j, WEIGHT], nodes[j, DEGREE], nodes[j, COUNT] = 1, ASLEEP, tops[j + 1] - tops[j]
-    for j in range(len(links)):
-        links[j, 0] = links[j, 1] = j
-
-
-@kernel(allocates=False)
-def _eliminate(
-    nodes: Any, cliques: Any, tops: Any, lists: Any, links: Any, twins: Any, members: Any,
-    new: int, left: int, most: int,
-) -> tuple[int, int, bool]:  # fmt: skip
+def _eliminate(graph: Any, members: Any, new: int, left: int, most: int) -> tuple[int, int, bool]:
     """Make cliques from ``new`` on, while some parameters are ``left`` and there is room.
 
     Returns those two numbers, and whether it stopped as no degree was at ``most`` that.
     """
+    nodes, cliques, tops, lists, links, _ = graph
     n, least, steps = len(nodes), 0, 0
     while left and steps < AT_A_TIME and cliques[new, FIRST] + n <= len(members):
         while least <= most and links[n + least, 0] >= n:
             least += 1
         if least > most:
             return new, left, True
-        pivot = np.int64(links[n + least, 0])
+        pivot = signed(links[n + least, 0])
         _unlink(links, pivot)
-        end, size = _neighbours(nodes, cliques, tops, lists, members, pivot, new, ~new)
+        end, size = _neighbours(graph, members, pivot, new, ~new)
         for k in range(tops[pivot], tops[pivot] + nodes[pivot, COUNT]):
             cliques[lists[k], PARENT] = new
         height, nodes[pivot, WEIGHT], nodes[pivot, OWNER] = nodes[pivot, WEIGHT], 0, n + new
@@ -211,7 +201,7 @@ def _eliminate(
                 lists[tops[j] + count], nodes[j, COUNT] = new, count + 1
                 nodes[j, DEGREE] = min(nodes[j, DEGREE], beyond)
                 if count:
-                    _join_a_twin(nodes, tops, lists, twins, j)
+                    _join_a_twin(graph, j)
                 else:  # it has no other neighbours, and so can go at once
                     height, size = height + nodes[j, WEIGHT], size - nodes[j, WEIGHT]
                     nodes[j, WEIGHT], nodes[j, OWNER] = 0, n + new
@@ -227,37 +217,34 @@ def _eliminate(
 
 
 @kernel(allocates=False)
-def _wake(
-    nodes: Any, cliques: Any, tops: Any, lists: Any, links: Any, twins: Any, members: Any,
-    new: int, limit: int,
-) -> None:  # fmt: skip
+def _wake(graph: Any, members: Any, new: int, limit: int) -> None:
     """Bring the sleepers' lists of cliques up to date, and wake those whose lists are short."""
+    nodes, cliques, tops, lists, links, _ = graph
     for j in range(len(nodes)):
         if nodes[j, WEIGHT] and nodes[j, DEGREE] == ASLEEP:
             count = 0
             for k in range(tops[j], tops[j] + nodes[j, COUNT]):
-                c = np.int64(lists[k])
+                c = signed(lists[k])
                 while cliques[c, PARENT] and cliques[c, MARK] != ~j:
                     cliques[c, MARK], c = ~j, cliques[c, PARENT]
                 if cliques[c, MARK] != ~j:
                     cliques[c, MARK], lists[tops[j] + count], count = ~j, c, count + 1
             nodes[j, COUNT] = count
             if count:
-                _join_a_twin(nodes, tops, lists, twins, j)
+                _join_a_twin(graph, j)
     for c in range(new):
         cliques[c, MARK] = 0
     for j in range(len(nodes)):
         if nodes[j, WEIGHT] and nodes[j, DEGREE] == ASLEEP and nodes[j, COUNT] <= limit:
-            nodes[j, DEGREE] = _neighbours(nodes, cliques, tops, lists, members, j, new, j + 1)[1]
+            nodes[j, DEGREE] = _neighbours(graph, members, j, new, j + 1)[1]
             _link(links, j, len(nodes) + nodes[j, DEGREE])
 
 
 @kernel(allocates=False)
-def _neighbours(
-    nodes: Any, cliques: Any, tops: Any, lists: Any, members: Any, j: int, new: int, mark: int
-) -> tuple[int, int]:
+def _neighbours(graph: Any, members: Any, j: int, new: int, mark: int) -> tuple[int, int]:
     """List those of node j as the members of a new clique. Returns their end, and their weight."""
-    end, size, nodes[j, SEEN] = np.int64(cliques[new, FIRST]), 0, mark
+    nodes, cliques, tops, lists, _, _ = graph
+    end, size, nodes[j, SEEN] = signed(cliques[new, FIRST]), 0, mark
     for k in range(tops[j], tops[j] + nodes[j, COUNT]):
         for entry in range(cliques[lists[k], FIRST], cliques[lists[k] + 1, FIRST]):
             other = members[entry]
@@ -268,8 +255,9 @@ def _neighbours(
 
 
 @kernel(allocates=False)
-def _join_a_twin(nodes: Any, tops: Any, lists: Any, twins: Any, j: int) -> None:
+def _join_a_twin(graph: Any, j: int) -> None:
     """``twins`` is a hash table, which keeps only the last node of each hash."""
+    nodes, _, tops, lists, _, twins = graph
     count, total = nodes[j, COUNT], 0
     for k in range(tops[j], tops[j] + count):
         total = (31 * total + lists[k]) & 0x7FFFFFFF

@@ -6,9 +6,8 @@ do. Where a factor would fill in, the diagonal is tried first, and then an incom
 """
 
 import math
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from psutil import virtual_memory
@@ -18,7 +17,7 @@ from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import dot, norm
 from lsqlearn.linalg.sparse_rows import Damped, Index, Rows, add_normal_product
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky
-from lsqlearn.nonlinear.sparse.cholesky import SHIFT, Cholesky, Factor, substitute
+from lsqlearn.nonlinear.sparse.cholesky import NO_LONG_ROWS, SHIFT, Cholesky, Factor, substitute
 from lsqlearn.nonlinear.sparse.ordering import Graph
 
 # Multiplications: of a factor that is quick, and of one that is made as a last resort.
@@ -44,15 +43,8 @@ STEP_TOLERANCE = 1e-4
 # How far the rounding in Aᵀy may push x along a free gauge, for a y of length 1.
 MOST_PUSH = 20 * EPS / SHIFT
 _DONE, _FAILED = -1.0, -2.0
-_NO_FACTOR = Factor(*np.empty((3, 0), Index), np.empty(0), np.empty(0, Index), *np.empty((2, 0, 0)))
-
-
-class Solution(NamedTuple):
-    """x, with ‖Ax‖ and AᵀAx for the rows of J alone."""
-
-    x: Floats
-    fitted: float
-    pull: Floats
+_NONE = np.empty(0, Index)
+_NO_FACTOR = Factor(_NONE, _NONE, _NONE, np.empty(0), _NONE, *NO_LONG_ROWS)
 
 
 class Solver:
@@ -65,23 +57,23 @@ class Solver:
     def __init__(self, J: Rows, n: int) -> None:
         self.pattern, self.graph, self.work = J, Graph(J, n), n**3 / 3
         self._factored: Damped | None = None
-        self._may_be_stale, self._ladder = True, list[tuple[Callable[[Damped], Factor], int]]()
-        worth = self._worth_of_a_factor(J, n)
+        self._may_be_stale, self._ladder = True, list[tuple[str, int]]()
+        self.worth = worth = self._worth_of_a_factor(J, n)
         if worth > 6 * FEW_STEPS and self.graph.products <= FEW_PRODUCTS * len(J.values):
             most = int(min(worth / 3, MANY_STEPS))
-            self._ladder = [(_diagonal, 2 * FEW_STEPS), (self._incomplete, most)]
+            self._ladder = [("diagonal", 2 * FEW_STEPS), ("incomplete", most)]
         elif worth >= FEW_STEPS:
-            self._ladder = [(_diagonal, int(min(worth, MANY_STEPS)))]
+            self._ladder = [("diagonal", int(min(worth, MANY_STEPS)))]
 
     def _worth_of_a_factor(self, J: Rows, n: int) -> float:
-        """In iterations. Ever better bounds are found, until one settles the matter."""
+        """In iterations, or infinite if it is not quick. Ever better bounds are tried in turn."""
         iteration = WORK_AN_ENTRY * (len(J.values) + n)
         if self.work < min(FEW_STEPS * iteration, QUICK_WORK):
             return 0
         entries, self.work = self.graph.foreseen_work()
         if BYTES_AN_ENTRY * entries > 1e8 and BYTES_AN_ENTRY * entries > virtual_memory().available:
             self.work = math.inf
-        if not self.has_a_quick_factor:
+        if self.work > QUICK_WORK:
             return math.inf
         if self.least_singular_value(J) * self.work / iteration > STEPS_BY_CONDITION:
             return FEW_STEPS
@@ -94,10 +86,6 @@ class Solver:
     @property
     def is_direct(self) -> bool:
         return not self._ladder
-
-    @property
-    def has_a_quick_factor(self) -> bool:
-        return self.work <= QUICK_WORK
 
     def least_singular_value(self, J: Rows) -> float:
         """A bound on that of J with unit columns, from its rows of one entry, such as priors."""
@@ -124,39 +112,33 @@ class Solver:
             self._factored = A
         return self.cholesky
 
-    def solve(
-        self, A: Damped, g: Floats, size: float, tolerance: float = STEP_TOLERANCE
-    ) -> Solution:
-        """The x that minimises ‖Ax − y‖, given g = Aᵀy and the ``size`` of y."""
+    def solve(self, A: Damped, g: Floats, size: float, tolerance: float = STEP_TOLERANCE) -> Any:
+        """The x that minimises ‖Ax − y‖, given g = Aᵀy and ‖y‖. Also ‖Jx‖ and JᵀJx, scaled."""
+        descend = partial(_descend, A, g, size, tolerance)
         while self._ladder:
-            preconditioner, most = self._ladder[0]
-            found, is_done = _descend(A, g, size, tolerance, preconditioner(A), most)
+            kind, most = self._ladder[0]
+            factor = _NO_FACTOR if kind == "diagonal" else self._incomplete(A)
+            found, is_done = descend(factor, most, 0.0)
             if is_done or (len(self._ladder) == 1 and self.work > MOST_WORK):
                 return found
             del self._ladder[0]
-        change = self._change_to(A)
-        if 0 < change < SMALL_CHANGE and self._may_be_stale:
-            factor = self.cholesky.factor
-            found, self._may_be_stale = _descend(
-                A, g, size, tolerance, factor, STALE_STEPS, TOO_STALE
-            )
+        if self._may_be_stale and 0 < self._change_to(A) < SMALL_CHANGE:
+            found, self._may_be_stale = descend(self.cholesky.factor, STALE_STEPS, TOO_STALE)
             if self._may_be_stale:
                 return found
-        self._factored = None if change else self._factored
-        factor = (self.factored(A) if change else self.cholesky).factor
-        return _descend(A, g, size, tolerance, factor, FEW_STEPS, math.inf)[0]
+        return descend(self.factored(A).factor, FEW_STEPS, math.inf)[0]
 
     def fit(self, A: Damped, y: Floats, tolerance: float) -> Floats:
         """The x that minimises ‖Ax − y‖."""
-        return self.solve(A, A.transposed_times(y), norm(y), tolerance).x
+        return self.solve(A, A.transposed_times(y), norm(y), tolerance)[0]
 
     def _change_to(self, A: Damped) -> float:
         """About how far a column has moved since the factor was made, by a sample.
 
         It is infinite if the damping has changed, or the parameters that are held.
         """
-        if (old := self._factored) is None or old is A:
-            return 0.0 if old is A else math.inf
+        if (old := self._factored) is None:
+            return math.inf
         change = _change(A.J.columns, A.J.values, A.scales, A.d, old.J.values, old.scales, old.d)
         return change if A.J is old.J else max(change, EPS)
 
@@ -165,23 +147,13 @@ class Solver:
         J = A.J._replace(values=A.J.values * (A.scales / lengths)[A.J.columns]).matrix(n)
         J = J[np.flatnonzero(A.J.counts <= self.graph.longest)]
         starts, columns, R = IncompleteCholesky(J.T @ J).rows
-        pattern = (each.astype(Index) for each in (starts, starts, columns))
-        return Factor(*pattern, R * lengths[columns], np.arange(n, dtype=Index), *_NO_FACTOR[5:])
-
-
-def _diagonal(A: Damped) -> Factor:
-    return _NO_FACTOR
+        starts, R, order = starts.astype(Index), R * lengths[columns], np.arange(n, dtype=Index)
+        return Factor(starts, starts, columns.astype(Index), R, order, *NO_LONG_ROWS)
 
 
 def _descend(
-    A: Damped,
-    g: Floats,
-    size: float,
-    tolerance: float,
-    factor: Factor,
-    most: int,
-    slack: float = 0.0,
-) -> tuple[Solution, bool]:
+    A: Damped, g: Floats, size: float, tolerance: float, factor: Factor, most: int, slack: float
+) -> tuple[Any, bool]:
     """And whether the tolerance was met. A whole factor may misjudge its step by the ``slack``."""
     # What is left below this floor may be rounding error. To chase it is to run along a gauge.
     floor = (MOST_PUSH**2 * SHIFT if slack else 1e4 * EPS**2) * size * size
@@ -191,28 +163,26 @@ def _descend(
     x, pull, work, last = np.zeros(len(g)), np.zeros(len(g)), np.empty((4, len(g))), 0.0
     while most > 0 and last >= 0:
         steps, most = min(share, most + 1), most - share
-        last = _iterate(*A.J, A.scales, A.d, *factor, g, *limits, steps, last, x, pull, work)
-    return Solution(x, abs(dot(x, pull)) ** 0.5, pull), last == _DONE
+        last = _iterate(A.J[:], A.scales, A.d, factor[:], g, limits, steps, last, x, pull, work)
+    return (x, abs(dot(x, pull)) ** 0.5, pull), last == _DONE
 
 
 @kernel(allocates=False, reorder_sums=True)
 def _iterate(
-    tops: Any, parameters: Any, J: Floats, scales: Floats, d: Floats,
-    starts: Any, heads: Any, columns: Any, R: Floats, order: Any, W: Floats, V: Floats,
-    g: Floats, tolerance: float, floor: float, doubtful: float, slack: float,
-    steps: int, last: float, x: Floats, pull: Floats, work: Floats,
+    J: Any, scales: Floats, d: Floats, factor: Any, g: Floats, limits: Any, steps: int, last: float,
+    x: Floats, pull: Floats, work: Floats,
 ) -> float:  # fmt: skip
     """Steps of conjugate gradients. With a preconditioner M, gᵀM⁻¹g is about the decrease left.
 
     ``last`` is that of the step before, or zero at first. It is returned, unless they have ended.
     """
-    rest, z, p, q = work[0], work[1], work[2], work[3]
+    (tolerance, floor, doubtful, slack), rest, z, p, q = limits, work[0], work[1], work[2], work[3]
     for _ in range(steps):
         for j in range(len(g)):
             rest[j] = g[j] - pull[j] - d[j] * d[j] * x[j]
             z[j] = rest[j] / (1 + d[j] * d[j])
-        if len(order):
-            substitute(starts, heads, columns, R, order, W, V, rest, q, z)
+        if len(factor[0]):
+            substitute(factor, rest, q, z)
         left, gained, curvature = dot(rest, z), dot(g, x), 0.0
         enough = max((tolerance * tolerance if gained < doubtful else tolerance) * gained, floor)
         if not left > (enough if last else 0.0):
@@ -220,7 +190,7 @@ def _iterate(
         for j in range(len(g)):
             p[j] = z[j] + left / last * p[j] if last else z[j]
             z[j], q[j], curvature = scales[j] * p[j], 0.0, curvature + (d[j] * p[j]) ** 2
-        curvature += add_normal_product(tops, parameters, J, z, q)
+        curvature += add_normal_product(J[0], J[1], J[2], z, q)
         miss = abs(curvature - left) if slack and not last else math.nan
         is_foreseen = miss <= max(tolerance * left, floor)
         if not (is_foreseen or curvature > 0) or (miss > slack * left and not is_foreseen):

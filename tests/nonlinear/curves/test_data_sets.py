@@ -76,6 +76,35 @@ def test_each_set_sees_only_its_own_x(p0, noise):
     assert_allclose(fit["height[b]"], usual["height[b]"] * np.exp(-fit["rate"] * X[SET == 1].min()))
 
 
+@pytest.mark.parametrize(
+    "clock", [np.abs, lambda x: x - x.min(), lambda x: x - x[0], lambda x: x / 60 ** (x.max() > 9)]
+)
+def test_many_sets_are_called_as_one_only_if_that_changes_nothing(clock):
+    """One set alone begins later, and one is in other units."""
+    rng, calls = np.random.default_rng(0), []
+    times = np.tile(np.linspace(0, 4, 10), (60, 1))
+    times[17] += 0.5
+    times[41] *= 3
+
+    def model(x, height, rate):
+        calls.append(0)
+        return decay(clock(x), height, rate, 0)
+
+    y = rng.normal([decay(clock(x), 3, 0.8, 0) for x in times], 0.01)
+    by = np.arange(60).repeat(10)
+    fit = lsq.curve_fit(model, times.ravel(), y.ravel(), [2, 1], by=by, shared="rate")
+    assert_allclose(fit.params, [3] * 60 + [0.8], atol=0.04)
+    assert (len(calls) < 30) == (clock is np.abs)
+
+
+def test_counts_of_a_set_that_p0_misses_are_not_left_behind():
+    x, run = np.tile(np.linspace(0, 10, 40), 4), np.arange(4).repeat(40)
+    centres = np.array([2, 2.2, 1.9, 8])
+    y = np.random.default_rng(0).poisson(peak(x, np.where(run < 3, 900, 12), centres[run], 0.4, 1))
+    fit = lsq.curve_fit(peak, x, y, [500, 2, 0.4, 1], by=run, shared="width", noise="poisson")
+    assert_allclose(fit.params[4:8], centres, atol=0.2)
+
+
 def test_a_labelled_name_overrides_a_plain_one():
     fit = joint(fixed={"floor": 1, "floor[c]": 2}, bounds={"height": (0, 6), "height[a]": (0, 4)})
     assert [fit[name] for name in ("height[a]", "height[c]", "floor[b]", "floor[c]")] == [
@@ -181,6 +210,11 @@ def test_counts_and_errors_in_x():
     fit, noise = joint(sigma=0.1, sigma_x=0.05), {"sigma": 0.1, "sigma_x": 0.05}
     assert_allclose(fit.cov, lsq.curve_fit(by_hand, X, Y, TRUTH, **noise).cov, rtol=1e-5)
     assert fit.derivatives == "traced" and (fit.data_sets == BY).all()
+
+
+def test_errors_in_x_that_hide_most_of_the_curve():
+    y, noise = np.random.default_rng(4).normal(Y, 1.0), {"sigma": 1.0, "sigma_x": 0.1}
+    assert joint(y, **noise).cost < 1.001 * lsq.curve_fit(by_hand, X, y, TRUTH, **noise).cost
 
 
 def test_predictions_and_bands_are_for_a_label():

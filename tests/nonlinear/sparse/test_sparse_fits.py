@@ -237,8 +237,8 @@ def test_a_large_fit_keeps_its_errors_when_saved(city, tmp_path):
 def test_the_errors_can_be_asked_for_again_after_ctrl_c(monkeypatch):
     fit, dense = both(PATTERNS["banded"], np.ones(N))
 
-    def half_done(starts, heads, columns, R, *rest):
-        R[: starts[N // 2]] = 0.0
+    def half_done(factor, *rest):
+        cholesky.Factor(*factor).values[: N // 2] = 0.0
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
