@@ -62,7 +62,7 @@ def standardise(design: Design) -> None:
     step = max(SHARE // design.m, 8)
     for centred, chosen in groups.items():
         for first in range(0, len(chosen), step):
-            some = slice(first, first + step)
+            some: Any = slice(first, first + step)
             some = some if isinstance(X, np.ndarray) else chosen[some]  # a slice is no copy
             strip = unscaled_design(dense(X[:, some], ALL), design.weights, centred)
             standard_columns(strip)

@@ -10,7 +10,7 @@ import numpy as np
 
 from lsqlearn.core.kernel import compiled_as, kernel
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import add_multiple, dot
+from lsqlearn.core.vectors import add_multiple, divide, dot
 from lsqlearn.linalg.lapack import OWN_TRIANGLES
 
 
@@ -56,17 +56,17 @@ def invert_triangle(R: Floats, inverse: Floats) -> None:
     """Fill ``inverse`` (n, n) with R[:n, :n]⁻¹: back substitution on all of I at once."""
     n = len(inverse)
     for j in range(n - 1, -1, -1):
-        per_pivot = 1 / R[j, j]
         for k in range(n):
-            inverse[j, k] = per_pivot if k == j else 0.0
+            inverse[j, k] = k == j
         for a in range(j + 1, n, 4):  # four rows to a pass. Those past the end count nothing.
             b, c, d = min(a + 1, n - 1), min(a + 2, n - 1), min(a + 3, n - 1)
-            fa, fb = R[j, a] / R[j, j], R[j, b] / R[j, j] * (b > a)
-            fc, fd = R[j, c] / R[j, j] * (c > b), R[j, d] / R[j, j] * (d > c)
-            for step in range(n - a):
-                at = np.uint64(a + step)
-                pair = fa * inverse[a, at] + fb * inverse[b, at]
-                inverse[j, at] -= pair + fc * inverse[c, at] + fd * inverse[d, at]
+            fa, fb, fc, fd = R[j, a], R[j, b] * (b > a), R[j, c] * (c > b), R[j, d] * (d > c)
+            s = max(a - (a - n) % 8, 0)  # a few zeros more leave the loop no odd entries to take
+            row = inverse[j, s:]
+            A, B, C, D = inverse[a, s:], inverse[b, s:], inverse[c, s:], inverse[d, s:]
+            for k in range(len(row)):
+                row[k] -= fa * A[k] + fb * B[k] + fc * C[k] + fd * D[k]
+        divide(inverse[j, j:], R[j, j])
 
 
 @compiled_as(lambda R, inverse: invert_triangle(R, inverse))
