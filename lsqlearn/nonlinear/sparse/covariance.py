@@ -15,7 +15,7 @@ from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.linalg.sparse_rows import Damped
 from lsqlearn.nonlinear.sparse.cholesky import ONE, SHIFT, Cholesky, Factor, U
-from lsqlearn.nonlinear.sparse.gauge import Gauge, random_vectors
+from lsqlearn.nonlinear.sparse.gauge import Gauge, random_vector
 from lsqlearn.nonlinear.sparse.solver import Solver
 
 # Up to so many parameters, the whole covariance matrix is given to whoever asks for it.
@@ -51,7 +51,7 @@ class Inverse:
         if not (self.is_anchored and solver.insist_on_a_factor()):
             return None
         inverse = solver.factored(A)
-        v = inverse(inverse(next(random_vectors(A))))
+        v = inverse(inverse(random_vector(A, 0)))
         if not norm(inverse(v)) * WEAK < norm(v):
             factorise_by_rotations(inverse)
         return A.scales * np.sqrt(np.abs(inverse_diagonal(inverse)))

@@ -5,7 +5,6 @@ So what is left over is a random null vector. A few of those show which paramete
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +27,8 @@ BLUR = 1e-7
 WITHOUT_A_FACTOR = 1e-10
 # A shift far above the rounding of any pivot.
 CLEAR_SHIFT = 1e-11
+# For a few parameters, since a generator takes longer to make than a small solve.
+DRAWS = np.random.default_rng(0).random((MOST_PROBES + 1, 1000))
 
 
 class Gauge(NamedTuple):
@@ -45,9 +46,9 @@ class Gauge(NamedTuple):
 def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
     """A direction is null if A shrinks it to the ``tolerance``. So is any column of zeros."""
     n, dead = len(A.d), (A.scales == 0).nonzero()[0]
-    found, squares, probes = np.empty((0, n)), [], random_vectors(A)
+    found, squares = np.empty((0, n)), []
     if solver.is_direct:
-        is_clear = _is_far_from_singular(A, solver, next(probes))
+        is_clear = _is_far_from_singular(A, solver, random_vector(A, 0))
     else:
         tolerance = max(tolerance, WITHOUT_A_FACTOR)
         is_clear = solver.least_singular_value(A.J) > tolerance
@@ -55,7 +56,7 @@ def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
         return Gauge(found.T, 0, dead)
     while not is_clear and len(found) < MOST_PROBES:
         aim = tolerance if len(found) < FINE_PROBES else max(tolerance, ENOUGH_TO_COUNT)
-        if (v := _null_part(A, solver, next(probes), found, aim)) is None:
+        if (v := _null_part(A, solver, random_vector(A, 1 + len(found)), found, aim)) is None:
             break
         squares.append(len(found) + v.dot(v))  # on average, the null space's dimension
         found = np.concatenate([found, v[None] / norm(v)])
@@ -73,11 +74,11 @@ def find_gauge(A: Damped, solver: Solver, tolerance: float) -> Gauge:
     return Gauge(null.T, len(dead) + len(anchors), np.concatenate([anchors, dead]))
 
 
-def random_vectors(A: Damped) -> Iterator[Floats]:
-    """Entries of variance 1, but for the columns of zeros."""
-    rng = np.random.default_rng(0)
-    while True:
-        yield (rng.random(len(A.d)) - 0.5) * (12**0.5 * np.sign(A.scales))
+def random_vector(A: Damped, k: int) -> Floats:
+    """The kth, with entries of variance 1, but for the columns of zeros."""
+    n = len(A.d)
+    draws = DRAWS[k, :n] if n <= DRAWS.shape[1] else np.random.default_rng(k).random(n)
+    return (draws - 0.5) * (12**0.5 * np.sign(A.scales))
 
 
 def _is_far_from_singular(A: Damped, solver: Solver, v: Floats) -> bool:

@@ -95,7 +95,7 @@ class SparsePoint(Sparse):
 class ScaledJacobian(Sparse):
     """A = U·diag(stretch), where U has unit columns. ``shrink`` undoes the stretch.
 
-    ``pull`` is Uᵀb, and ``newton`` is the undamped step, if it is known.
+    ``pull`` is Uᵀb, and ``newton`` is the p for which Ap = b, if it is known.
     """
 
     U: Damped
@@ -120,7 +120,7 @@ class ScaledJacobian(Sparse):
 
     def damped_solve(self, b: Floats, d: Floats) -> Floats:
         if self.newton is not None and norm(d * self.newton) <= STEP_TOLERANCE**0.5 * b[0]:
-            return self.newton.copy()  # so little damping changes nothing
+            return -self.newton  # so little damping changes nothing
         return self.solver.solve(self._damped(d), -self.pull, b[0])[0] * self.shrink
 
     def damped_solve_again(self, b: Floats, d: Floats, g: Floats) -> None:
@@ -217,7 +217,7 @@ class SparseLinearisation(Sparse):
         # A long step that does little may be the rounding in Jᵀr, pushing it along a free gauge.
         # It is then solved for again from b, which is much shorter than r.
         is_pushed = LONG_STEP * fitted < norm(x) < MOST_PUSH
-        newton, self.b = None if is_pushed else -x * shrink, np.array([fitted])
+        newton, self.b = None if is_pushed else x * shrink, np.array([fitted])
         self.A = ScaledJacobian(U, stretch, shrink, solver, pull, newton)
 
     def look_ahead(self, objective: Any, here: SparsePoint, trial: Any, move: Floats) -> bool:

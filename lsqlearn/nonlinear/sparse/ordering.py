@@ -55,9 +55,7 @@ class Graph:
         self.alone = J.starts[:-1][counts == 1]
         starts, members = np.zeros(m + 2, Index), np.empty(len(J.columns), Index)
         self.of_row, (latest, seen) = np.empty(m, np.int64), np.zeros((2, n + 1), np.int64)
-        count = _group(
-            J.starts, J.columns, self.longest, latest, seen, self.of_row, starts, members
-        )
+        count = _group(J[:2], self.longest, latest, seen, self.of_row, starts, members)
         self.cliques = Rows(starts[: count + 1], members[: starts[count]], None)
         self.by_column = self.cliques.by_column(n)
 
@@ -97,15 +95,14 @@ class Graph:
 
 @kernel(allocates=False)
 def _group(
-    starts: Any, columns: Any, longest: int, latest: Ints, seen: Ints, of_row: Ints,
-    tops: Any, members: Any,
-) -> int:  # fmt: skip
+    J: Any, longest: int, latest: Ints, seen: Ints, of_row: Ints, tops: Any, members: Any
+) -> int:
     """Rows share a clique if they are nearly alike, as those of one measurement are.
 
     ``latest`` is one more than the last clique that each parameter joined. A clique is widened only
     by parameters that are numbered next to its own, for others would tie far parts together.
     """
-    count = widest = 0
+    (starts, columns), count, widest = J, 0, 0
     for i in range(len(of_row)):
         row, of_row[i] = columns[starts[i] : starts[i + 1]], -1
         if not 1 < len(row) <= longest:
