@@ -90,11 +90,6 @@ class Deviances(Misfits):
         self.state[0] = y
         self.level = np.sqrt(4 * (y + TRACE), out=self.state[1])
 
-    def cushion(self, size: float, theta: Floats) -> None:
-        """From now on, fit y + size by μ + size."""
-        self.dial[0] = size
-        self.refresh(theta)
-
     def information(self, theta: Floats, weights: Floats, is_smooth: bool) -> tuple[Any, bool]:
         """(JᵀWJ)⁻¹ for the Jacobian of the means, and whether zero has stopped one of those."""
         n, m, model, error = len(theta), len(weights), self.model, 0.0
@@ -156,12 +151,12 @@ class CountsProblem(NoiseProblem):
         objective, options = self._prepared(objective, TOLERANCE)
         verdict, mean = self._downhill(objective, options, theta), deviances.rows[VALUE]
         if not verdict.converged:
-            for size in CUSHIONS:
-                deviances.cushion(size, theta)
-                theta = self._downhill(objective, options, theta).run.theta
-            deviances.cushion(0.0, theta)
-            self._require_possible(mean, user.spell(theta))
-            verdict = self._downhill(objective, options, theta)
+            for cushion in (*CUSHIONS, 0.0):  # fit y + cushion by μ + cushion
+                deviances.dial[0] = cushion
+                deviances.refresh(theta)
+                if cushion == 0:
+                    self._require_possible(mean, user.spell(theta))
+                theta = (verdict := self._downhill(objective, options, theta)).run.theta
         deviances.move_to(verdict.run.theta)
         weights = np.reciprocal(np.maximum(mean, 0.0) + TRACE)
         self.weights = np.where(used, weights, 0.0) if len(used) else weights

@@ -102,8 +102,7 @@ class Misfits:
         table = self.memory[first : (last := first + _height(shape) * m)].reshape(-1, m)
         self.rows, self.state = table[:3], table[-states:]
         self.planes = table[3:-states].reshape(planes, k, m)
-        self.dial = self.memory[last : last + 1]
-        self.dial[0] = 0.0
+        self.dial, self.memory[last] = self.memory[last : last + 1], 0.0
 
     def as_function(self) -> Any:
         """What an objective is to be given."""

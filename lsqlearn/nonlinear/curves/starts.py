@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
+import numpy as np
+
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.curves.data_sets import JointModel
+from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.minimise import ABOUT_AS_WELL, local_minimum
 from lsqlearn.nonlinear.objective import Objective
@@ -43,7 +47,7 @@ class Start(Record):
 
 @dataclass(eq=False)
 class Descents(Problem):
-    """A copy of it is solved from each ``start``, until the best fit so far `is_final`.
+    """A copy is solved from each ``start``, the likeliest first, until the best fit `is_final`.
 
     An end ``is_clear`` if the gradient has vanished and every parameter is determined.
     """
@@ -52,7 +56,6 @@ class Descents(Problem):
     is_clear: bool = False
 
     def starts(self) -> Iterator[Start]:
-        """The likeliest first."""
         raise NotImplementedError
 
     def is_final(self, fit: Any) -> bool:
@@ -107,8 +110,16 @@ class Descents(Problem):
         return objective, options
 
     def _downhill(self, objective: Objective, options: Options, theta: Floats) -> Verdict:
-        parameters = self.parameters
-        verdict = local_minimum(objective, options, theta, parameters.start, parameters.bounds)
+        meant, bounds = self.parameters.start, self.parameters.bounds
+        verdict = local_minimum(objective, options, theta, meant, bounds)
+        if isinstance((run := verdict.run).R, Sparse) and type(self.model) is JointModel:
+            # As in a dense fit, widths that have come out negative get the sign that was meant.
+            names = self.model.places[0].searchsorted(np.arange(self.limits.shape[1]), "right")
+            theta, opposed = run.theta, names[self.parameters.free] * (run.theta * meant < 0)
+            for name in set(opposed[opposed > 0].tolist()):
+                turned = np.clip(np.where(opposed == name, -theta, theta), *bounds)
+                if norm(objective.residuals(turned)) <= run.size + run.noise:
+                    verdict = local_minimum(objective, options, theta := turned, meant, bounds)
         self.is_clear = verdict.null is None and verdict.run.status in _CLEAR
         return verdict
 

@@ -15,7 +15,6 @@ from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.parameters import Parameters
 from lsqlearn.nonlinear.results import Answer, least_squares_answer
-from lsqlearn.nonlinear.sparse.colouring import full_pattern
 from lsqlearn.nonlinear.sparse.jacobians import (
     ColouredDifferences,
     FoundDifferences,
@@ -23,7 +22,6 @@ from lsqlearn.nonlinear.sparse.jacobians import (
     UserSparseJacobian,
     as_rows,
     pattern_near,
-    require_memory,
 )
 from lsqlearn.nonlinear.sparse.linearisation import SparseFunction
 from lsqlearn.nonlinear.sparse.ordering import short_rows
@@ -71,11 +69,9 @@ def sparse_numbers(
     n, kind = len(user.names), ColouredDifferences
     if options.jac_sparsity is not None:
         pattern: Any = Rows.of(as_rows(options.jac_sparsity, "jac_sparsity", m, parameters) != 0)
-    elif pattern := pattern_near(user, parameters.start, parameters.bounds):
+    else:
+        pattern = pattern_near(user, parameters.start, parameters.bounds, bool(options.sparse))
         kind = FoundDifferences
-    elif options.sparse:
-        require_memory(m, n, user.obstacle)
-        pattern = full_pattern(m, n)
     is_sparse = pattern and _is_worth_it(pattern, n, options)
     return kind(user, pattern, parameters) if is_sparse else None
 

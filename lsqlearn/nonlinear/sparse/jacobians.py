@@ -169,10 +169,8 @@ class FoundDifferences(ColouredDifferences):
         J, error, noise = super().sparse_jacobian(theta)
         if not self._contradiction(self._test, theta, J, error):
             return J, error, noise
-        strides, m, n = self._directions.strides, len(J.starts) - 1, len(theta)
-        if (pattern := pattern_near(self._user, theta, self._bounds, strides)) is None:
-            require_memory(m, n, self._user.obstacle)
-            pattern = full_pattern(m, n)
+        strides, n = self._directions.strides, len(theta)
+        pattern = pattern_near(self._user, theta, self._bounds, True, strides)
         self._follow(Rows.of(self._pattern.matrix(n) + pattern.matrix(n)))
         self._pace(strides)
         return super().sparse_jacobian(theta)
@@ -182,12 +180,12 @@ class FoundDifferences(ColouredDifferences):
 
 
 def pattern_near(
-    user: UserFunction, theta: Floats, bounds: Floats, strides: Floats | None = None
-) -> Rows | None:
-    """None if it is dense. Without ``strides`` θ is a start, whose zeros and ties hide entries."""
+    user: UserFunction, theta: Floats, bounds: Floats, must_be: bool, strides: Floats | None = None
+) -> Any:
+    """None if it is dense, unless there ``must_be`` one. With no ``strides``, θ is a start."""
     shares = np.random.default_rng(0).uniform(0.5, 1, (2, len(theta)))
     moves = PROBE * shares[0] * (_sizes(theta) if strides is None else strides)
-    if strides is None:
+    if strides is None:  # its zeros and ties would hide entries
         theta = theta + shares[1] * _inwards(theta, moves, bounds)
     pattern = find_pattern(user, theta, theta + _inwards(theta, moves, bounds))
     for _ in range(GROWTHS):  # a move may be too small to be felt
@@ -198,6 +196,9 @@ def pattern_near(
         if np.isfinite(values).all() and (values != user(theta)).any():
             more = _inwards(theta, moves * GROWTH**unfelt, bounds)
             pattern = find_pattern(user, theta, theta + more)
+    if pattern is None and must_be:
+        require_memory(m := math.prod(user.shape or ()), len(theta), user.obstacle)
+        return full_pattern(m, len(theta))
     return pattern
 
 

@@ -161,9 +161,9 @@ class SparseLinearisation(Sparse):
     def linearise(objective: Any, model: "SparseLinearisation", trial: Any) -> SparsePoint:
         theta, n, function = trial.theta, model.n, model.function
         J, error, noise = function.source.sparse_jacobian(theta)
-        if len(objective.root_weights):
-            J.weigh(objective.root_weights)
-            noise *= norm(objective.root_weights) / len(objective.y) ** 0.5
+        if len(root_weights := objective.root_weights):
+            J.weigh(root_weights)
+            noise *= norm(root_weights) / len(root_weights) ** 0.5
         if function.solver is None or not function.solver.suits(J):
             function.solver = Solver(J, n)
         solver, size = function.solver, trial.size

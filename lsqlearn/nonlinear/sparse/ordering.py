@@ -229,8 +229,7 @@ def _wake(graph: Any, members: Any, new: int, limit: int) -> None:
             nodes[j, COUNT] = count
             if count:
                 _join_a_twin(graph, j)
-    for c in range(new):
-        cliques[c, MARK] = 0
+    cliques[:new, MARK].fill(0)
     for j in range(len(nodes)):
         if nodes[j, WEIGHT] and nodes[j, DEGREE] == ASLEEP and nodes[j, COUNT] <= limit:
             nodes[j, DEGREE] = _neighbours(graph, members, j, new, j + 1)[1]

@@ -546,6 +546,15 @@ def test_each_of_many_steps_is_placed():
     np.testing.assert_allclose(fit.stderr[60:], 4 / 15 / 12**0.5, rtol=1e-3)
 
 
+def test_the_widths_of_many_peaks_keep_their_sign():
+    def peak(x, height, width):
+        return height / (1 + ((x - 2) / width) ** 2)
+
+    x, y, by = data_sets(peak, 40, np.repeat(np.linspace(0.2, 1, 40), 16))
+    fit = lsq.curve_fit(peak, x, y, [10, 2], by=by)
+    np.testing.assert_allclose(fit.params[40:], np.linspace(0.2, 1, 40), atol=0.07)
+
+
 def test_a_set_that_p0_misses_is_not_left_behind():
     def peak(x, height, centre):
         return height * np.exp(-8 * (x - centre) ** 2)
