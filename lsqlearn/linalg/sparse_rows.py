@@ -49,12 +49,13 @@ class Rows(NamedTuple):
         return Jp
 
     def transposed_times(self, r: Floats, n: int) -> Floats:
-        add_transposed(*self, r, 1.0, g := np.zeros(n))
+        _add_transposed(*self, r, g := np.zeros(n))
         return g
 
+    @np.errstate(over="ignore", under="ignore")
     def column_lengths(self, n: int) -> tuple[Floats, Floats]:
         """With their reciprocals, which are zero for a column of zeros."""
-        lengths, scales = np.zeros(n), np.empty(n)
+        lengths, scales = np.bincount(self.columns, self.values**2, n).astype(float), np.empty(n)
         measure_columns(self.columns, self.values, lengths, scales)
         return lengths, scales
 
@@ -102,11 +103,9 @@ def _multiply(starts: Any, columns: Any, values: Floats, p: Floats, out: Floats)
 
 
 @kernel(allocates=False)
-def add_transposed(
-    starts: Any, columns: Any, values: Floats, r: Floats, factor: float, out: Floats
-) -> None:
+def _add_transposed(starts: Any, columns: Any, values: Floats, r: Floats, out: Floats) -> None:
     for i in range(len(starts) - 1):
-        entry = factor * r[i]
+        entry = r[i]
         for k in range(starts[i], starts[i + 1]):
             out[columns[k]] += values[k] * entry
 
@@ -139,8 +138,7 @@ def _transpose(starts: Any, columns: Any, tops: Any, rows: Any) -> None:
 
 @kernel(allocates=False)
 def measure_columns(columns: Any, values: Floats, lengths: Floats, scales: Floats) -> None:
-    for k in range(len(columns)):
-        lengths[columns[k]] += values[k] * values[k]
+    """``lengths`` come as the sums of the squares."""
     in_range = True
     for j in range(len(lengths)):
         scales[j] = 2.0**600 if lengths[j] < 1e-280 else 2.0**-600 if lengths[j] > 1e280 else 1.0

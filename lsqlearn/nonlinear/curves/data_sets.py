@@ -129,7 +129,7 @@ def joint_parameters(own: Parameters, labelled: Any, shared: Any, labels: Labels
         columns.append([first] * sets if name in shared else range(first, first + sets))
         names += members
         source += [j] * len(members)
-    places, values = np.array(columns).T.copy(), own.values.take(source)
+    places, values = np.array(list(zip(*columns, strict=True))), own.values.take(source)
     if not labelled:
         return bounded(tuple(names), values, None, None), places
     limits, (p0, bounds, fixed) = own.limits[:, source], labelled
@@ -184,8 +184,7 @@ class JointModel(CurveModel):
         joined, rows = np.concatenate(values), np.concatenate(self.rows)
         if type(joined) is Tracer:
             return joined.add_into(rows, (m,))
-        whole = np.zeros(m, joined.dtype)
-        whole[rows] = joined
+        (whole := np.zeros(m, joined.dtype))[rows] = joined
         return whole
 
     def _spread(self, values: Any, k: int) -> Any:

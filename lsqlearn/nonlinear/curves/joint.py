@@ -96,7 +96,7 @@ class JointProblem(Descents):
         sets = sums_by_set(model, y, fit.residuals, root_weights)
         noise = sorted([left / (rows or 1) for left, _, rows in sets])[(len(sets) - 1) // 2]
         # What the luckiest set may gain from having the shared parameters to itself, in χ².
-        chance = 6 + 2 * math.log(len(sets)) + 2 * np.count_nonzero(model.shared)
+        chance = 6 + 2 * math.log(len(sets)) + 2 * sum(model.shared.tolist())
         for k, (left, spread, rows) in enumerate(sets):
             usual = noise * (rows + (2 * rows * chance) ** 0.5) + 1e-18 * spread
             is_poor = left > WELL_EXPLAINED**2 * spread and not self._leaves_noise(k, fit, spread)

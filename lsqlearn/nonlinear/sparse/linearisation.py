@@ -14,7 +14,7 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Flags, Floats, Ints
 from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.sparse_rows import Damped, Rows, add_transposed, measure_columns, row_product
+from lsqlearn.linalg.sparse_rows import Damped, Rows, measure_columns, row_product
 from lsqlearn.nonlinear.dispatch import Sparse
 from lsqlearn.nonlinear.iteration import try_step
 from lsqlearn.nonlinear.linearisation import (
@@ -79,10 +79,8 @@ class SparsePoint(Sparse):
 
     def left_of(self, change: Floats, held: Flags) -> Floats:
         """What the parameters that are not held cannot undo of a change in r."""
-        if not 0 < norm(change) < math.inf:
-            return change
-        A = self.U.holding(held)
-        return change - A.times(self.solver.fit(A, change, 1e-16))
+        A, is_usable = self.U.holding(held), 0 < norm(change) < math.inf
+        return change - A.times(self.solver.fit(A, change, 1e-16)) if is_usable else change
 
     def following(self, root: Inverse, which: Ints) -> Floats:
         moves = 1.0 * (which[:, None] == np.arange(len(self.theta)))
@@ -253,8 +251,12 @@ def _describe(
     lengths: Floats, scales: Floats, cosines: Floats, d: Floats,
 ) -> tuple[float, float]:  # fmt: skip
     """Fill the last four arrays. Returns the length of the effects |θⱼ|‖Jⱼ‖, and the least."""
-    measure_columns(J[1], J[2], lengths, scales)
-    add_transposed(J[0], J[1], J[2], r, 1 / size if size > 1e-300 else 0.0, cosines)
+    (starts, columns, values), unit = J, 1 / size if size > 1e-300 else 0.0
+    for i in range(len(r)):
+        for k in range(starts[i], starts[i + 1]):
+            lengths[columns[k]] += values[k] * values[k]
+            cosines[columns[k]] += values[k] * (unit * r[i])
+    measure_columns(columns, values, lengths, scales)
     least = math.inf
     for j in range(len(d)):
         cosines[j], d[j] = cosines[j] * scales[j], lengths[j] * abs(theta[j])

@@ -122,10 +122,11 @@ class Solver:
             if is_done or (len(self._ladder) == 1 and self.work > MOST_WORK):
                 return found
             del self._ladder[0]
-        if self._may_be_stale and 0 < self._change_to(A) < SMALL_CHANGE:
+        if 0 < (change := self._change_to(A)) < SMALL_CHANGE and self._may_be_stale:
             found, self._may_be_stale = descend(self.cholesky.factor, STALE_STEPS, TOO_STALE)
             if self._may_be_stale:
                 return found
+        self._factored = None if change else self._factored  # so that it is not measured again
         return descend(self.factored(A).factor, FEW_STEPS, math.inf)[0]
 
     def fit(self, A: Damped, y: Floats, tolerance: float) -> Floats:
