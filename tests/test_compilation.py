@@ -81,6 +81,19 @@ def test_other_peoples_numba_code_can_call_kernels_that_share_a_callee():
     assert printed == "-2.0 -4.0"
 
 
+def test_other_peoples_numba_code_is_not_bound_to_a_kernels_reshaped_callee():
+    """The optimiser drops arguments from the copy of a callee that a kernel has to itself."""
+    printed = run("""
+        import numba, numpy as np
+        from lsqlearn.core.kernel import kernel
+
+        scaled = kernel(inline=False)(lambda unused, a, factor: factor * a[1])
+        a = np.arange(1.0, 4.0)
+        print(kernel(lambda a: scaled(a, a, 2.0))(a), numba.njit(lambda a: scaled(a, a, 3.0))(a))
+    """)
+    assert printed == "4.0 6.0"
+
+
 def test_the_first_curve_fit_compiles_only_its_own_method(tmp_path):
     code = """
         import numpy as np, lsqlearn as lsq

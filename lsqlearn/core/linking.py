@@ -117,7 +117,8 @@ class _Program(_Unoptimised):
         for function in self._final_module.functions:
             is_ours = function.name.startswith(("_ZN", "NRT_incref", "NRT_decref"))
             if is_ours and not function.is_declaration and function.name != self.entry:
-                function.linkage = Linkage.internal
+                # An internal one would keep its name, and later code would be bound to it.
+                function.linkage = Linkage.private
         super()._optimize_final_module()
 
 

@@ -26,10 +26,10 @@ from lsqlearn.core.matrices import (
     times,
 )
 from lsqlearn.core.reweighting import Iterate
-from lsqlearn.core.scale import INLIER_SCALES, largest
+from lsqlearn.core.scale import INLIER_SCALES
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.vectors import copy_into, dot, norm
+from lsqlearn.core.vectors import copy_into, dot, largest, norm
 
 # ψ′ is taken over this many standard errors of the fitted value, to each side of the residual.
 REACH = 2.0

@@ -6,7 +6,6 @@ The other rows tell which. Outliers stand clear of an exact fit, while noise cro
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -85,15 +84,6 @@ def smallest(r: Floats, k: int) -> tuple[float, float]:
         if k > below:
             before, k = pivot, k - below - equal
         left = int(below if side > 0 else left - below - equal)
-
-
-@kernel(allocates=False, inline=False)
-def largest(a: Floats) -> float:
-    """max |aᵢ|. Sizes are in the order of their bits, and a maximum of integers is vectorised."""
-    bits: Any = 0
-    for i in range(len(a)):
-        bits = max(bits, np.float64(abs(a[i])).view(np.int64))
-    return float(np.int64(bits).view(np.float64))
 
 
 @compilable(allocates=False)

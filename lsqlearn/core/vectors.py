@@ -1,6 +1,7 @@
 """The vectorised inner loops that other kernels are written in."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +62,15 @@ def norm(a: Floats) -> float:
     for i in range(len(a)):
         squares += (unit * a[i]) * (unit * a[i])
     return math.sqrt(squares) / unit
+
+
+@kernel(allocates=False, inline=False)
+def largest(a: Floats) -> float:
+    """max |aᵢ|. Sizes are in the order of their bits, and a maximum of integers is vectorised."""
+    bits: Any = 0
+    for i in range(len(a)):
+        bits = max(bits, np.float64(abs(a[i])).view(np.int64))
+    return float(np.int64(bits).view(np.float64))
 
 
 @kernel(allocates=False)

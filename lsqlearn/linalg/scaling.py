@@ -272,12 +272,3 @@ def restore_response(theta: Floats, triangle: Floats, unit: float, level: float)
     theta[-1] += level
     for j in range(len(triangle)):
         triangle[j, -1] = unit * triangle[j, -1] + level * triangle[j, -2]
-
-
-@kernel(allocates=False)
-def largest(a: Floats) -> float:
-    """max |aᵢ|, or 0 of nothing."""
-    size = 0.0
-    for i in range(len(a)):
-        size = max(size, abs(a[i]))
-    return size

@@ -3,8 +3,9 @@
 import numpy as np
 
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.scale import largest, smallest
+from lsqlearn.core.scale import smallest
 from lsqlearn.core.types import Floats
+from lsqlearn.core.vectors import largest
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.scaling import Response, power_of_two, unscaled_design
 

@@ -13,11 +13,11 @@ from lsqlearn.core.inputs.checks import choice, count, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import largest, norm
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.lapack import NARROW
 from lsqlearn.linalg.rank import Factorisation
-from lsqlearn.linalg.scaling import Response, largest, refuse_overflow, standard_response
+from lsqlearn.linalg.scaling import Response, refuse_overflow, standard_response
 from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, SparseScaledMatrix, cgls
 from lsqlearn.linear.cg.convergence import corrected, least_stretch
 from lsqlearn.linear.cg.incomplete_cholesky import IncompleteCholesky

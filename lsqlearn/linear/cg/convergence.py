@@ -19,10 +19,10 @@ import numpy as np
 
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import largest, norm
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.rank import collinearity_error, column_rounding
-from lsqlearn.linalg.scaling import Response, largest
+from lsqlearn.linalg.scaling import Response
 from lsqlearn.linear.cg.cgls import TIGHTEST, Preconditioner, ScaledMatrix, State, cgls
 from lsqlearn.linear.direct.refinement import gradient_terms, standard_gradient
 

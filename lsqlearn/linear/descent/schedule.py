@@ -8,9 +8,9 @@ import numpy as np
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.core.vectors import dot, row_lengths
+from lsqlearn.core.vectors import dot, largest, row_lengths
 from lsqlearn.linalg.random import random_state
-from lsqlearn.linalg.scaling import Response, largest
+from lsqlearn.linalg.scaling import Response
 from lsqlearn.linear.descent.convergence import Bowl, Goal
 from lsqlearn.linear.descent.epochs import Marks, run_epochs
 

@@ -16,8 +16,7 @@ from lsqlearn.core.inputs.bounds import listed
 from lsqlearn.core.inputs.checks import finite, flat, in_order
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.core.vectors import divide, norm, row_lengths
-from lsqlearn.linalg.scaling import largest
+from lsqlearn.core.vectors import divide, largest, norm, row_lengths
 from lsqlearn.linear.direct.active_set import within_bounds
 
 # Equations hold if they are off by less than the first share of their terms. A sum that is less

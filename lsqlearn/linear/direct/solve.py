@@ -9,12 +9,11 @@ from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty, estimated_noise
-from lsqlearn.core.vectors import divide
+from lsqlearn.core.vectors import divide, largest
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.rank import MEND, Factorisation, collinearity_error
 from lsqlearn.linalg.scaling import (
     Response,
-    largest,
     refuse_overflow,
     restore_response,
     standard_design,

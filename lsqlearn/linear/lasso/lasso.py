@@ -20,9 +20,10 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
+from lsqlearn.core.vectors import largest
 from lsqlearn.linalg.design import project_onto
 from lsqlearn.linalg.lapack import NARROW
-from lsqlearn.linalg.scaling import Response, largest
+from lsqlearn.linalg.scaling import Response
 from lsqlearn.linear.lasso.homotopy import Homotopy
 from lsqlearn.linear.lasso.solver import MAX_ITERATIONS, NEVER, TOLERANCE, Iterate, LassoSolver
 from lsqlearn.linear.paths.cross_validation import (

@@ -8,8 +8,7 @@ import numpy as np
 
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.scaling import largest
+from lsqlearn.core.vectors import largest, norm
 from lsqlearn.linear.lasso.active_set import (
     DESCENDED,
     PAUSED,

@@ -14,10 +14,9 @@ from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.record import Record
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.core.vectors import largest, norm, row_lengths
 from lsqlearn.linalg.lapack import decomposed, graded_svd, thin_svd
 from lsqlearn.linalg.rank import echelon
-from lsqlearn.linalg.scaling import largest
 from lsqlearn.linalg.triangular import inverse_of_triangle
 from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, triangle_for
 from lsqlearn.linear.paths.cross_validation import ROWS_AT_ONCE, ErrorCurve, held_out_error

@@ -10,9 +10,8 @@ from lsqlearn.autodiff.tape import Tape
 from lsqlearn.core.losses import Loss
 from lsqlearn.core.record import Record
 from lsqlearn.core.reweighting import Iterate, Point
-from lsqlearn.core.scale import largest
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.vectors import largest, norm
 from lsqlearn.nonlinear.objective import Objective, Target, objective_of
 from lsqlearn.nonlinear.robust.newton import JOINED
 from lsqlearn.nonlinear.robust.reweighting import WeightedCurve

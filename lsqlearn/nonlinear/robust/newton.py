@@ -14,9 +14,9 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.losses import CAUCHY, COSTS, SLOPES, WEIGHTS, fill
 from lsqlearn.core.matrices import fill_outer_sum
 from lsqlearn.core.reweighting import NEGLIGIBLE
-from lsqlearn.core.scale import largest, median_scale
+from lsqlearn.core.scale import median_scale
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
+from lsqlearn.core.vectors import add_multiple, copy_into, dot, largest, norm
 from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
 from lsqlearn.nonlinear.objective import Traced, fill_jacobian
 

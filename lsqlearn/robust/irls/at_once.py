@@ -11,10 +11,10 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.matrices import divide_by_triangle, fill_outer_sum
 from lsqlearn.core.reweighting import NEGLIGIBLE
-from lsqlearn.core.scale import INLIER_SCALES, largest, smallest
+from lsqlearn.core.scale import INLIER_SCALES, smallest
 from lsqlearn.core.transpose import transpose_into
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.core.vectors import copy_into, dot
+from lsqlearn.core.vectors import copy_into, dot, largest
 from lsqlearn.linalg.design import unscale
 from lsqlearn.linalg.rank import fill_rounding, frobenius
 from lsqlearn.linalg.scaling import LEAST_SQUARED, MOST_SQUARED, rough_centre

@@ -18,17 +18,10 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.losses import HUBER, TUKEY, Loss, weight
 from lsqlearn.core.reweighting import NEGLIGIBLE
-from lsqlearn.core.scale import (
-    NORMAL_MEDIAN,
-    floor_of,
-    largest,
-    robust_scale,
-    smallest_sizes,
-    spent_rows,
-)
+from lsqlearn.core.scale import NORMAL_MEDIAN, floor_of, robust_scale, smallest_sizes, spent_rows
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.unequal_spread import GROUP_ROUNDS, relative_noise
-from lsqlearn.core.vectors import copy_into
+from lsqlearn.core.vectors import copy_into, largest
 from lsqlearn.linalg.scaling import relative_weights
 from lsqlearn.linear.direct.solve import require_full_rank
 from lsqlearn.robust.irls.weighted_fit import Rules, irls_steps, rounding_at
