@@ -112,6 +112,7 @@ class _Program(_Unoptimised):
     """Only its ``entry`` is called from outside, so the optimiser may drop or reshape the rest."""
 
     entry: str
+    allocates: bool
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
@@ -119,7 +120,12 @@ class _Program(_Unoptimised):
             if is_ours and not function.is_declaration and function.name != self.entry:
                 # An internal one would keep its name, and later code would be bound to it.
                 function.linkage = Linkage.private
-        super()._optimize_final_module()
+        if self.allocates:
+            return super()._optimize_final_module()
+        # Numba's first round of passes is there to prune the counting of references.
+        found = self._codegen._module_pass_manager()
+        passes, *builder = found if isinstance(found, tuple) else [found]  # older Numbas have none
+        passes.run(self._final_module, *builder)
 
 
 @cache
@@ -152,7 +158,8 @@ class _Translator(Compiler):
         state.flags.no_compile = state.flags.no_cpython_wrapper = True
         state.library = _Translation(state.targetctx.codegen(), function.__qualname__)
         state.library.is_apart = function in APART
-        body = super().compile_extra(function)._replace(entry_point=object())
+        body = super().compile_extra(function)
+        body = body._replace(entry_point=object(), type_annotation="", metadata={})
         state.targetctx.insert_user_function(body.entry_point, body.fndesc, [body.library])
         return body
 
@@ -165,6 +172,7 @@ class Body(CPUDispatcher):
 
     def add_overload(self, body: Any) -> None:
         self.overloads[tuple(body.signature.args)] = body
+        gc.collect(0)  # only the newest objects, among which is all that the translation left
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         # A bare 0 or True would otherwise have the function translated once more, for that value.
@@ -211,7 +219,7 @@ class Kernel(CPUDispatcher):
         described.env_name += "_wrapper"
         environment = Environment.from_fndesc(described)
         program = _Program(context.codegen(), described.qualname)
-        program.entry = described.llvm_cpython_wrapper_name
+        program.entry, program.allocates = described.llvm_cpython_wrapper_name, context.enable_nrt
         program.enable_object_caching()
         program.add_llvm_module(parse_assembly(_PLAIN_COUNTING))
         program.add_linking_library(body.library)
@@ -222,5 +230,5 @@ class Kernel(CPUDispatcher):
         entry = context.get_executable(program, described, environment)
         return body._replace(
             entry_point=entry, library=program, fndesc=described, environment=environment,
-            type_annotation="", metadata={},
+            metadata={},
         )  # fmt: skip

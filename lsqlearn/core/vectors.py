@@ -37,6 +37,13 @@ def add_columns(target: Floats, factor: float, p: Floats, columns: Floats) -> No
         add_multiple(target, factor * p[j], columns[j])
 
 
+@kernel(allocates=False, inline=False)
+def fill(target: Floats, value: float) -> None:
+    """target[:] = value"""
+    for i in range(len(target)):
+        target[i] = value
+
+
 @kernel(allocates=False)
 def divide(target: Floats, divisor: float) -> None:
     """target /= divisor"""

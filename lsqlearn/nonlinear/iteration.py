@@ -17,7 +17,7 @@ from typing import Any
 
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import copy_into, norm
+from lsqlearn.core.vectors import copy_into, fill, norm
 from lsqlearn.nonlinear.linearisation import (
     BENT,
     CURRENT,
@@ -115,7 +115,7 @@ def begin(
 ) -> tuple[Linearisation, Point]:
     model = new_linearisation(work, len(objective.y), bounds)
     no_step, _, r = room_for(model, STRAIGHT)
-    no_step[:] = 0.0
+    fill(no_step, 0.0)
     step = Step(no_step, math.nan, math.nan, False, STRAIGHT)
     size = fill_residuals(objective, theta, r)
     trial = Trial(theta, r, step, size, 0.0, 0.0, 0.0, 0.0, math.nan, False)

@@ -16,7 +16,7 @@ import numpy as np
 from lsqlearn.core.borrowing import borrow
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import EPS, Floats
-from lsqlearn.core.vectors import add_multiple, copy_into, dot, norm
+from lsqlearn.core.vectors import add_multiple, copy_into, dot, fill, norm
 from lsqlearn.linalg.householder import fold_rows, ridge_triangle, solve_triangle
 from lsqlearn.linalg.triangular import back_substitute, cholesky, forward_substitute
 from lsqlearn.nonlinear.dispatch import dense_only
@@ -216,8 +216,8 @@ def new_linearisation(work: Floats, m: int, bounds: Floats) -> Linearisation:
     b, D, units, room, pressed = short[0], short[1], short[2], short[3:5], short[5:7]
     moves, thetas, lengths = short[7:10], short[10:13], short[13:15]
     A, S, scratch = short[15 : n + 15], short[n + 15 : 2 * n + 15], short[2 * n + 15 :]
-    for j in range(n):
-        D[j] = pressed[1, j] = 0.0
+    fill(D, 0.0)
+    fill(pressed[1], 0.0)
     return Linearisation(
         long[4:], A, b, S, D, units, bounds, room, pressed, work[-2:], scratch,
         moves, thetas, long, triangles, lengths,
@@ -292,8 +292,7 @@ def compress(J: Floats, r: Floats, R: Floats, lengths: Floats) -> None:
     """Fill R (n, n + 1) with [R, z] from Jᵀ (n, m) and r, and ``lengths`` with J's column norms."""
     if not _by_cholesky(J, r, R, lengths):
         for j in range(len(J)):
-            for k in range(len(J) + 1):
-                R[j, k] = 0.0
+            fill(R[j], 0.0)
         fold_rows(R, J, r, None, None)
     fill_lengths(R, lengths)
 
@@ -390,8 +389,7 @@ def recentre(model: Linearisation, here: Point, scaling: bool) -> None:
             columns[j, k] = R[k, j] / lengths[j] if lengths[j] > 0 else 0.0
             A[k, j], slope = R[k, j] / D[j], slope + columns[j, k] * b[k]
         if (room[0, j] == 0 and slope >= 0) or (room[1, j] == 0 and slope <= 0):
-            for k in range(n):
-                columns[j, k] = 0.0
+            fill(columns[j], 0.0)
         is_plain &= columns[j, j] * columns[j, j] > tolerance
     model.state[CURRENT] = True
     model.state[RANK] = n if is_plain else _independent_part(columns, lengths, D, tolerance, A, b)
@@ -409,8 +407,7 @@ def _independent_part(
     z, axis = columns[n], columns[n + 1]
     for k in range(n):
         z[k], b[k] = b[k], 0.0
-        for j in range(n):
-            A[k, j] = 0.0
+        fill(A[k], 0.0)
     for rank in range(n):
         longest, pivot = 0.0, 0
         for j in range(n):
@@ -425,8 +422,7 @@ def _independent_part(
             along = dot(axis, columns[j])
             add_multiple(columns[j], -along, axis)
             A[rank, j] = along * (lengths[j] / D[j]) if along != 0.0 else 0.0
-        for k in range(n):
-            columns[pivot, k] = 0.0
+        fill(columns[pivot], 0.0)
         b[rank] = dot(axis, z)
         add_multiple(z, -b[rank], axis)
     return n

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lsqlearn.core.kernel import compilable, kernel
 from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import dot
+from lsqlearn.core.vectors import dot, fill
 from lsqlearn.nonlinear.dispatch import dense_or_sparse
 from lsqlearn.nonlinear.linearisation import (
     STRAIGHT,
@@ -151,7 +151,7 @@ def _within_bounds(
     step is found again for the others.
     """
     (units, room, pressed), cut = limits, False
-    pressed[1].fill(0.0)
+    fill(pressed[1], 0.0)
     while True:
         q, length = direction(method, A, b, S, control, size)
         if not _stop_short(q, length, units, room, pressed, move):
