@@ -52,7 +52,7 @@ done:
 )
 
 
-class _LoopHint(ir.MDValue):  # type: ignore[misc]
+class _LoopHint(ir.MDValue):
     """Asks LLVM not to unroll a loop of unknown length. It may still vectorise it."""
 
     __hash__ = object.__hash__  # a hint has to list itself
