@@ -20,7 +20,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.environment import Environment
 from numba.core.registry import CPUDispatcher
-from numba.core.typed_passes import NopythonRewrites
+from numba.core.typed_passes import IRLegalization, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
 # The functions that are not to be inlined.
@@ -147,8 +147,8 @@ def _with_memory(context: Any) -> Any:
 class _Translator(Compiler):
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
-        if not self.state.flags.nrt:  # these two look for expressions that make arrays
-            idle = InlineClosureLikes, NopythonRewrites
+        if not self.state.flags.nrt:  # two look for what makes arrays, and one for when to free them
+            idle = InlineClosureLikes, NopythonRewrites, IRLegalization
             pipeline.passes = [each for each in pipeline.passes if each[0] not in idle]
         return [pipeline]
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.core.vectors import norm
-from lsqlearn.linalg.triangular import invert_triangle
+from lsqlearn.core.vectors import fill, norm
+from lsqlearn.linalg.triangular import forward_substitute
 from lsqlearn.nonlinear.dispatch import dense_only
 
 
@@ -17,9 +17,11 @@ def independence(R: Floats, lengths: Floats, root: Floats) -> float:
 
     That is the least distance from one of them to the span of the others.
     """
-    invert_triangle(R, root)
     least = 1.0
     for j in range(len(root)):
+        fill(root[j], 0.0)
+        root[j, j] = 1.0
+        forward_substitute(R, root[j])
         distance = 1 / (norm(root[j]) * lengths[j])
         least = min(least, distance) if distance < math.inf else 0.0
     return least
