@@ -18,7 +18,7 @@ from lsqlearn.autodiff.ensemble import Ensemble
 from lsqlearn.autodiff.forward import Forward
 from lsqlearn.autodiff.secants import Secants
 from lsqlearn.core.kernel import kernel
-from lsqlearn.core.types import Floats
+from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import all_finite, norm
 from lsqlearn.nonlinear.covariance import independence
 from lsqlearn.nonlinear.iteration import Status
@@ -26,7 +26,7 @@ from lsqlearn.nonlinear.linearisation import fill_lengths
 from lsqlearn.nonlinear.objective import UNWEIGHTED, Objective, Traced, fill_jacobian
 from lsqlearn.nonlinear.options import Options
 from lsqlearn.nonlinear.parameters import Parameters
-from lsqlearn.nonlinear.steps.methods import Settings, has_trust_region
+from lsqlearn.nonlinear.steps.methods import LM, Settings, has_trust_region
 from lsqlearn.nonlinear.user import UserFunction, UserJacobian
 
 # With so many parameters, or with a solver inside, a fit by differences ends at this offset.
@@ -183,6 +183,8 @@ def run_untraced(objective: Objective, settings: Settings, start: Floats, loop: 
         run = run_on(Untraced(objective, n), settings, start)
     elif not is_over and run.status != Status.NOT_FINITE:
         settings = settings._replace(max_iterations=settings.max_iterations - run.iterations)
+        if is_smooth and settings.method is LM:  # so near the end, damping would only waste steps
+            settings = settings._replace(control=EPS)
         run = run.then(run_on(Untraced(objective, n), settings, run.theta))
     function.is_fine = False
     return run
