@@ -196,8 +196,11 @@ class _Writer:
             rest = row_of(op.COPY, size - length, b, b, out.plus(length))
             return [row_of(op.COPY, length, a, a, out), rest]
         if operation == op.SCATTER:
-            zero = self._at[self._zero]
-            return [row_of(op.SPREAD, size, zero, zero, out), row_of(operation, length, a, b, out)]
+            zero, total = self._at[self._zero], Operand(out.offset, 0, 0)
+            row = row_of(operation, length, a, b, out)
+            if size == 1:  # NumPy's own loop sums by pairs, which is quicker and more exact
+                row = row_of(op.ADD, length, total, a, total, loop=address_of(LOOPS[op.ADD]))
+            return [row_of(op.SPREAD, size, zero, zero, out), row]
         if operation == op.SPREAD:
             return [row_of(operation, size, Operand(a.offset), Operand(0), out)]
         if operation in OWN_LOOPS:

@@ -69,6 +69,12 @@ def _spline(graph: Graph, real: Any, x: Tracer) -> Any:
     return piecewise_polynomial(graph, real.x, real.c, graph.lift(x))
 
 
+def _series(graph: Graph, kind: Any, coefficients: Any, *args: Any, **named: Any) -> Any:
+    """A `numpy.polynomial.Chebyshev`, or one of its kin, that can only be called."""
+    offset, scale = kind([0.0], *args, **named).mapparms()
+    return lambda x: kind._val(graph.lift(offset + scale * x), coefficients)
+
+
 # By package and name, so that nothing need be imported that the model does not use.
 STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
     "numpy": dict.fromkeys(("array", "asarray", "asanyarray"), _array),
@@ -92,6 +98,8 @@ class Copier:
             return _Module(value, self) if _is_looked_into(value) else value
         if value is np.r_ or value is np.c_:
             return _Joiner(value, self._graph)
+        if isinstance(value, type) and value.__module__.startswith("numpy.polynomial."):
+            return _Callable(value, partial(_either, value, partial(_series, self._graph, value)))
         if not callable(value) or isinstance(value, (type, np.ufunc)):
             return value
         if id(value) not in self._copies:
@@ -161,6 +169,9 @@ class Copier:
             return _Distribution(real, graph)
         if package == "scipy.interpolate" and "PPoly" in [k.__name__ for k in type(real).__mro__]:
             return _Callable(real, partial(_either, real, partial(_spline, graph, real)))
+        if package == "numpy.polynomial" and name.endswith("val"):
+            # NumPy's own lines serve, once x is no array for them to multiply entry by entry.
+            return partial(_either, real, lambda x, c: real(graph.lift(x), c))
         if package == "numpy" and name in _BLANKS and graph.level == BLANKS:
             return partial(_blank, graph, real)
         rule = STAND_INS.get(package, {}).get(name) or FUNCTIONS.get(real)

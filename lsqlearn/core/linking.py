@@ -147,7 +147,9 @@ def _with_memory(context: Any) -> Any:
 class _Translator(Compiler):
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
-        if not self.state.flags.nrt:  # two look for what makes arrays, and one for when to free them
+        if (
+            not self.state.flags.nrt
+        ):  # two look for what makes arrays, and one for when to free them
             idle = InlineClosureLikes, NopythonRewrites, IRLegalization
             pipeline.passes = [each for each in pipeline.passes if each[0] not in idle]
         return [pipeline]

@@ -1,7 +1,7 @@
 """How one loop, and one set of steps, serves both dense and sparse Jacobians.
 
 A dense linearisation is arrays, on which everything is compiled. A sparse one is Python objects,
-since it calls a library's factorisation. The decorators here look at the arguments and choose.
+since it chooses and keeps a factorisation. The decorators here look at the arguments and choose.
 Inside a kernel there is nothing to choose, and they cost nothing.
 """
 

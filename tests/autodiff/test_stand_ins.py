@@ -4,6 +4,8 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy
+from numpy.polynomial import Chebyshev
+from numpy.polynomial.legendre import legval
 from scipy import interpolate, ndimage, signal, stats
 from scipy.stats import norm
 
@@ -74,6 +76,10 @@ FUNCTIONS = {
         mode: lambda p, mode=mode: ndimage.convolve1d(decay(p), WINDOW * p[1], mode=mode, cval=2)
         for mode in ("reflect", "mirror", "nearest", "wrap", "constant")
     },
+    "chebval": lambda p: np.polynomial.chebyshev.chebval(X / 3, [p[0], 2.0, p[1] * p[2]]),
+    "legval of a moving x": lambda p: legval(p[0] * X, [1.0, 2.0, 3.0]) + legval(X - p[1], p),
+    "Polynomial": lambda p: np.polynomial.Polynomial(p)(X) + np.polynomial.Polynomial([1, 2])(X),
+    "Chebyshev on a domain": lambda p: Chebyshev(p[1:], domain=[0, 3])(X * p[0]),
     "blur": lambda p: ndimage.gaussian_filter1d(decay(p), 2.3),
 }
 
