@@ -265,3 +265,15 @@ def test_a_small_map_with_no_anchor_is_not_searched_for_another_start(monkeypatc
 
     fit = lsq.least_squares(residuals, places.ravel() + rng.normal(0, 0.1, 24))
     assert fit.dof == len(a) - 21 and "gauge" in fit.reason
+
+
+def powells_singular_function(p):
+    a, b, c, d = p
+    return [a + 10 * b, 5**0.5 * (c - d), (b - 2 * c) ** 2, 10**0.5 * (a - d) ** 2]
+
+
+@pytest.mark.parametrize("method", ["lm", "dogleg", "gauss-newton"])
+@pytest.mark.parametrize("p0", [[3, -1, 0, 1], [30, -10, 0, 10], [1, 2, 3, 4]])
+def test_a_singular_root_at_zero_is_reached_without_a_search(method, p0):
+    fit = lsq.least_squares(powells_singular_function, p0, method=method, retry=False)
+    assert np.abs(fit.params).max() < 1e-12

@@ -11,7 +11,7 @@ from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import EPS, Flags, Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.dispatch import Sparse
-from lsqlearn.nonlinear.iteration import FREE_RANK, NEGLIGIBLE_OFFSET, Status
+from lsqlearn.nonlinear.iteration import FREE_RANK, NEGLIGIBLE_OFFSET, PARAMS, Status
 from lsqlearn.nonlinear.linearisation import rounding
 from lsqlearn.nonlinear.objective import Objective
 from lsqlearn.nonlinear.options import CONTROLS
@@ -27,6 +27,8 @@ CANCELLED = 300.0
 DROWNING = 1e-3
 # A probe must lower the residuals by the first share, and a round of steps by the second.
 LOWER, PROGRESS = 1e-10, 1e-8
+# A parameter that has shrunk to this share of what it once was is tried at zero.
+VANISHED = 1e-10
 MOST_ROUNDS, STEPS_IN_A_ROUND, LONG_RUN = 50, 100, 1000
 # Of a sparse problem's parameters, only so many of the steepest are moved alone.
 MOST_PROBED = 20
@@ -83,7 +85,7 @@ def _is_drowned(objective: Objective, run: Run) -> bool:
 
 
 def _probe(objective: Objective, run: Run, bounds: Floats) -> tuple[Floats, Flags, bool]:
-    """The lowest point along any one axis, the parameters that are blocked, and if NaN did it."""
+    """The lowest point that was tried, the parameters that are blocked, and if NaN did it."""
     lowest, least = run.theta, run.size * (1 - LOWER) - 8 * run.noise
     objective = guarded(objective, run.theta)
     blocked, at_wall, enough = np.zeros(len(lowest), bool), False, least
@@ -104,6 +106,11 @@ def _probe(objective: Objective, run: Run, bounds: Floats) -> tuple[Floats, Flag
             move /= 8
         blocked[j] = len(sizes) > 1 and not any(size < enough for size in sizes)
         at_wall |= bool(blocked[j] and not sizes[-1] < math.inf)
+    # A root at zero where J is singular is only ever halved, since the rounding shrinks with it.
+    path = np.abs(run.log[:, PARAMS : PARAMS + len(lowest)])
+    if (vanished := np.abs(run.theta) < VANISHED * path.max(axis=0)).any():
+        moved = np.clip(np.where(vanished, 0.0, run.theta), *bounds)
+        lowest = moved if norm(objective.residuals(moved)) == 0 else lowest
     return lowest, blocked, at_wall
 
 
