@@ -31,7 +31,10 @@ POSITIVE = 1e-300
 
 def minimise(objective: Objective, options: Options, start: Floats, bounds: Floats) -> Verdict:
     """``start`` is NaN for each parameter that was given none."""
-    if all_finite(start):
+    if not (is_given := all_finite(start)) and roles_in(objective, len(start)).linear.all():
+        # There is only one minimum, so any start will do.
+        start, is_given = np.where(np.isnan(start), np.clip(0.0, *bounds), start), True
+    if is_given:
         first = local_minimum(objective, options, start, start, bounds)
         if first.run.status == Status.NOT_FINITE:
             return first

@@ -271,3 +271,14 @@ def test_two_rates_that_can_change_places_are_reported():
     y = noisy(dose, U, [1, 20, 2])
     assert "Another minimum" in lsq.curve_fit(dose, U, y).reason
     assert "Another minimum" not in lsq.curve_fit(dose, U, y, bounds={"down": (0, 5)}).reason
+
+
+@pytest.mark.parametrize("unit", [1e-15, 1.0, 1e12])
+@pytest.mark.parametrize("bounds", [None, {"a": (-np.inf, -1e-30)}])
+def test_a_linear_model_needs_no_search(unit, bounds):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1990, 2020, 40)
+    y = unit * (rng.normal(size=40) - (x - 2000) ** 2)
+    fit = lsq.curve_fit(lambda x, a, b, c: a * x**2 + b * x + c, x, y, bounds=bounds)
+    assert "search" not in fit.reason
+    np.testing.assert_allclose(fit.params, np.polyfit(x, y, 2), rtol=1e-7)
