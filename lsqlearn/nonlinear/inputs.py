@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.core.inputs.alignment import same_index
+from lsqlearn.core.inputs.bounds import plain_numbers
 from lsqlearn.core.inputs.checks import Numbers, finite, floats, magnitudes, read
 from lsqlearn.core.inputs.containers import (
     columns_of,
@@ -127,7 +128,7 @@ def read_inputs(
 
     ``model`` is called only to learn what it makes of whole numbers and of units.
     """
-    if type(x) is list and set(map(type, x)) <= {float, int}:
+    if type(x) is list and plain_numbers(x):
         x = np.array(x)
     dtype = x.dtype if type(x) is np.ndarray or is_pandas(x) and x.ndim == 1 else None
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":  # one part, with no mask and no unit

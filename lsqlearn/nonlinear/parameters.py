@@ -27,6 +27,8 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
 from lsqlearn.core.vectors import all_finite
 
+Arguments = list[inspect.Parameter]
+
 
 class Parameters:
     """``values`` are the starts, NaN where there is none, and ``limits`` (2, n) are the bounds.
@@ -135,12 +137,10 @@ def curve_parameters(
         mentioned = [*given, *(names_in(fixed) or ()), *(names_in(bounds) or ())]
         names, model = _needed_parameters(model, list(given), mentioned)
         given = by_name(given, "p0", names)
-        starts = [floats(given.get(name, np.nan), f"p0[{name!r}]") for name in names]
         for name, value in given.items():
-            if not many or np.ndim(value) == 0:
-                number(value, f"p0[{name!r}]")
-        values = np.stack(np.broadcast_arrays(*starts), axis=-1)
-        values = values if many else values.ravel()
+            given[name] = (floats if many and np.ndim(value) else number)(value, f"p0[{name!r}]")
+        starts = [given.get(name, np.nan) for name in names]
+        values = np.stack(np.broadcast_arrays(*starts), axis=-1) if many else np.array(starts)
     return bounded(names, values, bounds, fixed), model
 
 
@@ -181,7 +181,7 @@ class _ByKeyword:
         return self.model(x, **dict(zip(self.names, params, strict=True)))
 
 
-def _signature(model: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool]:
+def _signature(model: Callable[..., Any]) -> tuple[Arguments, bool]:
     """The arguments after x, and whether there may be any number more."""
     model = model.pyfunc if isinstance(model, np.vectorize) else model
     try:
@@ -193,8 +193,8 @@ def _signature(model: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool
     return [a for a in named if not (takes_any and a.kind is a.KEYWORD_ONLY)], takes_any
 
 
-def _taking(model: Callable[..., Any], chosen: list[inspect.Parameter]) -> Callable[..., Any]:
-    in_line = [a for a in _signature(model)[0] if a.kind is not a.KEYWORD_ONLY][: len(chosen)]
+def _taking(model: Callable[..., Any], named: Arguments, chosen: Arguments) -> Callable[..., Any]:
+    in_line = [a for a in named if a.kind is not a.KEYWORD_ONLY][: len(chosen)]
     return model if chosen == in_line else _ByKeyword(model, tuple(a.name for a in chosen))
 
 
@@ -215,7 +215,7 @@ def _first_parameters(model: Callable[..., Any], n: int) -> tuple[tuple[str, ...
         )
     optional = [a for a in named if a not in required][: n - len(required)]
     chosen = [a for a in named if a in required or a in optional]
-    return (*(a.name for a in chosen), *numbered(n)[len(chosen) :]), _taking(model, chosen)
+    return (*(a.name for a in chosen), *numbered(n)[len(chosen) :]), _taking(model, named, chosen)
 
 
 def _needed_parameters(
@@ -241,4 +241,4 @@ def _needed_parameters(
         or a.name in mentioned
         or (not is_whole and a.kind is not a.KEYWORD_ONLY and type(a.default) in (float, int))
     ]
-    return tuple(a.name for a in chosen), _taking(model, chosen)
+    return tuple(a.name for a in chosen), _taking(model, named, chosen)

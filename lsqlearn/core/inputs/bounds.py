@@ -11,7 +11,7 @@ from lsqlearn.core.inputs.checks import flat, floats, in_order
 from lsqlearn.core.inputs.containers import entries_of
 from lsqlearn.core.types import Floats
 
-_PLAIN = {float, int}
+_PLAIN = {float, int, np.float64}
 
 
 def by_name(values: Any, argument: str, names: Sequence[str]) -> dict[str, Any]:
