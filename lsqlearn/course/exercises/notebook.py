@@ -16,9 +16,9 @@ BLANK = "YOUR ANSWER HERE"
 HOW_TO = """\
 Run the cell below first. For each exercise, put your code in place of \
 `raise NotImplementedError()`, run its cell, and run the `check` under it, which says what is \
-wrong and shows a small input that reveals it. Keep each function's name. Plain Python and \
-`@njit` both work. If you are stuck, type `hint({name})` in a new cell for one hint at a \
-time{more}."""
+wrong and shows a small input that reveals it. Keep each function's name.{either} If you are \
+stuck, type `hint({name})` in a new cell for one hint at a time{more}."""
+COMPILED_OR_NOT = " Plain Python and `@njit` both work."
 OR_THE_SOLUTION = ", or `show_solution({name})` for the answer"
 
 # nbgrader puts this back before it marks, which undoes any `check` of the student's own.
@@ -93,7 +93,8 @@ def _opening(sheet: Sheet) -> str:
     if sheet.exercises:
         name = next(iter(sheet.exercises))
         more = "" if sheet.file else OR_THE_SOLUTION.format(name=name)
-        paragraphs.append(HOW_TO.format(name=name, more=more))
+        either = "" if any(e.compiled for e in sheet.exercises.values()) else COMPILED_OR_NOT
+        paragraphs.append(HOW_TO.format(name=name, either=either, more=more))
     return "\n\n".join(paragraphs)
 
 

@@ -24,8 +24,8 @@ sheet = Sheet(
     Then you will find a knot of the path exactly, and fool the lasso with data that have no noise.
 
     As in the chapter, $x_j$ is column $j$ of $X$, the cost is
-    $\tfrac12\lVert r\rVert^2 + \lambda\lVert\theta\rVert_1$, and the correlation of column $j$ is
-    $p_j = -x_j^\top r$. Unless an exercise says otherwise, there is no intercept,
+    $\tfrac12\lVert r\rVert^2 + \lambda\lVert\theta\rVert_1$, and the residual correlation of
+    column $j$ is $p_j = -x_j^\top r$. Unless an exercise says otherwise, there is no intercept,
     $r = X\theta - y$, and the data are used as given. Do not assume that a column has length 1.
     """,
     imports="""

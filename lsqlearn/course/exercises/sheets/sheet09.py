@@ -162,7 +162,7 @@ def decay_hessian(x: Floats, y: Floats, theta: Floats) -> Floats:
     kind="implementation",
     points=3,
     text=r"""
-    The chapter's version used a fixed step length. Write one that finds its own. `residuals` and
+    Write Algorithm 9.1, with a simpler test than Armijo's: any lower cost will do. `residuals` and
     `jacobian` are functions of $\theta$. In each of `steps` iterations:
 
     1. Find the Gauss-Newton step $p$, which minimises $\lVert r + Jp \rVert$.

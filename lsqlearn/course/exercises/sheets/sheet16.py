@@ -98,7 +98,7 @@ def residuals_and_bound(rng: Generator, size: int) -> tuple[Floats, float]:
     kind="derivation",
     points=3,
     text=r"""
-    The chapter used a root finder to get the $c > 0$ for which
+    The chapter used a root finder to get the threshold at which the loss bends, the $c > 0$ with
 
     $$\sum_{i=1}^m \min(\lvert r_i \rvert, c)^2 = b^2 .$$
 
