@@ -1,1 +1,1 @@
-"""What every solver stands on: kernels, input checks, factorisations, losses and the Fit."""
+"""What every solver stands on: kernels, input checks, losses and the Fit."""

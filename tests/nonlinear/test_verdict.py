@@ -267,6 +267,14 @@ def test_a_small_map_with_no_anchor_is_not_searched_for_another_start(monkeypatc
     assert fit.dof == len(a) - 21 and "gauge" in fit.reason
 
 
+@both_ways
+@pytest.mark.parametrize("bounds", [None, (-9, 9)])
+def test_data_of_zeros_leave_an_edge_undetermined(form, bounds):
+    step = form(lambda t, height, onset: np.where(t > onset, height, 0.0))
+    fit = lsq.curve_fit(step, np.arange(9.0), np.zeros(9), [0, 4.5], bounds=bounds)
+    assert fit.params[0] == 0 and fit.stderr[1] == np.inf
+
+
 def powells_singular_function(p):
     a, b, c, d = p
     return [a + 10 * b, 5**0.5 * (c - d), (b - 2 * c) ** 2, 10**0.5 * (a - d) ** 2]

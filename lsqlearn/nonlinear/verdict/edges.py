@@ -53,9 +53,9 @@ class Edges(NamedTuple):
 def find_edges(
     objective: Objective, run: Run, bounds: Floats, null: Floats | None, rank: int
 ) -> Edges:
-    """Only a parameter that seems undetermined can be one."""
+    """Only a parameter that seems undetermined can be one, and none if all is zero."""
     edges = np.array([run.theta, np.zeros(len(run.theta)), run.theta])
-    if null is not None:
+    if null is not None and objective.y_size + run.size > 0:
         suspects = null.any(axis=1) & roles_in(objective, len(run.theta)).edges
         if isinstance(run.R, Sparse) and suspects.sum() > 2 * (len(run.theta) - rank):
             suspects &= run.is_level  # the others move together, in a gauge

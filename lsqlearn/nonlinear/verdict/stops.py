@@ -28,7 +28,7 @@ DROWNING = 1e-3
 # A probe must lower the residuals by the first share, and a round of steps by the second.
 LOWER, PROGRESS = 1e-10, 1e-8
 # A parameter that has shrunk to this share of what it once was is tried at zero.
-VANISHED = 1e-10
+VANISHED = 1e-6
 MOST_ROUNDS, STEPS_IN_A_ROUND, LONG_RUN = 50, 100, 1000
 # Of a sparse problem's parameters, only so many of the steepest are moved alone.
 MOST_PROBED = 20
