@@ -15,8 +15,9 @@ from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.linear_data import LinearData, LinearModel
-from lsqlearn.core.types import Floats
+from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.uncertainty import ALONE, Uncertainty
+from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.design import ALL, dense
 from lsqlearn.linalg.scaling import rough_centre, unscaled_design
 from lsqlearn.linear.direct.solve import triangle_for
@@ -57,10 +58,11 @@ def hc3(data: LinearData, residuals: Floats, plain: Uncertainty) -> Uncertainty:
 @kernel(reorder_sums=True, allocates=False)
 def _weigh_rows(Q: Floats, level: Floats, r: Floats, noise: float, w: Floats) -> None:
     """Add the intercept's ``level`` to each row, and multiply it by √wᵢ and by eᵢ/noise."""
+    blur = 8 * EPS * norm(level)  # far from the origin, Q + level is a small difference
     for i in range(len(Q)):
         root_w, left = math.sqrt(w[i]), 1.0
         for j in range(len(level)):
             left -= (root_w * (Q[i, j] + level[j])) ** 2
-        error = root_w * (r[i] / noise) / left if left > ALONE else 1.0
+        error = root_w * (r[i] / noise) / left if left > ALONE + blur * root_w else 1.0
         for j in range(len(level)):
             Q[i, j] = error * (root_w * (Q[i, j] + level[j]))
