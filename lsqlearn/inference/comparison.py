@@ -58,20 +58,24 @@ def compare(smaller: Estimate, larger: Estimate) -> Comparison:
     further = statistics.rank(larger) - statistics.rank(smaller)
     if further < 0:
         raise ValueError("The first fit has more free parameters than the second. Swap them.")
-    aic = statistics.information(larger, "AIC") - statistics.information(smaller, "AIC")
+    is_exact = statistics.is_exact(smaller)
+    if is_exact and not absolute and statistics.is_exact(larger):  # only rounding tells them apart
+        aic, ratio = 2.0 * further, 1.0
+    else:
+        aic = statistics.information(larger, "AIC") - statistics.information(smaller, "AIC")
+        ratio = max(misfit(smaller), 1e-300) / max(misfit(larger), 1e-300)
     changes = aic, aic + further * (math.log(rows) - 2), further
-    if obstacle := _why_not_nested(smaller, larger, further):
+    if obstacle := _why_not_nested(smaller, larger, further, ratio, is_exact):
         return Comparison(*changes, _obstacle=obstacle)
     if absolute:
         fall = max(statistics.chi2(smaller) - statistics.chi2(larger), 0.0)
         chance = float(scipy.special.chdtrc(further, fall))
         return Comparison(*changes, "likelihood ratio", fall, chance)
     spare = statistics.spare_rows(larger, "F test")
-    if statistics.is_sandwich(larger):
-        test, F = "Wald", _wald(smaller, larger, further) / further
-    else:
-        ratio = misfit(smaller) / max(misfit(larger), 1e-300)
-        test, F = "F", max(ratio * ratio - 1, 0.0) * spare / further
+    test = "Wald" if statistics.is_sandwich(larger) else "F"
+    F = max(ratio * ratio - 1, 0.0) * spare / further
+    if test == "Wald" and not statistics.is_exact(larger):
+        F = _wald(smaller, larger, further) / further
     return Comparison(*changes, test, F, float(scipy.special.fdtrc(further, spare, F)))
 
 
@@ -114,19 +118,21 @@ def _alike(a: Floats | None, b: Floats | None) -> bool:
     return not np.count_nonzero(a != b) or np.allclose(a, b, rtol=1e-12, atol=0, equal_nan=True)
 
 
-def _why_not_nested(smaller: Estimate, larger: Estimate, further: int) -> str:
+def _why_not_nested(
+    smaller: Estimate, larger: Estimate, further: int, ratio: float, is_exact: bool
+) -> str:
     """Linear models can be checked. Whether one curve is a case of another is the caller's word."""
     if further == 0:
         return "The models have equally many free parameters"
-    if misfit(larger) > misfit(smaller) * (1 + 1e-7):
+    if ratio < 1 - 1e-7:
         return "The larger model fits worse: it does not hold the smaller, or missed its minimum"
     can_tell = all(statistics.is_linear(fit) and fit.uncertainty for fit in (smaller, larger))
-    if can_tell and not _spans(larger, smaller):
+    if can_tell and not _spans(larger, smaller, is_exact):
         return "The smaller model is not a special case of the larger"
     return ""
 
 
-def _spans(larger: Estimate, smaller: Estimate) -> bool:
+def _spans(larger: Estimate, smaller: Estimate, is_exact: bool) -> bool:
     """Whether the larger linear fit can make every move of the smaller, going by one mixture.
 
     The gap between the two fits is among them, as they may hold a parameter at different values.
@@ -134,7 +140,7 @@ def _spans(larger: Estimate, smaller: Estimate) -> bool:
     root = uncertainty_of(smaller, "comparison").root
     move = moves(smaller, root.dot(np.cos(np.arange(float(root.shape[1])))))
     size, r = norm(move) or 1.0, whitened(smaller, smaller.residuals)
-    if not statistics.is_exact(smaller):  # the gap is given less say, since it has more rounding
+    if not is_exact:  # the gap is given less say, since it has more rounding
         move += (whitened(larger, larger.residuals) - r) * (size / 100 / misfit(smaller))
     if norm(move - _following(larger, move)) <= 1e-5 * size:
         return True

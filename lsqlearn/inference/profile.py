@@ -1,7 +1,8 @@
 """Profiles: hold one parameter at a value, fit the others, and see how far χ² rises.
 
 The interval is where the rise is under t². For a linear model its root, τ, grows in proportion
-to the distance from the estimate, so the secant method on τ needs only a few refits.
+to the distance from the estimate. For others it nearly does, so the secant method on τ needs only
+a few refits.
 """
 
 import math
@@ -11,13 +12,15 @@ import numpy as np
 
 from lsqlearn.core.bracketing import RootSearch
 from lsqlearn.core.estimate import Estimate
+from lsqlearn.core.inputs.bounds import has_bounds
 from lsqlearn.core.inputs.checks import choice, finite
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import t_quantile
-from lsqlearn.core.vectors import row_lengths
+from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.inference.refits import refitted, require_unchanged
 from lsqlearn.inference.statistics import (
+    is_linear,
     is_sandwich,
     likelihood_of,
     limits_of,
@@ -34,8 +37,9 @@ ENDLESS = 1e9
 FAR, FLAT = 1e4, 1e-3
 # Zero itself may be outside the model, so a search pauses at this share of the estimate.
 NEAR_ZERO = 1e-3
-# A fall in χ² of this much is more than the rounding of a fit.
-LOWER = 0.01
+# A fall in χ² of this much is more than the rounding of a fit, unless its noise is as small as
+# this share of y.
+LOWER, NO_NOISE = 0.01, 1e-11
 # The linear approximation is poor where τ is off by this factor at the end of an interval.
 POOR = 1.2
 # To keep a summary quick, it refits only at the worst few ends, and only a fit of modest size.
@@ -100,7 +104,7 @@ class Profiler:
             rise, there = self.rise(inner, {fit.names[j]: value})
             if rise > target**2 and not there.converged and inner is not fit:
                 rise, there = self.rise(fit, {fit.names[j]: value})  # the valley may have forked
-            if rise < -LOWER and self.noise > 1e-12 * self.least:
+            if rise < -LOWER and not is_linear(fit) and self._is_noisy():
                 self._refuse_local_minimum(there)
             gap = target - math.sqrt(max(rise, 0.0))
             flat = reach > max(FAR * first, 2 * last_reach) and abs(gap - last_gap) < FLAT * gap
@@ -117,6 +121,10 @@ class Profiler:
             if search.width < TOLERANCE * reach or centre + side * reach == value:
                 break  # at a jump, or at the edge of the model's domain
         return centre + side * reached
+
+    def _is_noisy(self) -> bool:
+        y_size = 0.0 if self.fit.y is None else norm(whitened(self.fit, self.fit.y))
+        return self.noise > NO_NOISE * max(y_size, self.least) / len(self.fit.residuals) ** 0.5
 
     def _refuse_local_minimum(self, better: Estimate) -> None:
         values = ", ".join(f"{n}={v:.6g}" for n, v in zip(better.names, better.params, strict=True))
@@ -145,6 +153,8 @@ def profile_intervals(fit: Estimate, level: float) -> Floats:
     profiler, ends = Profiler(fit), np.empty((len(fit.params), 2))
     require_unchanged(fit, "profile")
     target = t_quantile(profiler.dof, level)
+    if is_linear(fit) and fit.stderr is not None and not has_bounds(profiler.limits):
+        return fit.params[:, None] + np.outer(fit.stderr, [-target, target])
     with Progress("profile", len(ends)) as progress:
         for j in range(len(ends)):
             ends[j] = [profiler.limit(j, side, target) for side in (-1, 1)]

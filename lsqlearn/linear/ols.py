@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from lsqlearn.core.errors import checked
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
-from lsqlearn.core.inputs.bounds import by_name, limits_of, require_ordered, unbounded
+from lsqlearn.core.inputs.bounds import by_name, has_bounds, limits_of, require_ordered, unbounded
 from lsqlearn.core.inputs.checks import choice, number
 from lsqlearn.core.linear_data import LinearData, linear_data
 from lsqlearn.core.noise import Likelihood
@@ -147,14 +147,17 @@ class LinearProblem(Record):
     def refit_many(self, Y: Floats) -> Floats | None:
         """The parameters for each row of Y. Unless there are bounds, they are linear in y."""
         data, limits = self.data, self.limits
-        bounded = limits is not None and (np.isfinite(limits) & (limits[0] != limits[1])).any()
-        if bounded or data.whiten is not None:
+        if limits is not None and has_bounds(limits):
             return None
         if (found := (fit := _solved(self)).uncertainty) is None:
             return None
         kept = slice(None) if data.kept is None else data.kept
         pulls = data.model.apply(data.X, found.root)
-        if data.weights is not None:
+        if data.whiten is not None:
+            from scipy.linalg import cho_solve
+
+            pulls = cho_solve((data.whiten.of(data.kept).L.T, False), pulls)
+        elif data.weights is not None:
             pulls *= data.weights[:, None]
         pulls = pulls @ found.root.T
         params = pulls.T @ Y[:, kept].T  # this way round, the sum below runs along the long side

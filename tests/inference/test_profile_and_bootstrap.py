@@ -169,3 +169,19 @@ def test_the_bootstrap_reaches_past_its_last_resample_if_it_must(rows, resamples
         ]
         covered += lower < 0 < upper
     assert covered / 400 > least
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_in_exact_data_is_no_lower_minimum(seed):
+    rng = np.random.default_rng(seed)
+    A, truth = rng.normal(size=(20, 2)), rng.uniform(1, 2, 2)
+    curve = lsq.curve_fit(rise, X, truth[0] - truth[0] / np.exp(truth[1] * X), [1, 1])
+    plane = lsq.ols(A, A @ truth + 3, bounds=(0, 9))
+    for fit in curve, plane:
+        assert_allclose(fit.confidence_intervals(method="profile")[:2].T, [truth, truth], 1e-9)
+
+
+def test_correlated_noise_is_refitted_all_at_once():
+    cov, y = 0.6 ** np.abs(X - X[:, None]), np.where(X == X[3], np.nan, noisy(0))
+    fit, Y = lsq.ols(X, y, sigma=cov, missing="drop"), np.array([noisy(1), noisy(2)])
+    assert_allclose(fit.problem.refit_many(Y), [fit.problem.refit(y=row).params for row in Y])

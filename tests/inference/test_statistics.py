@@ -162,3 +162,19 @@ def test_a_name_that_two_parameters_have_is_refused():
         fit["intercept"]
     with pytest.raises(ValueError, match="repeat a name"):
         fit.derived(lambda intercept: intercept)
+
+
+@pytest.mark.parametrize("cov", ["classical", "sandwich"])
+@pytest.mark.parametrize("slope", [0.0, 0.3])
+def test_nothing_improves_on_an_exact_fit(cov, slope):
+    for power in range(2, 6):
+        fits = (lsq.ols(A, 1 + slope * X, cov=cov) for A in (X, np.column_stack([X, X**power])))
+        change = lsq.compare(*fits)
+        assert (change.p_value, change.delta_aic) == (1, 2)
+
+
+@pytest.mark.parametrize("origin", [1.7e9, 3e10, 1e12])
+def test_a_row_of_leverage_one_is_noticed_far_from_the_origin(origin):
+    far = np.column_stack([X + origin, X == 0])
+    near = lsq.ols(far - [origin, 0], Y, cov="sandwich")
+    assert_allclose(lsq.ols(far, Y, cov="sandwich").stderr[:2], near.stderr[:2], 1e-3)

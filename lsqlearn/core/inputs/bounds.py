@@ -82,3 +82,8 @@ def require_ordered(limits: Floats, names: tuple[str, ...]) -> None:
             f"The bounds of {name} run from {lower:g} down to {upper:g}. They are given by "
             "name, or as (all the lower bounds, all the upper bounds)."
         )
+
+
+def has_bounds(limits: Floats) -> bool:
+    """Whether a parameter that is not fixed has a bound."""
+    return bool((np.isfinite(limits) & (limits[0] != limits[1])).any())
