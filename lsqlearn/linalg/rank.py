@@ -44,6 +44,9 @@ class Factorisation(Record):
         Directions that leave the fit as it is, in the user's units. None at full rank.
     triangle
         [R  Qᵀy], for the y that was solved for. The SVD keeps the rows that it was given.
+    constants
+        How many columns were constant, if the others are clearly independent. They were left out,
+        and have zeros in the root and the triangle.
     """
 
     method: str
@@ -54,6 +57,11 @@ class Factorisation(Record):
     triangle: Floats
     is_clear: bool = True
     null: Floats | None = None
+    constants: int = 0
+
+    def is_within(self, limit: float) -> bool:
+        """Whether the columns that vary are independent, with a condition number up to that."""
+        return (self.is_clear or self.constants > 0) and self.condition <= limit
 
 
 @compilable()

@@ -203,14 +203,18 @@ def _add_squares(
 
 @kernel(allocates=False)
 def rough_centre(X: Floats, centre: Floats) -> None:
-    """Add the mean of a few rows from all over X to a ``centre`` of zeros."""
+    """Fill a ``centre`` of zeros with a running mean of a few rows. A constant comes out exact."""
     count = min(len(X), SAMPLE)
     for k in range(count):
-        add_multiple(centre, 1 / count, X[k * len(X) // count])
+        row, share = X[k * len(X) // count], 1 / (k + 1)
+        for j in range(len(centre)):
+            centre[j] += share * (row[j] - centre[j])
 
 
 @kernel(allocates=False)
-def standardise_products(products: Floats, total: float, centre: Floats, spread: Floats) -> bool:
+def standardise_products(
+    X: Floats, products: Floats, total: float, centre: Floats, spread: Floats
+) -> bool:
     """Move a rough ``centre`` to the mean, fill ``spread``, and change the products to match.
 
     ``products`` is the upper triangle of [ZᵀWZ  ZᵀWy], for spreads of 1 and weights of that
@@ -219,6 +223,12 @@ def standardise_products(products: Floats, total: float, centre: Floats, spread:
     width, n = len(centre), len(products)
     for j in range(width):
         square = products[j, j]
+        if square == 0:  # the column is constant, unless its squares have vanished
+            for i in range(len(X)):
+                if X[i, j] != centre[j]:
+                    return False
+            spread[j] = max(abs(centre[j]), LEAST_SPREAD) if centre[j] else 1.0
+            continue
         if n > width:  # take a multiple of the ones from column j, on both sides of each product
             mean = centre[j] + products[j, width] / total
             shift, before, centre[j] = mean - centre[j], products[j, width], mean
@@ -232,7 +242,7 @@ def standardise_products(products: Floats, total: float, centre: Floats, spread:
         spread[j] = math.sqrt(products[j, j] / total)
     for j in range(width):
         for k in range(j, n + 1):
-            products[j, k] /= spread[j] * spread[k] if k < width else spread[j]
+            products[j, k] /= max(spread[j] * spread[k], 1e-300) if k < width else spread[j]
     return True
 
 

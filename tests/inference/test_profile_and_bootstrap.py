@@ -182,6 +182,6 @@ def test_rounding_in_exact_data_is_no_lower_minimum(seed):
 
 
 def test_correlated_noise_is_refitted_all_at_once():
-    cov, y = 0.6 ** np.abs(X - X[:, None]), np.where(X == X[3], np.nan, noisy(0))
+    cov, y = 0.6 ** np.abs(X - X[:, None]), np.where(np.arange(25) == 3, np.nan, noisy(0))
     fit, Y = lsq.ols(X, y, sigma=cov, missing="drop"), np.array([noisy(1), noisy(2)])
     assert_allclose(fit.problem.refit_many(Y), [fit.problem.refit(y=row).params for row in Y])

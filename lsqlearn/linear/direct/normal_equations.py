@@ -66,13 +66,15 @@ def by_normal_equations(
     n, standard = design.n, np.empty(len(y))
     theta, root, lengths = np.empty(n), np.empty((n, n)), np.empty(n)
     triangle = np.empty((n, n + 1))
-    level, unit, condition, is_clear = design.run(_solve)(
+    level, unit, condition, is_clear, constants = design.run(_solve)(
         design.X, y, design.weights, design.centre, design.spread, rescale, centred, root_lam,
         standard, triangle, theta, root, lengths,
     )  # fmt: skip
     if math.isnan(condition):
         return None
     factors = Factorisation("normal", theta, root, lengths, condition, triangle, is_clear)
+    if constants and is_clear:
+        factors.is_clear, factors.constants = False, constants
     return Response(design, standard, level, unit), factors
 
 
@@ -81,20 +83,27 @@ def _solve(
     X: Any, y: Floats, w: Floats, centre: Floats, spread: Floats, rescale: bool, centred: bool,
     root_lam: float, standard: Floats, triangle: Floats, theta: Floats, root: Floats,
     lengths: Floats,
-) -> tuple[float, float, float, bool]:  # fmt: skip
+) -> tuple[float, float, float, bool, int]:  # fmt: skip
     n, intercept = len(theta), len(theta) > len(centre)
     level, unit = standardise_response(y, w, centred and intercept, standard)
     if rescale and intercept:
         rough_centre(X, centre)
-    products = normal_equations(X, standard, w, centre, spread, n)
-    if rescale and not standardise_products(products, sum_of(w), centre, spread):
-        return level, unit, math.nan, False
-    for j in range(len(spread) if root_lam else 0):
-        products[j, j] += (root_lam / spread[j]) ** 2
+    products, total = normal_equations(X, standard, w, centre, spread, n), sum_of(w)
+    if rescale and not standardise_products(X, products, total, centre, spread):
+        return level, unit, math.nan, False, 0
+    is_constant, constants = np.zeros(n), 0
+    for j in range(len(spread)):
+        if rescale and products[j, j] == 0:  # a stand-in keeps its place, at right angles to all
+            products[j, j], is_constant[j], constants = total, 1.0, constants + 1
+        elif root_lam:
+            products[j, j] += (root_lam / spread[j]) ** 2
     if not _solve_products(products, triangle, theta):
-        return level, unit, math.inf, False
+        return level, unit, math.inf, False, 0
     condition, is_clear = examine(triangle, centre, spread, len(y), root, lengths)
-    return level, unit, condition, is_clear
+    for j in range(n if constants else 0):
+        if is_constant[j]:
+            triangle[j, j] = root[j, j] = lengths[j] = 0.0
+    return level, unit, condition, is_clear, constants
 
 
 def _in_one_piece(

@@ -126,7 +126,7 @@ def triangulate(
         standardise(design)
     if found is None and is_tall and by_products:
         found = by_normal_equations(design, y, centred=centred)
-    if found and by_products and found[1].is_clear and found[1].condition <= limit:
+    if found and by_products and found[1].is_within(limit):
         return found
     response = found[0] if found else standard_response(design, y, centred)
     if not is_tall:

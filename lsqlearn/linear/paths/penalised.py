@@ -128,6 +128,8 @@ def penalised(
     if factors.method == "normal" and dot(block[-1], block[-1]) > NEARLY_ALL * squares:
         factors = by_qr(design, triangle_of(design, response.y))
         transpose_into(block, factors.triangle)
+    elif factors.constants:  # without their rows of zeros, the rest are independent
+        block = block.compress(factors.lengths > 0, axis=1)
     divide(block.ravel(), math.sqrt(total))
     floor = max(squares / total - dot(block[-1], block[-1]), 0.0) / 2
     if intercept:

@@ -140,7 +140,7 @@ def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
         design = unscaled_design(floats(data.X, "X"), data.weights, data.intercept)
         root_lam = math.sqrt(lam) / math.sqrt(design.weight_unit)
         found = by_normal_equations(design, data.y, rescale=True, root_lam=root_lam)
-        if found and (factors := found[1]).is_clear and factors.condition <= WELL_CONDITIONED:
+        if found and (factors := found[1]).is_within(WELL_CONDITIONED):
             start = found[0].to_user(factors.theta)
             params, r, _ = refined(design, data.y, start, factors, root_lam)
             return design, params, r, "the normal equations"

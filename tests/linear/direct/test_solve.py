@@ -120,3 +120,8 @@ def test_wide_normal_equations_are_the_same_by_every_route(m, width):
     expected = np.triu(rows.T @ rows)[:-1]
     products = normal_equations(X, y, design.weights, design.centre, design.spread, design.n)
     assert_allclose(np.triu(products), expected, atol=1e-9)
+
+
+def test_a_column_whose_squares_vanish_is_not_constant():
+    x = np.array([-1.0, 0.0, 1.0, 0.0])
+    assert_allclose(lsq.ols(1e-200 * x, 2 * x + 1).params, [2e200, 1])

@@ -160,3 +160,15 @@ def test_results_plot_print_and_pickle(method):
         plt.close(figure)
     assert "3 penalties" in repr(path) and "cross-validation" in repr(result)
     assert "&lt;c&gt;" in result._repr_html_()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("value", [0.0, 0.1, -3e9])
+def test_constant_columns_change_nothing(method, value):
+    X, y, w = problem()
+    padded, lams = np.insert(X, [0, 4], value, axis=1), [30.0, 1e-20]
+    solve, path, cv = functions(method)
+    expected = np.insert(path(X, y, lams, weights=w).params, [0, 4], 0.0, axis=1)
+    assert_allclose(path(padded, y, lams, weights=w).params, expected, 1e-10)
+    assert_allclose([solve(padded, y, lam, weights=w).params for lam in lams], expected, 1e-10)
+    assert_allclose(cv(padded, y, lams).errors, cv(X, y, lams).errors, 1e-10)
