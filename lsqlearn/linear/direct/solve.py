@@ -24,7 +24,7 @@ from lsqlearn.linalg.scaling import (
 from lsqlearn.linear.direct.normal_equations import by_normal_equations
 from lsqlearn.linear.direct.qr import by_qr, triangle_of
 from lsqlearn.linear.direct.refinement import refined
-from lsqlearn.linear.direct.svd import by_svd, full_rank_by_svd
+from lsqlearn.linear.direct.svd import by_independent_rows, by_svd, full_rank_by_svd
 
 # The normal equations are chosen while they leave the standard errors some eleven digits.
 WELL_CONDITIONED = 300.0
@@ -130,7 +130,8 @@ def triangulate(
         return found
     response = found[0] if found else standard_response(design, y, centred)
     if not is_tall:
-        return response, by_svd(design, design.weighted_rows(response.y, slice(None)).copy())
+        rows = design.weighted_rows(response.y, slice(None)).copy()
+        return response, by_independent_rows(design, rows) or by_svd(design, rows)
     return response, by_qr(design, triangle_of(design, response.y))
 
 

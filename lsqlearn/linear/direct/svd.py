@@ -9,14 +9,20 @@ counted, so this is the limit of ridge regression as λ goes to 0.
 import numpy as np
 
 from lsqlearn.core.types import EPS, Floats, Ints
-from lsqlearn.core.vectors import row_lengths
+from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.lapack import decomposed, thin_svd
 from lsqlearn.linalg.rank import Factorisation, column_rounding, frobenius
+from lsqlearn.linalg.scaling import unscaled_design
 from lsqlearn.linalg.triangular import inverse_of_triangle
+from lsqlearn.linear.direct.qr import triangle_of
 
 # A basis of the null space of a very wide X would dwarf X itself, so a few mixtures stand in.
 MOST_NULL_DIRECTIONS, MIXTURES = 200, 8
+
+# Rows are clearly independent up to this mean condition number, and a parameter is clearly free
+# if it has this share in a random move that leaves the fit as it is.
+INDEPENDENT, CLEARLY_FREE = 100.0, 1e-6
 
 # The intercept is preferred by this factor when the basic columns are chosen.
 INTERCEPT_FIRST = 1e6
@@ -42,6 +48,41 @@ def by_svd(design: Design, rows: Floats, exact_data: bool = False) -> Factorisat
     return Factorisation(
         "svd", root @ (U.T @ y), root, lengths, frobenius(lengths, root), rows, null=null
     )
+
+
+@np.errstate(all="ignore")
+def by_independent_rows(design: Design, rows: Floats) -> Factorisation | None:
+    """What `by_svd` finds for a very wide X, as X⁺ = Xᵀ(XXᵀ)⁻¹.
+
+    None unless the rows are clearly independent, and clearly leave every parameter undetermined.
+    """
+    if design.n - design.m <= MOST_NULL_DIRECTIONS:
+        return None
+    Z, width, units = rows[:, :-1], len(design.spread), design.spread / design.spread.max()
+    units = np.append(units, norm(units) / design.m**0.5)[: design.n]
+    A, ones = np.multiply(Z.T, units[:, None], order="C"), Z[:, width:]  # in the user's proportions
+    means = A[:width] @ ones / design.total
+    A[:width] -= means @ ones.T  # so that the intercept stays out of the norm
+    R = triangle_of(unscaled_design(A, None, False), np.zeros(design.n))[:, :-1]
+    inverse = inverse_of_triangle(R)
+    condition = norm(R.ravel()) * norm(inverse.ravel())
+    if not condition <= INDEPENDENT * design.m:
+        return None
+    Q = A @ inverse
+    root, null = Q @ inverse.T, np.random.default_rng(0).normal(size=(design.n, MIXTURES))
+    null -= Q @ (Q.T @ null)
+    is_free = row_lengths(null[:width]).min() > CLEARLY_FREE
+    for standard in root, null:
+        shift = means.T @ standard[:width]
+        standard *= units[:, None]
+        standard[width:] -= shift
+    null, lengths = design.to_user(null), row_lengths(Z.T)
+    if design.intercept:
+        is_free &= norm(null[-1]) > CLEARLY_FREE * norm(np.abs(design.centre) @ np.abs(null[:-1]))
+    if not (is_free and frobenius(column_rounding(design, lengths), root) < 1):
+        return None
+    null /= np.abs(null).max(axis=0)
+    return Factorisation("svd", root @ rows[:, -1], root, lengths, condition, rows, null=null)
 
 
 def full_rank_by_svd(found: Factorisation) -> Factorisation:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import LinearRegression
 
 import lsqlearn as lsq
@@ -65,3 +66,20 @@ def test_the_rounding_of_a_wide_svd_is_not_taken_for_rank(seed):
     row = np.random.default_rng(seed).normal(size=900)
     fit = lsq.ols([row] * 4, [1, 2, 3, 6], intercept=False, method="svd")
     assert_allclose(fit.params, 3 * row / (row @ row), rtol=1e-9)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "sparse", "a row of zeros", "a row of one entry"])
+def test_independent_rows_give_what_the_svd_does(kind, intercept, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12, 300)) * rng.uniform(1, 9, 300) * (rng.random((12, 300)) < 0.4)
+    if "row" in kind:
+        X[0], X[0, 0] = 0.0, "one" in kind
+    given = sparse.csr_array(X) if kind == "sparse" else X
+    options = {"sigma": rng.uniform(1, 2, 12), "absolute_sigma": True, "intercept": intercept}
+    fit = lsq.ols(given, y := rng.normal(size=12), method="svd", **options)
+    monkeypatch.setattr("lsqlearn.linear.direct.solve.by_independent_rows", lambda *_: None)
+    slow = lsq.ols(given, y, method="svd", **options)
+    assert_allclose(fit.params, slow.params, atol=1e-13)
+    assert_allclose(fit.stderr, slow.stderr)
+    assert_allclose(fit.confidence_band(X[1:]), slow.confidence_band(X[1:]))
