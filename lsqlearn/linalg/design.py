@@ -18,7 +18,7 @@ import numpy as np
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.threads import map_on_threads
 from lsqlearn.core.transpose import transpose_into
-from lsqlearn.core.types import Floats, Ints
+from lsqlearn.core.types import Flags, Floats, Ints
 from lsqlearn.core.vectors import copy_into, dot, norm
 from lsqlearn.linalg.lapack import OWN_TRIANGLES
 
@@ -100,7 +100,7 @@ class Design:
         map_shares(self.X, lambda X, rows: _load_rows(X, self.centre, self.spread, Z[rows]))
         return Z
 
-    def weighted_rows(self, y: Floats, rows: slice) -> Floats:
+    def weighted_rows(self, y: Floats, rows: slice | Flags) -> Floats:
         """Those rows of √W [Z y], as a new array that is stored by columns."""
         w = self.weights[rows]
         columns = np.empty((self.n + 1, len(w)))

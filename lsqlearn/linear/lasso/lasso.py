@@ -4,9 +4,9 @@ The kink of |θⱼ| at zero holds a slope at exactly zero until its column is wo
 the lasso selects columns. solver.py finds them, by coordinate_descent.py and active_set.py.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from lsqlearn.core.progress import Progress
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import largest
 from lsqlearn.linalg.design import project_onto
-from lsqlearn.linalg.lapack import NARROW
+from lsqlearn.linalg.lapack import NARROW, OWN_TRIANGLES
 from lsqlearn.linalg.scaling import Response
 from lsqlearn.linear.lasso.homotopy import Homotopy
 from lsqlearn.linear.lasso.solver import MAX_ITERATIONS, NEVER, TOLERANCE, Iterate, LassoSolver
@@ -41,6 +41,9 @@ MOST_RECORDED_COLUMNS = 100
 
 # A penalty that is at least this share of the one before needs no descent to get near its answer.
 SMALL_STEP = 0.75
+
+# Once this share of a tall X's columns is in use, it is quicker to work on the triangle of all.
+CROWDED = 0.3
 
 # The default path falls to this share of lam_max, for a tall X and for a wide one.
 TALL_DEPTH, WIDE_DEPTH = 1e-4, 1e-2
@@ -77,10 +80,10 @@ def lasso(
     if lam == 0:
         return unpenalised("lasso", X, y, weights, intercept)
     data = linear_data(X, y, weights, intercept, by_columns=True)
-    # A sparse solution to a problem with many columns costs less than a factorisation of them all.
-    problem = penalised(data.X, data.y, data.weights, data.intercept, compress=data.n <= NARROW)
-    solver = LassoSolver(problem)
-    run = (solver.solve if finish else solver.sweep_only)(_penalties(problem, [lam])[0], tolerance)
+    problem = penalised(data, compress=data.n <= NARROW)
+    run = _run(problem, lam, tolerance, finish)
+    if finish and NARROW < data.n <= data.m / 2:
+        run = _unless_crowded(run) or _run(problem := penalised(data), lam, tolerance)
     return checked(_fit(data, problem, lam, run, max_iterations), strict)
 
 
@@ -94,8 +97,7 @@ def lasso_path(
 ) -> Path:
     """The lasso at each of ``lams``: by default 100 penalties, falling from ``lam_max``."""
     data = linear_data(X, y, weights, intercept, by_columns=True)
-    problem = penalised(data.X, data.y, data.weights, data.intercept)
-    lams = _default_lams(problem) if lams is None else checked_lams(lams)
+    problem, lams = _problem_for_path(data, lams)
     thetas = homotopy.path(lams) if (homotopy := Homotopy.of(problem)) else None
     thetas = _solve_path(data, problem, lams) if thetas is None else thetas
     params, slopes = problem.params(thetas), thetas[:, : data.X.shape[1]]
@@ -122,7 +124,7 @@ def lasso_cv(
     choice(rule, "rule", RULES)
     data = linear_data(X, y, weights, intercept)
     folds = checked_folds(folds, data.m)
-    problem = penalised(data.X, data.y, data.weights, data.intercept)
+    problem, tried = _problem_for_path(data, lams)
     homotopy = Homotopy.of(problem)
 
     def error_of(test: Flags, lams: Floats) -> Floats:
@@ -130,10 +132,40 @@ def lasso_cv(
             return errors
         return held_out_error(data, problem, partial(_solve_path, data), test, lams)
 
-    tried = _default_lams(problem) if lams is None else checked_lams(lams)
     curve = k_fold(problem, folds, seed, error_of)
     refit = partial(lasso, X, y, weights=weights, intercept=intercept)
     return choose(curve, tried, lams is None, rule, folds, problem.unit, refit)
+
+
+def _run(
+    problem: Penalised, lam: float, tolerance: float, finish: bool = True
+) -> Iterator[Iterate]:
+    solver = LassoSolver(problem)
+    return (solver.solve if finish else solver.sweep_only)(_penalties(problem, [lam])[0], tolerance)
+
+
+def _unless_crowded(run: Iterator[Iterate]) -> Iterator[Iterate] | None:
+    """The same run, if its descent uses so few columns that factorising them all would not pay."""
+    seen = []
+    for now in run:
+        if now.stage == "finish":
+            return chain(seen, [now], run)
+        if now.active > CROWDED * len(now.theta):
+            return None
+        seen.append(now)
+    return iter(seen)
+
+
+def _problem_for_path(data: LinearData, lams: ArrayLike | None) -> tuple[Penalised, Floats]:
+    """Where a triangle is dear, the least penalty shows whether enough columns will be in use."""
+    if lams is None:
+        return (problem := penalised(data)), _default_lams(problem)
+    lams = checked_lams(lams)
+    if max(min(OWN_TRIANGLES, data.m / 2), NARROW) < data.n <= data.m:
+        problem = penalised(data, compress=False)
+        if _unless_crowded(_run(problem, float(lams.min()), TOLERANCE)):
+            return problem, lams
+    return penalised(data), lams
 
 
 def _penalties(problem: Penalised, lams: Any) -> Floats:

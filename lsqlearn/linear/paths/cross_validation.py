@@ -27,6 +27,8 @@ MOST_EXTENSIONS, STILL_FALLING = 4, 0.99
 
 # From penalties to the mean squared error at each, and its standard error, in standard units.
 ErrorCurve = Callable[[Floats], tuple[Floats, Floats]]
+# From the rows held out, and penalties, to what `held_out_error` gives.
+FoldError = Callable[[Flags, Floats], Floats]
 Refit = Callable[[float], Fit]
 # From a problem and penalties to a row of standard slopes for each.
 PathSolver = Callable[[Penalised, Floats], Floats]
@@ -94,9 +96,8 @@ def held_out_error(
     data: LinearData, whole: Penalised, solve_path: PathSolver, test: Flags, lams: Floats
 ) -> Floats:
     """Σ wᵢrᵢ² over the ``test`` rows, of fits that are centred on the others alone."""
-    kept, held_out, total = (~test).nonzero()[0], test.nonzero()[0], np.zeros(len(lams))
-    weights = None if data.weights is None else data.weights[kept]
-    part = penalised(data.X.take(kept, axis=0), data.y[kept], weights, data.intercept)
+    held_out, total = test.nonzero()[0], np.zeros(len(lams))
+    part = penalised(data, (~test).nonzero()[0], compress=whole.factors is not None)
     slopes = solve_path(part, lams) * (part.unit / whole.unit)
     for first in range(0, len(held_out), ROWS_AT_ONCE):
         rows = held_out[first : first + ROWS_AT_ONCE]
@@ -106,10 +107,8 @@ def held_out_error(
     return total
 
 
-def k_fold(
-    whole: Penalised, folds: int, seed: int, error_of: Callable[[Flags, Floats], Floats]
-) -> ErrorCurve:
-    """Hold out each of ``folds`` random parts in turn. ``error_of`` is as `held_out_error`."""
+def k_fold(whole: Penalised, folds: int, seed: int, error_of: FoldError) -> ErrorCurve:
+    """Hold out each of ``folds`` random parts in turn."""
     rng = np.random.default_rng(count(seed, "seed", at_least=0))
     fold_of = rng.permutation(whole.design.m) % folds
     totals = np.bincount(fold_of, whole.design.weights)

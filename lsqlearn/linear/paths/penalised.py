@@ -14,9 +14,10 @@ import numpy as np
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.inputs.checks import floats
 from lsqlearn.core.kernel import kernel
+from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.record import Record
 from lsqlearn.core.transpose import transpose_into
-from lsqlearn.core.types import Floats
+from lsqlearn.core.types import Floats, Ints
 from lsqlearn.core.vectors import divide, dot
 from lsqlearn.linalg.design import Design, weighted_squares
 from lsqlearn.linalg.householder import choose_mirror
@@ -112,10 +113,11 @@ def _fill_scaled(columns: Floats, sizes: Floats, scaled: Floats) -> None:
             scaled[j, i] = size * last[i]
 
 
-def penalised(
-    X: Floats, y: Floats, weights: Floats | None, intercept: bool, *, compress: bool = True
-) -> Penalised:
-    """With ``compress``, the m rows of a tall X are replaced by the n of its QR factorisation."""
+def penalised(data: LinearData, rows: Ints | None = None, *, compress: bool = True) -> Penalised:
+    """Of those rows, or all. With ``compress``, a tall X is replaced by its QR triangle."""
+    X, y, weights, intercept = data.X, data.y, data.weights, data.intercept
+    if rows is not None:
+        X, y, weights = X.take(rows, axis=0), y[rows], None if weights is None else weights[rows]
     if not compress or len(X) < X.shape[1] + intercept:
         response = standard_response(design := unscaled_design(X, weights, intercept), y)
         block = standard_columns(design, response.y)

@@ -11,7 +11,7 @@ penalties at once go through spectrum.py.
 """
 
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from lsqlearn.core.fit import Fit
 from lsqlearn.core.history import History
 from lsqlearn.core.inputs.checks import choice, floats, number
 from lsqlearn.core.linear_data import LinearData, linear_data
-from lsqlearn.core.types import Floats
+from lsqlearn.core.types import EPS, Flags, Floats
 from lsqlearn.core.vectors import add_columns, norm
 from lsqlearn.linalg.design import Design, project_onto
 from lsqlearn.linalg.householder import ridge_triangle
@@ -30,12 +30,13 @@ from lsqlearn.linalg.rank import Factorisation, echelon
 from lsqlearn.linalg.scaling import unscaled_design
 from lsqlearn.linalg.triangular import back_substitute, forward_substitute
 from lsqlearn.linear.direct.normal_equations import by_normal_equations
-from lsqlearn.linear.direct.qr import by_qr, triangle_of
+from lsqlearn.linear.direct.qr import by_qr
 from lsqlearn.linear.direct.refinement import refined
-from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, WELL_CONDITIONED
+from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, WELL_CONDITIONED, triangle_for
 from lsqlearn.linear.paths.cross_validation import (
     RULES,
     CrossValidation,
+    FoldError,
     checked_folds,
     choose,
     held_out_error,
@@ -47,6 +48,9 @@ from lsqlearn.linear.ridge.spectrum import Spectrum, leave_one_out, ridge_slopes
 
 # Up to this condition number, a wide X needs no search for dependent rows.
 CLEARLY_INDEPENDENT = 100.0
+
+# So many Cholesky factors cost about what a spectrum does. The errors must be right to this share.
+FEW_PENALTIES, ERROR_ACCURACY = 16, 1e-8
 
 # The default path reaches this factor beyond the squares of the extreme singular values.
 MARGIN = 1e3
@@ -90,7 +94,7 @@ def ridge_path(
 ) -> Path:
     """Ridge at each of ``lams``: by default 100 penalties, from almost no fit to almost `ols`."""
     data = linear_data(X, y, weights, intercept)
-    problem = penalised(data.X, data.y, data.weights, data.intercept)
+    problem = penalised(data)
     svd = spectrum(problem)
     lams = _default_lams(svd) if lams is None else checked_lams(lams)
     slopes, dof = svd.path(lams)
@@ -117,15 +121,41 @@ def ridge_cv(
     choice(rule, "rule", RULES)
     data = linear_data(X, y, weights, intercept)
     parts = checked_folds(max(data.m, 2) if folds is None else folds, data.m)
-    problem = penalised(data.X, data.y, data.weights, data.intercept)
-    svd = spectrum(problem)
+    svd = cache(partial(spectrum, problem := penalised(data)))
+    tried = _default_lams(svd()) if lams is None else checked_lams(lams)
     if folds is None:
-        curve = leave_one_out(data, svd)
+        curve = leave_one_out(data, svd())
     else:
-        curve = k_fold(problem, parts, seed, partial(held_out_error, data, problem, ridge_slopes))
-    tried = _default_lams(svd) if lams is None else checked_lams(lams)
+        error_of: FoldError = partial(held_out_error, data, problem, ridge_slopes)
+        if problem.factors and len(tried) <= FEW_PENALTIES and data.n > NARROW:
+            error_of = _by_cholesky(problem, problem.factors.triangle, error_of)
+        curve = k_fold(problem, parts, seed, error_of)
     refit = partial(ridge, X, y, weights=weights, intercept=intercept)
     return choose(curve, tried, lams is None, rule, parts, problem.unit, refit)
+
+
+def _by_cholesky(whole: Penalised, triangle: Floats, otherwise: FoldError) -> FoldError:
+    """A fold's normal equations are those of all the rows, less its own."""
+    from scipy.linalg.lapack import dpocon, dposv
+
+    design, products, slopes = whole.design, triangle.T.dot(triangle), range(len(whole.columns))
+
+    def error_of(test: Flags, lams: Floats) -> Floats:
+        rows = design.weighted_rows(whole.response.y, test)
+        rest, errors = products - rows.T.dot(rows), np.empty(len(lams))
+        for k, lam in enumerate(lams):
+            A = rest[:-1, :-1].copy()
+            with np.errstate(over="ignore"):
+                A[slopes, slopes] += (lam**0.5 / design.weight_unit**0.5 / design.spread) ** 2
+            R, theta, failed = dposv(A.T, rest[-1, :-1], overwrite_a=True)
+            errors[k] = norm(rows[:, :-1].dot(theta) - rows[:, -1]) ** 2
+            # The products carry the rounding of those of all the rows, which θ must not feel.
+            blur = 1.0 if failed else EPS * norm(theta) / max(dpocon(R, design.total)[0], EPS)
+            if failed or not blur * design.total**0.5 <= ERROR_ACCURACY * errors[k] ** 0.5:
+                return otherwise(test, lams)
+        return errors
+
+    return error_of
 
 
 def _default_lams(svd: Spectrum) -> Floats:
@@ -144,7 +174,7 @@ def _solve(data: LinearData, lam: float) -> tuple[Design, Floats, Floats, str]:
             start = found[0].to_user(factors.theta)
             params, r, _ = refined(design, data.y, start, factors, root_lam)
             return design, params, r, "the normal equations"
-    problem = penalised(data.X, data.y, data.weights, data.intercept)
+    problem = penalised(data)
     design = problem.design
     if problem.factors is None or not problem.factors.is_clear:
         slopes = _by_rows(problem, lam)
@@ -165,11 +195,12 @@ def _by_rows(problem: Penalised, lam: float) -> Floats:
     columns, y, rounding, unit = problem.in_proportion(root_lam)
     root_lam = max(root_lam / unit, 1e-300)
     dual = _dual(columns, root_lam) if problem.factors is None and columns.size else None
-    if dual is None or not _well_conditioned(dual):
+    if dual is None:
         columns, y = echelon(columns, y, rounding)
         if columns.size == 0:
             return np.zeros(len(columns))
-        dual = _dual(columns, root_lam)
+        rows = unscaled_design(columns, None, False)
+        dual = by_qr(rows, _triangle(triangle_for(columns).T, np.full(rows.n, root_lam)))
     theta, alpha, pull = np.zeros(len(columns)), np.zeros(len(y)), np.empty(len(columns))
     for _ in range(2):  # the second pass corrects the first
         add_columns(step := y - root_lam * (root_lam * alpha), -1.0, theta, columns)
@@ -180,17 +211,14 @@ def _by_rows(problem: Penalised, lam: float) -> Floats:
     return theta * (design.spread / unit)
 
 
-def _dual(columns: Floats, root_lam: float) -> Factorisation:
-    """Of XXᵀ + λI: by Cholesky's method if that loses little, and otherwise by reflections."""
+def _dual(columns: Floats, root_lam: float) -> Factorisation | None:
+    """Cholesky's factor of XXᵀ + λI, if one correction will make good what it loses."""
     rows, zeros = unscaled_design(columns, None, False), np.zeros(len(columns))
     found = by_normal_equations(rows, zeros, root_lam=root_lam)
-    if found and found[1].condition <= AS_GOOD_AS_QR:
-        return found[1]
-    return by_qr(rows, _triangle(triangle_of(rows, zeros).T, np.full(rows.n, root_lam)))
-
-
-def _well_conditioned(dual: Factorisation) -> bool:
-    return norm(dual.lengths) * norm(dual.root.ravel()) <= CLEARLY_INDEPENDENT * len(dual.root)
+    if not found or (dual := found[1]).condition == math.inf:
+        return None
+    condition = norm(dual.lengths) * norm(dual.root.ravel())
+    return dual if condition <= CLEARLY_INDEPENDENT * rows.n else None
 
 
 def _triangle(columns: Floats, root_lam: Floats) -> Floats:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lsqlearn as lsq
+from lsqlearn.core.linear_data import linear_data
 from lsqlearn.linear.lasso.homotopy import Homotopy
 from lsqlearn.linear.paths.penalised import penalised
 
@@ -20,7 +21,7 @@ def test_the_path_is_the_single_fits_also_where_columns_leave():
     for seed in range(20):
         (X, y, w), intercept = problem(seed), bool(seed % 2)
         path = lsq.lasso_path(X, y, weights=w, intercept=intercept)
-        assert Homotopy.of(penalised(X, y, w, intercept)).path(path.lams) is not None
+        assert Homotopy.of(penalised(linear_data(X, y, w, intercept))).path(path.lams) is not None
         fits = [lsq.lasso(X, y, lam, weights=w, intercept=intercept) for lam in path.lams[::7]]
         assert_allclose(path.params[::7], [fit.params for fit in fits], rtol=1e-8)
         left += (np.diff(path.dof) < 0).any()
@@ -40,7 +41,7 @@ def test_it_gives_up_where_digits_would_be_lost(fault):
         y = X.sum(axis=1)
     else:
         X[:, 0] = X[:, 1] + 1e-7 * X[:, 0]
-    assert Homotopy.of(penalised(X, y, None, True)).path(np.zeros(1)) is None
+    assert Homotopy.of(penalised(linear_data(X, y))).path(np.zeros(1)) is None
     assert_allclose(lsq.lasso_path(X, y, [0]).params[0], lsq.ols(X, y).params, rtol=1e-5, atol=1e-9)
 
 

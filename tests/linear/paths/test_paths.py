@@ -172,3 +172,21 @@ def test_constant_columns_change_nothing(method, value):
     assert_allclose(path(padded, y, lams, weights=w).params, expected, 1e-10)
     assert_allclose([solve(padded, y, lam, weights=w).params for lam in lams], expected, 1e-10)
     assert_allclose(cv(padded, y, lams).errors, cv(X, y, lams).errors, 1e-10)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("m", [125, 400])
+@pytest.mark.parametrize("lams", [[900.0, 300.0], [50.0, 0.5], [1.0, 1e-14]])
+def test_the_routes_for_many_columns_agree(method, m, lams, monkeypatch):
+    X, y, w = problem(m, 120)
+    X[:, 5], X[:, 6] = 0.0, 1e3 * X[:, 6]
+    solve, path, cv = functions(method)
+
+    def answers():
+        single = solve(X, y, lams[0], weights=w).params
+        return single, path(X, y, lams, weights=w).params, cv(X, y, lams, weights=w, folds=4).errors
+
+    quick = answers()
+    monkeypatch.setattr(f"lsqlearn.linear.{method}.{method}.NARROW", 1000)
+    for found, expected in zip(quick, answers(), strict=True):
+        assert_allclose(found, expected, rtol=1e-6, atol=1e-10)
