@@ -105,6 +105,8 @@ class Feature:
         """Whether it is clear of the noise, and fits well where it stands."""
         r, shape = self._objective.residuals(self._run.theta) / self._size, self._shape
         orders = row_orders(self._objective.inputs())
+        if len(r) < 2:
+            return False
         noise = min(np.median(np.abs(np.diff(r[order]))) for order in orders)
         return bool(SIGNIFICANT * noise**2 < 1 and np.sum((shape * r) ** 2) < np.sum(shape**4) / 4)
 

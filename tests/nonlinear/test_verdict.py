@@ -275,6 +275,25 @@ def test_data_of_zeros_leave_an_edge_undetermined(form, bounds):
     assert fit.params[0] == 0 and fit.stderr[1] == np.inf
 
 
+@both_ways
+@pytest.mark.parametrize("model", [decay, lambda t, a, w, phase: a * np.sin(w * t + phase)])
+def test_a_dead_channel_gives_exact_zeros_and_a_report(form, model):
+    fit = lsq.curve_fit(form(model), np.arange(9.0), np.zeros(9), [1, 1, 1])
+    assert not fit.residuals.any() and not np.isnan(fit.stderr).any()
+    assert "exact" in fit.summary()
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_an_edges_error_is_the_same_in_any_unit(unit):
+    t = np.arange(40.0)
+    y = (t > 17.2) + np.random.default_rng(0).normal(0, 0.3, 40)
+    fits = [
+        lsq.curve_fit(lambda t, a, at: np.where(t > at, a, 0.0), t * k, y * k, [k, 16.5 * k])
+        for k in (1.0, unit)
+    ]
+    np.testing.assert_allclose(fits[1].stderr / unit, fits[0].stderr, rtol=1e-4)
+
+
 def powells_singular_function(p):
     a, b, c, d = p
     return [a + 10 * b, 5**0.5 * (c - d), (b - 2 * c) ** 2, 10**0.5 * (a - d) ** 2]

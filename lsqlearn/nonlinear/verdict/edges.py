@@ -114,7 +114,8 @@ class Profile:
             _, singular, rows = np.linalg.svd(J[others] / run.lengths[others, None], False)
             self._basis = rows[singular > 1e-9]
         self._objective = guarded(objective, run.theta)
-        self._r = objective.residuals(run.theta)
+        self._r, self._size = objective.residuals(run.theta), max(run.size, 1e3 * run.noise, 1e-300)
+        self._dof = max(objective.rows - len(run.theta), 1)
 
     def edge(self) -> tuple[float, float, float] | None:
         """This parameter's entries in `Edges`. None unless the profile jumps on both sides."""
@@ -132,20 +133,16 @@ class Profile:
         chances = np.exp(-np.maximum(chi2, 0) / 2) * np.gradient(moves)
         chances[np.isclose(chi2, chi2[0]) | np.isclose(chi2, chi2[-1])] = 0.0
         chances[len(left)] = width
-        spread = np.average((moves - shift) ** 2, weights=chances)
-        return at + shift, math.sqrt(spread + width**2 / 12), lower
+        spread = np.average(((moves - shift) / width) ** 2, weights=chances)
+        return at + shift, width * math.sqrt(spread + 1 / 12), lower
 
     def _climb(self, shift: float, stride: float) -> list[tuple[float, float]]:
         """Moves, each with its rise in χ², for as long as the data could allow them."""
-        run, stairs, least = self._run, [], 0.0
-        size = max(run.size, 1e3 * run.noise)
-        dof = max(self._objective.rows - len(run.theta), 1)
+        stairs, least = [], 0.0
         # Another feature in the residuals inflates their size, but not the steps between rows.
-        noise_share = min(np.median(np.diff(self._r) ** 2) * 2 * dof / size**2, 1.0)
+        noise_share = min(np.median(np.diff(self._r / self._size) ** 2) * 2 * self._dof, 1.0)
         for move in shift + stride * STAIRS:
-            left = norm(self._left(self._moved(move)))
-            rise = dof * ((left / size) ** 2 - (run.size / size) ** 2) if left < math.inf else 1e300
-            stairs.append((move, min(rise, 1e300)))
+            stairs.append((move, rise := self._rise(self._moved(move))))
             least = min(least, rise)
             if rise > least + RULED_OUT * noise_share:
                 break
@@ -158,32 +155,24 @@ class Profile:
         are sampled together, by a random walk that learns its steps from where it has been.
         """
         run, rng, which = self._run, np.random.default_rng(0), errors > 0
-        dof, size = max(self._objective.rows - len(errors), 1), max(run.size, 1e3 * run.noise)
-        root, move, chi2 = (
-            np.diag(errors)[:, which],
-            np.zeros(len(errors)),
-            dof * (run.size / size) ** 2,
-        )
+        root, move, rise = np.diag(errors)[:, which], np.zeros(len(errors)), 0.0
         for _ in range(WALKS):
             visited = []
             for stride in rng.normal(size=(STRIDES, which.sum())) @ root.T:
                 theta = run.theta + move + stride
                 if (np.clip(theta, *self._bounds) == theta).all():
-                    trial = dof * (norm(self._left(self._objective.residuals(theta))) / size) ** 2
-                    if trial < chi2 + 2 * rng.exponential():
-                        move, chi2 = move + stride, trial
-                visited.append(move[which])
-            cov = np.transpose(visited) @ visited / STRIDES + np.diag(errors[which] / 10) ** 2
-            root[which] = (
-                np.linalg.cholesky(cov / np.outer(errors[which], errors[which]))
-                * errors[which, None]
-            )
+                    trial = self._rise(self._objective.residuals(theta))
+                    if trial < rise + 2 * rng.exponential():
+                        move, rise = move + stride, trial
+                visited.append(move[which] / errors[which])
+            cov = np.transpose(visited) @ visited / STRIDES + np.eye(which.sum()) / 100
+            root[which] = np.linalg.cholesky(cov) * errors[which, None]
         return root
 
     def _first_jump(self, direction: int) -> float | None:
         """How far θⱼ can go before the profile changes, if it then changes all at once."""
         at = self._run.theta[self._j]
-        near, far = 0.0, max(4 * math.ulp(at), 1 / FARTHEST)
+        near, far = 0.0, 4 * math.ulp(at) if at else 1 / FARTHEST
         room = abs(self._limits[(direction + 1) // 2] - at)
         while self._excess(direction * min(far, room)) <= 1:
             if far > FARTHEST * max(abs(at), 1):
@@ -202,13 +191,18 @@ class Profile:
         is_level = run.is_level[self._j] and run.size > 1e3 * run.noise
         return far if is_abrupt or (excess > 1 and is_level) else None
 
+    def _rise(self, r: Floats) -> float:
+        """The rise in χ² to these residuals, once the other parameters have followed."""
+        left, here = norm(self._left(r)) / self._size, self._run.size / self._size
+        return self._dof * (left * left - here * here) if left < 1e100 else 1e300
+
     def _excess(self, move: float) -> float:
         """The change that the others cannot undo, in units of the least that would matter."""
         run, change = self._run, self._moved(move) - self._r
         if norm(change) > FAR_OFF * (self._objective.y_size + run.size):
             return math.nan
         doubt = (1e-9 + 10 * run.jacobian_error) * norm(change)
-        return norm(self._left(change)) / (1e-3 * run.size + 1e3 * run.noise + doubt)
+        return norm(self._left(change)) / (1e-3 * run.size + 1e3 * run.noise + doubt + 1e-300)
 
     def _moved(self, move: float) -> Floats:
         theta = self._run.theta.copy()

@@ -27,6 +27,7 @@ from lsqlearn.nonlinear.verdict.stops import (
     NEGLIGIBLE_RESIDUAL,
     beyond_a_stall,
     is_exact,
+    onto_zero,
 )
 
 _LAST_CONVERGED = Status.NEAR_ENOUGH  # looking a member up takes as long as a call
@@ -61,6 +62,8 @@ def judge(
 ) -> Verdict:
     n, m = len(run.theta), len(objective.y)
     root: Any = None
+    if objective.y_size == 0 and run.iterations:
+        run = onto_zero(objective, settings, run, bounds)
     if not isinstance(run.R, Sparse):
         root = np.empty((n, n))
         facts = run.log[-1, OFFSET], run.size, run.jacobian_error, objective.y_size, m

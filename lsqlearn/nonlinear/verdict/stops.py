@@ -27,7 +27,7 @@ CANCELLED = 300.0
 DROWNING = 1e-3
 # A probe must lower the residuals by the first share, and a round of steps by the second.
 LOWER, PROGRESS = 1e-10, 1e-8
-# A parameter that has shrunk to this share of what it once was is tried at zero.
+# Parameters that have shrunk to this share of what they were, with the residuals, are tried at 0.
 VANISHED = 1e-6
 MOST_ROUNDS, STEPS_IN_A_ROUND, LONG_RUN = 50, 100, 1000
 # Of a sparse problem's parameters, only so many of the steepest are moved alone.
@@ -39,6 +39,17 @@ def is_exact(size: float, y_size: float, theta: Floats, lengths: Floats) -> bool
     """Neither a noisy model nor terms that cancel may excuse a residual."""
     small = y_size == 0 or size <= NEGLIGIBLE_RESIDUAL * y_size
     return small and size <= 8 * rounding(y_size + size, theta, lengths)
+
+
+def onto_zero(objective: Objective, settings: Settings, run: Run, bounds: Floats) -> Run:
+    """With no data to set a scale, a root at zero is never reached: the rounding shrinks with θ."""
+    if not run.size < VANISHED * run.first_size:
+        return run
+    path = np.abs(run.log[:, PARAMS : PARAMS + len(run.theta)])
+    theta = np.where(np.abs(run.theta) < VANISHED * path.max(axis=0), 0.0, run.theta).clip(*bounds)
+    if (theta == run.theta).all() or norm(objective.residuals(theta)) != 0:
+        return run
+    return run.then(run_from(objective, settings, theta, bounds))
 
 
 def beyond_a_stall(objective: Objective, settings: Settings, run: Run, bounds: Floats) -> Run:
@@ -85,7 +96,7 @@ def _is_drowned(objective: Objective, run: Run) -> bool:
 
 
 def _probe(objective: Objective, run: Run, bounds: Floats) -> tuple[Floats, Flags, bool]:
-    """The lowest point that was tried, the parameters that are blocked, and if NaN did it."""
+    """The lowest point along any one axis, the parameters that are blocked, and if NaN did it."""
     lowest, least = run.theta, run.size * (1 - LOWER) - 8 * run.noise
     objective = guarded(objective, run.theta)
     blocked, at_wall, enough = np.zeros(len(lowest), bool), False, least
@@ -106,11 +117,6 @@ def _probe(objective: Objective, run: Run, bounds: Floats) -> tuple[Floats, Flag
             move /= 8
         blocked[j] = len(sizes) > 1 and not any(size < enough for size in sizes)
         at_wall |= bool(blocked[j] and not sizes[-1] < math.inf)
-    # A root at zero where J is singular is only ever halved, since the rounding shrinks with it.
-    path = np.abs(run.log[:, PARAMS : PARAMS + len(lowest)])
-    if (vanished := np.abs(run.theta) < VANISHED * path.max(axis=0)).any():
-        moved = np.clip(np.where(vanished, 0.0, run.theta), *bounds)
-        lowest = moved if norm(objective.residuals(moved)) == 0 else lowest
     return lowest, blocked, at_wall
 
 
