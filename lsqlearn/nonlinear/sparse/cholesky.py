@@ -4,9 +4,9 @@ Row j of R is a sum of multiples of the rows of A that hold parameter j, less th
 rows of R. Rows of either kind that share a pattern are a *supernode*. They are dense side by side,
 so their products are summed by vector instructions, and only the sum is scattered.
 
-Long rows B are brought in by the Woodbury identity. They may be all that anchors the problem, so
-each lends the rest a spring E at one parameter, which the same identity takes away again:
-AᵀA = RᵀR + BᵀB − EᵀE.
+Long rows B stay out of R. With Z = BR⁻¹, AᵀA = Rᵀ(I + ZᵀZ)R, and the middle has a square root that
+is as cheap to invert as B is to apply. Unlike the Woodbury identity, that stays accurate and
+positive where R is singular, as it is if the long rows are all that anchors the problem.
 """
 
 import math
@@ -24,7 +24,7 @@ from lsqlearn.nonlinear.sparse.ordering import FIRST, HEIGHT, MARK, OUTSIDE, PAR
 SHIFT = 1e-14
 MOST_ROWS = 48  # of a supernode, so that it stays in the cache
 WORK_AT_A_TIME = 1_000_000_000  # so that Ctrl-C is heard
-NO_LONG_ROWS = np.empty((0, 0)), np.empty((0, 0))
+NO_LONG_ROWS = np.empty((0, 0))
 U, ONE = unsigned, unsigned(1)
 # Once the order is found, two columns of the cliques' table hold each one's next row and column.
 NEXT_ROW, NEXT_COLUMN = OUTSIDE, FIRST
@@ -34,8 +34,8 @@ class Factor(NamedTuple):
     """The n rows of R, each with its diagonal first, and then those of A.
 
     Row i has the ``values`` from starts[i] to the next, and their ``columns`` from heads[i] on.
-    Those are numbered in the ``order`` of elimination. (AᵀA)⁻¹ is (RᵀR)⁻¹ − VᵀW. Kernels are given
-    it as a plain tuple, whose type Numba sees sooner.
+    Those are numbered in the ``order`` of elimination, in which (I + ZᵀZ)⁻¹ is (I − QᵀQ)². Kernels
+    are given it as a plain tuple, whose type Numba sees sooner.
     """
 
     starts: Any
@@ -43,8 +43,7 @@ class Factor(NamedTuple):
     columns: Any
     values: Floats
     order: Any
-    W: Floats
-    V: Floats
+    Q: Floats
 
 
 class Cholesky:
@@ -57,34 +56,35 @@ class Cholesky:
         rows, width, entries, self.work = _number(cliques, first, owners, order)
         (starts, heads, ends), columns = np.zeros((3, rows + 1), Index), np.empty(width, Index)
         self._places, spots = np.empty(len(J.columns), Index), np.empty((2, n), Index)
-        self.factor = Factor(starts, heads, columns, np.zeros(entries + 1), order, *NO_LONG_ROWS)
+        self.factor = Factor(starts, heads, columns, np.zeros(entries + 1), order, NO_LONG_ROWS)
         _lay_out(cliques, first, owners, *graph.by_column[:2], self.factor[:], ends)
         _place(*J[:2], graph.of_row, cliques, self.factor[:], spots[0], self._places)
         self._lists = ends, np.empty((3, rows), np.int32), spots, np.zeros(n)
 
     def factorise(self, A: Damped, shift: float = SHIFT) -> None:
-        n, springs, top = len(A.d), A.d, 0
-        if len(self._long):
-            B = A.J.matrix(n)[self._long].toarray() * A.scales
-            E = np.zeros(B.shape)
-            for row, spring in zip(B, E, strict=True):
-                spring[np.argmax(np.abs(row) * ~E.any(axis=0))] = 1.0
-            self._U, springs = np.vstack([B, E]), np.hypot(A.d, E.sum(axis=0) ** 0.5)
-        entries = *A.J[1:], A.scales, springs, self._alone, self._places
+        n, top = len(A.d), 0
+        entries = *A.J[1:], A.scales, A.d, self._alone, self._places
         _load(*entries, self.factor[:], self.diagonal, *self._lists[:2])
         while top < n:
             top = _eliminate(self.factor[:], self.diagonal, shift, top, *self._lists)
+        self.B = A.J.matrix(n)[self._long].toarray() * A.scales if len(self._long) else NO_LONG_ROWS
         self.take_in_long_rows()
 
     def take_in_long_rows(self) -> None:
-        if len(self._long):
-            self.factor = self.factor._replace(W=self._U[:0], V=self._U[:0])
-            W, signs = np.array([self(row) for row in self._U]), np.repeat([1, -1], len(self._long))
-            V = np.linalg.pinv(np.diag(signs) + self._U @ W.T, rtol=0.0) @ W
-            self.factor = self.factor._replace(W=W, V=V)
+        if len(self.B):
+            for row, z in zip(self.B, Z := np.empty(self.B.shape), strict=True):
+                _forward(self.factor[:], row, z)
+            vectors, singular, _ = np.linalg.svd(Z.T, full_matrices=False)
+            Q = vectors * np.sqrt(1 - 1 / np.hypot(1, singular))
+            self.factor = self.factor._replace(Q=Q.T.copy())
 
     def __call__(self, g: Floats) -> Floats:
         substitute(self.factor[:], g, np.empty(len(g)), x := np.empty(len(g)))
+        return x
+
+    def without_long_rows(self, g: Floats) -> Floats:
+        """(RᵀR)⁻¹g."""
+        substitute((*self.factor[:-1], NO_LONG_ROWS), g, np.empty(len(g)), x := np.empty(len(g)))
         return x
 
     def on_the_diagonal(self, values: Floats) -> Floats:
@@ -117,7 +117,7 @@ def _lay_out(
     cliques: Any, first: int, owners: Ints, tops: Any, lists: Any, factor: Any, ends: Any
 ) -> None:
     """A parameter is a column of its cliques in J, and of all above those up to its own."""
-    (starts, heads, columns, _, order, _, _), top, used = factor, 0, 0
+    (starts, heads, columns, _, order, _), top, used = factor, 0, 0
     for turn in range(len(cliques)):
         c = (first + turn) % len(cliques)
         cliques[c, NEXT_COLUMN], cliques[c, MARK], end = used, -1, top + cliques[c, HEIGHT]
@@ -140,7 +140,7 @@ def _place(
     tops: Any, parameters: Any, of_row: Ints, cliques: Any, factor: Any, spots: Any, places: Any
 ) -> None:
     """Where each entry of J goes. One that is in no clique goes to a spare place at the end."""
-    (starts, heads, columns, _, order, _, _), last = factor, -1
+    (starts, heads, columns, _, order, _), last = factor, -1
     for row, c in enumerate(of_row):
         i = cliques[c, NEXT_ROW] if c >= 0 else len(starts) - 1
         cliques[c, NEXT_ROW] += c >= 0
@@ -160,7 +160,7 @@ def _load(
 
     Rows of one entry only add to the ``diagonal``. What is held has a 1 there.
     """
-    (starts, heads, columns, values, _, _, _), s = factor, len(scales)
+    (starts, heads, columns, values, _, _), s = factor, len(scales)
     waiting, following, unused = lists[0], lists[1], lists[2]
     for k in range(len(J)):
         values[places[k]] = J[k] * scales[parameters[k]]
@@ -185,7 +185,7 @@ def _eliminate(
     Each is known by its first row s. It has ``unused`` entries at the end of its rows, and is
     ``waiting`` for the row that the first of those updates, with others ``following`` it.
     """
-    (starts, heads, columns, R, order, _, _), places, own = factor, spots[0], spots[1]
+    (starts, heads, columns, R, order, _), places, own = factor, spots[0], spots[1]
     waiting, following, unused, n, work = lists[0], lists[1], lists[2], len(order), 0
     while top < n and work < WORK_AT_A_TIME:
         first, end, length = U(top), U(ends[U(top)]), U(starts[U(top) + ONE] - starts[U(top)])
@@ -265,14 +265,10 @@ def _three(starts: Any, i: Any, end: Any, left: Any, sign: float) -> Any:
 @kernel(allocates=False, reorder_sums=True)
 def substitute(factor: Any, g: Floats, z: Floats, x: Floats) -> None:
     """Fill x with (AᵀA)⁻¹g. z is to work in."""
-    (starts, heads, columns, R, order, W, V), n = factor, U(len(g))
-    for j in range(n):
-        z[j] = g[order[j]]
-    for j in range(n):
-        start, head = U(starts[j]), U(heads[j])
-        z[j] = own = z[j] * (1 / R[start])
-        for k in range(ONE, starts[j + ONE] - start):
-            z[columns[head + k]] -= R[start + k] * own
+    (starts, heads, columns, R, order, Q), n = factor, U(len(g))
+    _forward(factor, g, z)
+    for turn in range(2 * len(Q)):
+        add_multiple(z, -dot(Q[turn % len(Q)], z), Q[turn % len(Q)])
     for done in range(n):
         j = n - ONE - done
         start, head, total = U(starts[j]), U(heads[j]), z[j]
@@ -280,5 +276,16 @@ def substitute(factor: Any, g: Floats, z: Floats, x: Floats) -> None:
         while (k := k - ONE) > 0:  # the latest result is needed last
             total -= R[start + k] * z[columns[head + k]]
         x[order[j]] = z[j] = total * (1 / R[start])
-    for row in range(len(W)):
-        add_multiple(x, -dot(W[row], g), V[row])
+
+
+@kernel(allocates=False, reorder_sums=True)
+def _forward(factor: Any, g: Floats, z: Floats) -> None:
+    """Fill z with R⁻ᵀg, in the order of elimination."""
+    (starts, heads, columns, R, order, _), n = factor, U(len(g))
+    for j in range(n):
+        z[j] = g[order[j]]
+    for j in range(n):
+        start, head = U(starts[j]), U(heads[j])
+        z[j] = own = z[j] * (1 / R[start])
+        for k in range(ONE, starts[j + ONE] - start):
+            z[columns[head + k]] -= R[start + k] * own

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, qr, solve_triangular
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.progress import Progress
@@ -47,14 +47,9 @@ class Inverse:
 
     def deviations(self) -> Floats | None:
         """The square roots of the diagonal. None if a factor is out of reach."""
-        solver, A = self._solver, self.A
-        if not (self.is_anchored and solver.insist_on_a_factor()):
+        if not (self.is_anchored and self._solver.insist_on_a_factor()):
             return None
-        inverse = solver.factored(A)
-        v = inverse(inverse(random_vector(A, 0)))
-        if not norm(inverse(v)) * WEAK < norm(v):
-            factorise_by_rotations(inverse)
-        return A.scales * np.sqrt(np.abs(inverse_diagonal(inverse)))
+        return self.A.scales * np.sqrt(np.abs(inverse_diagonal(self.A, self._solver)))
 
     def dense_root(self) -> Floats:
         J, scales, springs, root = self.A.J, self.A.scales, self.A.d, np.zeros(self.shape)
@@ -66,9 +61,32 @@ class Inverse:
         return root * scales[:, None]
 
 
+def inverse_diagonal(A: Damped, solver: Solver) -> Floats:
+    """That of (AᵀA)⁻¹, with any long rows B brought in by the Woodbury identity.
+
+    They may be all that anchors the problem. So each lends R a spring E where they would move it
+    most, which the same identity takes away again: AᵀA = RᵀR + BᵀB − EᵀE.
+    """
+    factor, n = solver.factored(A), len(A.d)
+    inverse, B = factor.without_long_rows, factor.B
+    if len(B):
+        loosest = qr([inverse(row) for row in B], mode="r", pivoting=True)[1][: len(B)]
+        E = 1.0 * (loosest[:, None] == np.arange(n))
+        solver.factored(A.damped_by(np.hypot(A.d, E.sum(axis=0))))
+    v = inverse(inverse(random_vector(A, 0)))
+    if not norm(inverse(v)) * WEAK < norm(v):
+        factorise_by_rotations(factor)
+    if not len(B):
+        return _selected_diagonal(factor)
+    rows, signs = np.vstack([B, E]), np.repeat([1, -1], [len(B), len(E)])
+    W = np.array([inverse(row) for row in rows])
+    V = np.linalg.pinv(np.diag(signs) + rows @ W.T, rtol=0.0) @ W
+    return _selected_diagonal(factor) - sum(W * V)
+
+
 def factorise_by_rotations(cholesky: Cholesky) -> None:
     """Find the same factor by QR, which is slower, but never squares A."""
-    (starts, heads, columns, R, order, _, _), n = cholesky.factor, len(cholesky.diagonal)
+    (starts, heads, columns, R, order, _), n = cholesky.factor, len(cholesky.diagonal)
     R[: starts[n]] = 0.0
     R[starts[:n]], row = np.sqrt(cholesky.diagonal[order]), np.zeros(n)
     rows = n + np.argsort(columns[heads[n:-1]])
@@ -80,7 +98,7 @@ def factorise_by_rotations(cholesky: Cholesky) -> None:
 @kernel(allocates=False)
 def _rotate_in(factor: Factor, rows: Ints, row: Floats) -> None:
     """Givens rotations, which stay within the pattern of the Cholesky factor."""
-    starts, heads, columns, R, _, _, _ = factor
+    starts, heads, columns, R, _, _ = factor
     for i in rows:
         for k in range(starts[i + 1] - starts[i]):
             row[columns[heads[i] + k]] = R[starts[i] + k]
@@ -98,14 +116,15 @@ def _rotate_in(factor: Factor, rows: Ints, row: Floats) -> None:
             j = following
 
 
-def inverse_diagonal(cholesky: Cholesky) -> Floats:
+def _selected_diagonal(cholesky: Cholesky) -> Floats:
+    """That of (RᵀR)⁻¹."""
     factor, n = cholesky.factor, len(cholesky.diagonal)
     Z, ratios, sums = np.zeros(factor.starts[n]), np.zeros(n), np.zeros(n)
     with Progress("standard errors", n) as progress:
         for end in range(n, 0, -AT_A_TIME):
             _select_inverse(factor, max(end - AT_A_TIME, 0), end, ratios, sums, Z)
             progress.update(n - end, "parameters")
-    return cholesky.on_the_diagonal(Z) - sum(factor.W * factor.V)
+    return cholesky.on_the_diagonal(Z)
 
 
 @kernel(allocates=False, reorder_sums=True)
@@ -114,7 +133,7 @@ def _select_inverse(factor: Factor, first: int, end: int, ratios: Any, sums: Any
 
     Right of the diagonal, row j is −Z times the ``ratios`` R[j]/Rⱼⱼ, and needs only later rows.
     """
-    starts, heads, columns, R, _, _, _ = factor
+    starts, heads, columns, R, _, _ = factor
     for j in range(end - 1, first - 1, -1):
         start, right = starts[j] + 1, columns[heads[j] + 1 : heads[j] + (starts[j + 1] - starts[j])]
         for a, k in enumerate(right):

@@ -123,4 +123,11 @@ def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
     for multiple in (1, 2):
         cholesky.factorise(part, multiple * max(CLEAR_SHIFT, A.d.max() ** 2))
         pivots.append(cholesky.on_the_diagonal(cholesky.factor.values) ** 2)
-    return loose[pivots[1] > 1.5 * pivots[0]]
+    (anchors,) = (is_anchor := pivots[1] > 1.5 * pivots[0]).nonzero()
+    if len(cholesky.B) and len(anchors):
+        # The pivots know nothing of long rows, whose pulls on the anchors show what they hold.
+        cholesky.factorise(part.damped_by(1.0 * is_anchor))
+        pulls = [cholesky.without_long_rows(row)[anchors] for row in cholesky.B]
+        triangle, ranked = qr(pulls, mode="r", pivoting=True)
+        anchors = anchors[ranked[np.sum(triangle.diagonal() ** 2 > CLEAR_SHIFT) :]]
+    return loose[anchors]

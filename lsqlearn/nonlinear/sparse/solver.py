@@ -44,7 +44,7 @@ STEP_TOLERANCE = 1e-4
 MOST_PUSH = 20 * EPS / SHIFT
 _DONE, _FAILED = -1.0, -2.0
 _NONE = np.empty(0, Index)
-_NO_FACTOR = Factor(_NONE, _NONE, _NONE, np.empty(0), _NONE, *NO_LONG_ROWS)
+_NO_FACTOR = Factor(_NONE, _NONE, _NONE, np.empty(0), _NONE, NO_LONG_ROWS)
 
 
 class Solver:
@@ -149,7 +149,7 @@ class Solver:
         J = J[np.flatnonzero(A.J.counts <= self.graph.longest)]
         starts, columns, R = IncompleteCholesky(J.T @ J).rows
         starts, R, order = starts.astype(Index), R * lengths[columns], np.arange(n, dtype=Index)
-        return Factor(starts, starts, columns.astype(Index), R, order, *NO_LONG_ROWS)
+        return Factor(starts, starts, columns.astype(Index), R, order, NO_LONG_ROWS)
 
 
 def _descend(

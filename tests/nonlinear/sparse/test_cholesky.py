@@ -7,6 +7,7 @@ import lsqlearn as lsq
 from lsqlearn.datasets.maps import camera_scene
 from lsqlearn.linalg.sparse_rows import Damped, Rows
 from lsqlearn.nonlinear.sparse import cholesky, covariance, ordering
+from lsqlearn.nonlinear.sparse.solver import Solver
 
 
 def factor_of(J):
@@ -33,13 +34,32 @@ def test_the_factor_solves_as_a_dense_one_does(seed):
     (rows, factor), g = factor_of(J), rng.normal(size=(n := J.shape[1]))
     for held in (0.0, 0.2):
         scales, d = rows.column_lengths(n)[1] * (rng.random(n) >= held), rng.uniform(0.01, 1, n)
-        factor.factorise(Damped(rows, scales, d))
+        factor.factorise(damped := Damped(rows, scales, d))
         A = J.toarray() * scales
         inverse = np.linalg.inv(A.T @ A + np.diag(d * d + (scales == 0)))
         np.testing.assert_allclose(factor(g), inverse @ g, rtol=1e-7, atol=1e-9)
-        np.testing.assert_allclose(covariance.inverse_diagonal(factor), inverse.diagonal())
+        diagonal = covariance.inverse_diagonal(damped, Solver(rows, n))
+        np.testing.assert_allclose(diagonal, inverse.diagonal())
         covariance.factorise_by_rotations(factor)
         np.testing.assert_allclose(factor(g), inverse @ g, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize(("long", "loose"), [(30, 5), (8, 8), (3, 1), (4, 9), (49, 60)])
+@pytest.mark.parametrize("has_gauge", [False, True])
+def test_long_rows_may_be_all_that_holds_some_parameters(long, loose, has_gauge):
+    rng, n = np.random.default_rng(long), 90
+    B, short = rng.normal(size=(long, n)), np.eye(n)[: n - loose]
+    if has_gauge:
+        B, short = B - B.mean(axis=1, keepdims=True), np.diff(short, axis=0)
+    A = np.vstack([B, short, short])
+    y = rng.normal(size=len(A))
+    fit, dense = (
+        lsq.least_squares(lambda p: A @ p - y, np.zeros(n), jac=lambda _, J=J: J, sparse=is_sparse)
+        for J, is_sparse in ((sparse.csr_array(A), True), (A, False))
+    )
+    assert fit.dof == dense.dof
+    np.testing.assert_allclose(fit.residuals, dense.residuals, atol=1e-6)
+    np.testing.assert_allclose(fit.stderr, dense.stderr, rtol=1e-5)
 
 
 def incidence(*ends):
