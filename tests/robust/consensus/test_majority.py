@@ -75,3 +75,9 @@ def test_a_lone_row_is_dropped_only_if_clean_data_seldom_has_one_so_far_out(chan
     level = 1 - chance / 12  # Bonferroni's, for any one of the twelve rows
     limit = lsq.ols(x, y).prediction_band([5.5], level).upper
     assert lsq.robust_fit(np.append(x, 5.5), np.append(y, limit)).inliers[-1] == is_kept
+
+
+def test_one_of_many_far_outliers_is_not_let_in_for_lying_near_the_plane():
+    problem = hyperplane("leverage", 0.3, parameters=20, seed=89)
+    fit = lsq.robust_fit(problem.X, problem.y)
+    assert fit.robust_weights[~problem.inliers].sum() <= 5  # so many lie within the noise
