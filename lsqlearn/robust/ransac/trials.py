@@ -101,7 +101,7 @@ class Sampler:
         if cost[best := cost.argmin()] < self.cost:
             self.theta, self.cost = theta[best], cost.item(best)
         self.trials, self.skipped = self.trials + size, self.skipped + skipped
-        self.times_drawn += np.bincount(sample.ravel(), minlength=len(self.y))
+        np.add.at(self.times_drawn, sample.ravel(), 1)
 
     def cost_of(self, r: Floats) -> float:
         return judge(self.score, r.copy(), self.epsilon, self.span, len(self.theta))[0]
