@@ -26,11 +26,14 @@ from lsqlearn.nonlinear.linearisation import (
 from lsqlearn.nonlinear.sparse.colouring import colours_of
 from lsqlearn.nonlinear.sparse.covariance import Inverse
 from lsqlearn.nonlinear.sparse.gauge import find_gauge
+from lsqlearn.nonlinear.sparse.jacobians import OUTGROWN
 from lsqlearn.nonlinear.sparse.solver import MOST_PUSH, STEP_TOLERANCE, Solver
 from lsqlearn.nonlinear.steps.methods import LM, Control, Settings, propose
 
 # Errors in J must be damped by this many times their size, or they would steer a free gauge.
 ERROR_DAMPING = 1e3
+# That size is measured for a whole colour. A weak column in it may have up to this much more.
+MOST_UNSEEN = 1e-8
 MOST_AHEAD = 3
 LONG_STEP = 100.0
 
@@ -73,7 +76,7 @@ class SparsePoint(Sparse):
     def covariance_root(self, tolerance: float, free: Flags) -> tuple[Inverse, Floats | None]:
         """What stands for the root of (JᵀJ)⁻¹, and vectors in J's null space."""
         A = self.U if np.count_nonzero(free) == len(free) else self.U.holding(~free)
-        gauge = find_gauge(A, self.solver, tolerance)
+        gauge = find_gauge(A, self.solver, tolerance + min(OUTGROWN * self.error, MOST_UNSEEN))
         null = gauge.null * free[:, None]
         return Inverse(A, gauge, self.solver), null if np.count_nonzero(null) else None
 

@@ -80,8 +80,11 @@ def beyond_a_stall(objective: Objective, settings: Settings, run: Run, bounds: F
         petty = max(PROGRESS, min(run.jacobian_error**2, 0.05 / objective.rows))
         if run.size > before.size * (1 - petty) - 8 * run.noise:
             kind = Status.WALL if at_wall else Status.KINK if blocked.any() else Status.FLAT
+            is_sparse = isinstance(run.R, Sparse)
+            if is_sparse and is_exact(run.size, objective.y_size, run.theta, run.lengths):
+                return run._replace(status=Status.EXACT)
             # A sparse problem's few probes cannot speak for all its parameters.
-            untested = isinstance(run.R, Sparse) and run.offset**2 * objective.rows > 1
+            untested = is_sparse and run.offset**2 * objective.rows > 1
             is_rough = (untested and not at_wall) or _is_drowned(objective, run)
             return run._replace(status=Status.ROUGH if is_rough else kind)
         if run.status == Status.LIMIT and run.iterations < settings.max_iterations:

@@ -563,3 +563,35 @@ def test_a_set_that_p0_misses_is_not_left_behind():
     x, y, by = data_sets(peak, 60, np.repeat(centres, 16))
     fit = lsq.curve_fit(peak, x, y, [10, 1.1], by=by)
     np.testing.assert_allclose(fit.params[60:], centres, atol=0.03)
+
+
+def links(rng, n):
+    """Three rows to each parameter, with three entries that add up to zero."""
+    columns = (np.arange(3 * n)[:, None] // 3 + [0, 1, 0]) % n
+    columns[:, 2] = (columns[:, 0] + rng.integers(2, n, 3 * n)) % n
+    values = rng.normal(size=columns.shape)
+    values -= values.mean(axis=1, keepdims=True)
+    return sparse.csr_array((values.ravel(), columns.ravel(), 3 * np.arange(3 * n + 1)))
+
+
+def bent(p):
+    return p + 0.2 * np.sin(p)
+
+
+@pytest.mark.parametrize("seed", [12, 24, 69, 86, 95])
+def test_a_system_that_is_solved_to_its_rounding_has_converged(seed):
+    rng = np.random.default_rng(seed)
+    A, truth = links(rng, 4), rng.normal(0, 0.5, 4)
+    y, p0 = A @ bent(truth), truth + rng.normal(0, 0.2, 4)
+    assert "exact" in lsq.least_squares(lambda p: A @ bent(p) - y, p0, sparse=True).reason
+
+
+@pytest.mark.parametrize("seed", [30, 119])
+def test_the_error_of_differences_does_not_hide_a_gauge(seed):
+    rng = np.random.default_rng(seed)
+    A, truth = links(rng, 4), rng.normal(0, 0.5, 4)
+    y = rng.normal(A @ bent(truth), 0.1)
+    fit = lsq.least_squares(
+        lambda p: A @ bent(np.array(p, float)) - y, truth, sparse=True, method="dogleg"
+    )
+    assert np.isinf(fit.stderr).all()
