@@ -77,6 +77,8 @@ def judge(
             return Verdict(run, root)
         tolerance = rank_tolerance(m, run.jacobian_error)
         root, null = covariance_root(run.R, tolerance, np.ones(n, bool))
+        if null is None and run.status <= Status.EXACT and isinstance(run.R, Sparse):
+            return Verdict(run, root)  # its clear minimum
         edges = find_edges(objective, run, bounds, null, root.shape[1])
         moved = to_a_lower_stair(objective, settings, run, edges, bounds)
         if moved is None and may_centre and edges.is_off_centre(run.theta):
