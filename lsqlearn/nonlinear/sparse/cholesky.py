@@ -47,7 +47,10 @@ class Factor(NamedTuple):
 
 
 class Cholesky:
-    """Calling it applies (AᵀA + shift·I)⁻¹, for the A last given to `factorise`."""
+    """Calling it applies (AᵀA + shift·I)⁻¹, for the A last given to `factorise`.
+
+    ``B`` holds its long rows, and ``diagonal`` the squares of its rows of one entry.
+    """
 
     def __init__(self, J: Rows, graph: Graph) -> None:
         (cliques, owners), n = graph.eliminated(), graph.n
@@ -55,18 +58,20 @@ class Cholesky:
         order, first = np.empty(n, Index), len(graph.cliques.starts) - 1
         rows, width, entries, self.work = _number(cliques, first, owners, order)
         (starts, heads, ends), columns = np.zeros((3, rows + 1), Index), np.empty(width, Index)
-        self._places, spots = np.empty(len(J.columns), Index), np.empty((2, n), Index)
+        self._places, scratch = np.empty(len(J.columns), Index), np.empty((2, n), Index)
         self.factor = Factor(starts, heads, columns, np.zeros(entries + 1), order, NO_LONG_ROWS)
         _lay_out(cliques, first, owners, *graph.by_column[:2], self.factor[:], ends)
-        _place(*J[:2], graph.of_row, cliques, self.factor[:], spots[0], self._places)
-        self._lists = ends, np.empty((3, rows), np.int32), spots, np.zeros(n)
+        _place(*J[:2], graph.of_row, cliques, self.factor[:], scratch[0], self._places)
+        # For each supernode, the row after its last, and its place in the queues of `_eliminate`.
+        self._supernodes = ends, np.empty((3, rows), np.int32)
+        self._scratch = scratch, np.zeros(n)
 
     def factorise(self, A: Damped, shift: float = SHIFT) -> None:
         n, top = len(A.d), 0
-        entries = *A.J[1:], A.scales, A.d, self._alone, self._places
-        _load(*entries, self.factor[:], self.diagonal, *self._lists[:2])
+        state = self.factor[:], self.diagonal, *self._supernodes
+        _load(*A.J[1:], A.scales, A.d, self._alone, self._places, *state)
         while top < n:
-            top = _eliminate(self.factor[:], self.diagonal, shift, top, *self._lists)
+            top = _eliminate(*state, shift, top, *self._scratch)
         self.B = A.J.matrix(n)[self._long].toarray() * A.scales if len(self._long) else NO_LONG_ROWS
         self.take_in_long_rows()
 
@@ -137,7 +142,7 @@ def _lay_out(
 
 @kernel(allocates=False)
 def _place(
-    tops: Any, parameters: Any, of_row: Ints, cliques: Any, factor: Any, spots: Any, places: Any
+    tops: Any, parameters: Any, of_row: Ints, cliques: Any, factor: Any, offsets: Any, places: Any
 ) -> None:
     """Where each entry of J goes. One that is in no clique goes to a spare place at the end."""
     (starts, heads, columns, _, order, _), last = factor, -1
@@ -145,23 +150,23 @@ def _place(
         i = cliques[c, NEXT_ROW] if c >= 0 else len(starts) - 1
         cliques[c, NEXT_ROW] += c >= 0
         for k in range(cliques[c, SIZE] if last != c >= 0 else 0):
-            spots[order[columns[heads[i] + k]]] = k
+            offsets[order[columns[heads[i] + k]]] = k
         for k in range(tops[row], tops[row + 1]):
-            places[k] = starts[i] + (spots[parameters[k]] if c >= 0 else 0)
+            places[k] = starts[i] + (offsets[parameters[k]] if c >= 0 else 0)
         last = c
 
 
 @kernel(allocates=False)
 def _load(
     parameters: Any, J: Floats, scales: Floats, d: Floats, alone: Any, places: Any,
-    factor: Any, diagonal: Floats, ends: Any, lists: Any,
+    factor: Any, diagonal: Floats, ends: Any, queues: Any,
 ) -> None:  # fmt: skip
     """Put in the rows of A, with each of their supernodes waiting for its first column.
 
     Rows of one entry only add to the ``diagonal``. What is held has a 1 there.
     """
     (starts, heads, columns, values, _, _), s = factor, len(scales)
-    waiting, following, unused = lists[0], lists[1], lists[2]
+    waiting, following, unused = queues[0], queues[1], queues[2]
     for k in range(len(J)):
         values[places[k]] = J[k] * scales[parameters[k]]
     for j in range(len(d)):
@@ -177,20 +182,20 @@ def _load(
 
 @kernel(allocates=False, reorder_sums=True)
 def _eliminate(
-    factor: Any, diagonal: Floats, shift: float, top: int,
-    ends: Any, lists: Any, spots: Any, sums: Floats,
+    factor: Any, diagonal: Floats, ends: Any, queues: Any,
+    shift: float, top: int, scratch: Any, sums: Floats,
 ) -> int:  # fmt: skip
     """Finish some supernodes of R, from row ``top`` on, and return the row after them.
 
     Each is known by its first row s. It has ``unused`` entries at the end of its rows, and is
     ``waiting`` for the row that the first of those updates, with others ``following`` it.
     """
-    (starts, heads, columns, R, order, _), places, own = factor, spots[0], spots[1]
-    waiting, following, unused, n, work = lists[0], lists[1], lists[2], len(order), 0
+    (starts, heads, columns, R, order, _), of_column, places = factor, scratch[0], scratch[1]
+    waiting, following, unused, n, work = queues[0], queues[1], queues[2], len(order), 0
     while top < n and work < WORK_AT_A_TIME:
         first, end, length = U(top), U(ends[U(top)]), U(starts[U(top) + ONE] - starts[U(top)])
         for k in range(length):  # counted from the end, a column's place is the same in each row
-            places[columns[heads[first] + k]] = length - k
+            of_column[columns[heads[first] + k]] = length - k
         for k in range(starts[first], starts[end]):
             R[k] = 0.0
         for j in range(first, end):
@@ -200,30 +205,35 @@ def _eliminate(
                 later, left = following[s], U(unused[s])
                 head, taken = heads[s] + (starts[s + ONE] - starts[s]) - left, U(0)
                 for k in range(left):
-                    own[k] = places[columns[head + k]]
-                    taken += U(own[k] > length - (end - first))
+                    places[k] = of_column[columns[head + k]]
+                    taken += U(places[k] > length - (end - first))
                 sign = -1.0 if s < n else 1.0
-                _add(starts, R, s, U(ends[s]), sign, columns[head:], own, taken, left, sums)
+                _add(starts, R, s, U(ends[s]), sign, columns[head:], places, taken, left, sums)
                 work += signed(left * taken * (ends[s] - s))
                 if taken < left:
                     row = columns[head + taken]
                     unused[s], following[s], waiting[row] = left - taken, waiting[row], s
-            left, stop = length - (j - first), starts[j + ONE]
-            for i in range(first, j):
-                a, b = starts[i + ONE] - left, starts[j]
-                x = R[a]
-                for k in range(left):
-                    R[b + k] -= x * R[a + k]
-            # Rounding may leave the pivot of a singular matrix below zero.
-            square = R[starts[j]] + diagonal[order[j]] + shift
-            R[starts[j]] = pivot = math.sqrt(max(abs(square), 1e-20))
-            for k in range(starts[j] + ONE, stop):
-                R[k] *= 1 / pivot
+            _finish_row(starts, R, first, j, diagonal[order[j]] + shift)
         if end - first < length:
             row, unused[top] = columns[heads[first] + end - first], length - (end - first)
             following[top], waiting[row] = waiting[row], top
         top = signed(end)
     return top
+
+
+@kernel(allocates=False, reorder_sums=True)
+def _finish_row(starts: Any, R: Floats, first: Any, j: Any, diagonal: float) -> None:
+    """Take from row j the earlier rows of its own supernode, and divide it by its pivot."""
+    start, length = U(starts[j]), U(starts[j + ONE] - starts[j])
+    for i in range(first, j):
+        above = starts[i + ONE] - length
+        x = R[above]
+        for k in range(length):
+            R[start + k] -= x * R[above + k]
+    # Rounding may leave the pivot of a singular matrix below zero.
+    R[start] = pivot = math.sqrt(max(abs(R[start] + diagonal), 1e-20))
+    for k in range(start + ONE, start + length):
+        R[k] *= 1 / pivot
 
 
 @kernel(allocates=False, reorder_sums=True)

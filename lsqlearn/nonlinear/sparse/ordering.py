@@ -4,6 +4,9 @@ Each row of J joins its parameters to one another, as a *clique*. Eliminating a 
 its cliques into a new one, which is the pattern of its row of the factor. So the graph never grows,
 and JᵀJ is never formed. The parameter with the fewest neighbours goes first, by the estimate of
 Amestoy, Davis and Duff (1996). *Twins*, which are in the same cliques, go together as one node.
+
+The graph is kept both ways. A clique's ``members`` lie side by side, and so do the ``lists`` of the
+cliques that each node is in, node j's from ``tops[j]`` on.
 """
 
 from typing import Any
@@ -50,7 +53,8 @@ class Graph:
     """
 
     def __init__(self, J: Rows, n: int) -> None:
-        self.n, m, (self.longest, self.products) = n, len(J.starts) - 1, short_rows(J, n)
+        self.n, m = n, len(J.starts) - 1
+        self.longest, self.products = short_rows(J, n)
         (self.long,) = ((counts := J.counts) > self.longest).nonzero()
         self.alone = J.starts[:-1][counts == 1]
         starts, members = np.zeros(m + 2, Index), np.empty(len(J.columns), Index)
@@ -82,7 +86,8 @@ class Graph:
         given[:-1, HEIGHT] = np.bincount(self.of_row + 1)[1:]
         # The nodes of each degree d are linked in a ring, with n + d as its head.
         links = np.arange(2 * n + 1, dtype=np.int32).repeat(2).reshape(-1, 2)
-        graph = nodes, cliques, tops, lists.copy(), links, np.zeros(2 * n + 1, np.int32)
+        twins = np.zeros(2 * n + 1, np.int32)
+        graph = nodes, cliques, tops, lists.copy(), links, twins
         newest, left, limit, is_due = len(starts) - 1, n, AWAKE // 4, True
         while left:
             if len(members) < cliques[newest, FIRST] + 2 * n:
@@ -95,24 +100,26 @@ class Graph:
 
 @kernel(allocates=False)
 def _group(
-    J: Any, longest: int, latest: Ints, seen: Ints, of_row: Ints, tops: Any, members: Any
+    J: Any, longest: int, latest: Ints, seen: Ints, of_row: Ints, ends: Any, members: Any
 ) -> int:
     """Rows share a clique if they are nearly alike, as those of one measurement are.
 
-    ``latest`` is one more than the last clique that each parameter joined. A clique is widened only
-    by parameters that are numbered next to its own, for others would tie far parts together.
+    Here cliques are counted from 1, and ``latest`` is the last that each parameter joined. One is
+    widened only by parameters that are numbered next to its own, for others would tie far parts
+    together.
     """
     (starts, columns), count, widest = J, 0, 0
     for i in range(len(of_row)):
         row, of_row[i] = columns[starts[i] : starts[i + 1]], -1
         if not 1 < len(row) <= longest:
             continue
-        oldest, width, is_near = count, signed(tops[count] - tops[count - 1]), count > 0
+        oldest, width, is_near = count, signed(ends[count] - ends[count - 1]), count > 0
         for j in row:
             oldest, width = min(oldest, latest[j]), width + (latest[j] != count)
             is_near &= count in (latest[signed(j) - 1], latest[j], latest[j + 1])
         if not (is_near and width <= min(widest, 3 * len(row))):
-            others, missing = members[tops[max(oldest - 1, 0)] : tops[oldest]], 0
+            # The newest clique will not do, but an earlier one may hold the whole row.
+            others, missing = members[ends[max(oldest - 1, 0)] : ends[oldest]], 0
             if len(row) <= len(others) <= 3 * len(row):
                 for j in others:
                     seen[j] = oldest
@@ -121,11 +128,11 @@ def _group(
                 if not missing:
                     of_row[i] = oldest - 1
                     continue
-            tops[count + 1], count, widest = tops[count], count + 1, int(PADDING * len(row))
+            ends[count + 1], count, widest = ends[count], count + 1, int(PADDING * len(row))
         for j in row:
             if latest[j] != count:
-                members[tops[count]], latest[j] = j, count
-                tops[count] += 1
+                members[ends[count]], latest[j] = j, count
+                ends[count] += 1
         of_row[i] = count - 1
     return count
 
@@ -135,6 +142,7 @@ def _sweep(
     starts: Any, members: Any, tops: Any, lists: Any, is_hub: Flags, done: Ints, seen: Ints,
     queue: Ints,
 ) -> tuple[float, float]:  # fmt: skip
+    """Breadth first through each piece of the graph. Cliques are ``done`` and nodes ``seen``."""
     entries = work = 0.0
     for root in range(len(is_hub)):
         if is_hub[root] or seen[root] >= 0:
@@ -159,45 +167,30 @@ def _sweep(
 
 
 @kernel(allocates=False)
-def _eliminate(graph: Any, members: Any, new: int, left: int, most: int) -> tuple[int, int, bool]:
+def _eliminate(graph: Any, members: Any, new: int, left: int, limit: int) -> tuple[int, int, bool]:
     """Make cliques from ``new`` on, while some parameters are ``left`` and there is room.
 
-    Returns those two numbers, and whether it stopped as no degree was at ``most`` that.
+    Returns those two numbers, and whether it stopped as every degree was above the ``limit``.
     """
     nodes, cliques, tops, lists, links, _ = graph
     n, least, steps = len(nodes), 0, 0
     while left and steps < AT_A_TIME and cliques[new, FIRST] + n <= len(members):
-        while least <= most and links[n + least, 0] >= n:
+        while least <= limit and links[n + least, 0] >= n:
             least += 1
-        if least > most:
+        if least > limit:
             return new, left, True
         pivot = signed(links[n + least, 0])
-        _unlink(links, pivot)
+        _unlink(links, Index(pivot))  # of one type in each call, so that it compiles once
         end, size = _neighbours(graph, members, pivot, new, ~new)
         for k in range(tops[pivot], tops[pivot] + nodes[pivot, COUNT]):
             cliques[lists[k], PARENT] = new
         height, nodes[pivot, WEIGHT], nodes[pivot, OWNER] = nodes[pivot, WEIGHT], 0, n + new
         near = members[cliques[new, FIRST] : end]
-        for j in near:
-            if nodes[j, DEGREE] != ASLEEP:
-                for k in range(tops[j], tops[j] + nodes[j, COUNT]):
-                    c, steps = lists[k], steps + 1
-                    outside = cliques[c, OUTSIDE] if cliques[c, MARK] == new else cliques[c, SIZE]
-                    cliques[c, OUTSIDE], cliques[c, MARK] = outside - nodes[j, WEIGHT], new
+        steps += _weigh_outside(graph, near, new)
         for j in near:
             if nodes[j, DEGREE] != ASLEEP:
                 _unlink(links, j)
-                count = beyond = 0
-                for k in range(tops[j], tops[j] + nodes[j, COUNT]):
-                    c = lists[k]
-                    if not (cliques[c, PARENT] or cliques[c, OUTSIDE]):
-                        cliques[c, PARENT] = new
-                    elif not cliques[c, PARENT]:
-                        lists[tops[j] + count] = c
-                        count, beyond = count + 1, beyond + cliques[c, OUTSIDE]
-                lists[tops[j] + count], nodes[j, COUNT] = new, count + 1
-                nodes[j, DEGREE] = min(nodes[j, DEGREE], beyond)
-                if count:
+                if _enter(graph, j, new):
                     _join_a_twin(graph, j)
                 else:  # it has no other neighbours, and so can go at once
                     height, size = height + nodes[j, WEIGHT], size - nodes[j, WEIGHT]
@@ -211,6 +204,38 @@ def _eliminate(graph: Any, members: Any, new: int, left: int, most: int) -> tupl
         cliques[new, SIZE], cliques[new, HEIGHT], cliques[new + 1, FIRST] = size, height, end
         new += 1
     return new, left, False
+
+
+@kernel(allocates=False)
+def _weigh_outside(graph: Any, near: Any, new: int) -> int:
+    """Find how much of each clique is OUTSIDE the new one. Returns the steps that took."""
+    (nodes, cliques, tops, lists, _, _), steps = graph, 0
+    for j in near:
+        if nodes[j, DEGREE] != ASLEEP:
+            for k in range(tops[j], tops[j] + nodes[j, COUNT]):
+                c, steps = lists[k], steps + 1
+                outside = cliques[c, OUTSIDE] if cliques[c, MARK] == new else cliques[c, SIZE]
+                cliques[c, OUTSIDE], cliques[c, MARK] = outside - nodes[j, WEIGHT], new
+    return steps
+
+
+@kernel(allocates=False)
+def _enter(graph: Any, j: int, new: int) -> bool:
+    """List the new clique for node j, in place of those that it covers. True if others remain.
+
+    Its DEGREE becomes a bound on its neighbours beyond the new clique.
+    """
+    (nodes, cliques, tops, lists, _, _), count, beyond = graph, 0, 0
+    for k in range(tops[j], tops[j] + nodes[j, COUNT]):
+        c = lists[k]
+        if not (cliques[c, PARENT] or cliques[c, OUTSIDE]):
+            cliques[c, PARENT] = new
+        elif not cliques[c, PARENT]:
+            lists[tops[j] + count] = c
+            count, beyond = count + 1, beyond + cliques[c, OUTSIDE]
+    lists[tops[j] + count], nodes[j, COUNT] = new, count + 1
+    nodes[j, DEGREE] = min(nodes[j, DEGREE], beyond)
+    return count > 0
 
 
 @kernel(allocates=False)
@@ -228,12 +253,12 @@ def _wake(graph: Any, members: Any, new: int, limit: int) -> None:
                     cliques[c, MARK], lists[tops[j] + count], count = ~j, c, count + 1
             nodes[j, COUNT] = count
             if count:
-                _join_a_twin(graph, j)
+                _join_a_twin(graph, Index(j))
     cliques[:new, MARK].fill(0)
     for j in range(len(nodes)):
         if nodes[j, WEIGHT] and nodes[j, DEGREE] == ASLEEP and nodes[j, COUNT] <= limit:
             nodes[j, DEGREE] = _neighbours(graph, members, j, new, j + 1)[1]
-            _link(links, j, len(nodes) + nodes[j, DEGREE])
+            _link(links, Index(j), len(nodes) + nodes[j, DEGREE])
 
 
 @kernel(allocates=False)
@@ -251,8 +276,8 @@ def _neighbours(graph: Any, members: Any, j: int, new: int, mark: int) -> tuple[
 
 
 @kernel(allocates=False)
-def _join_a_twin(graph: Any, j: int) -> None:
-    """``twins`` is a hash table, which keeps only the last node of each hash."""
+def _join_a_twin(graph: Any, j: Any) -> None:
+    """Merge node j into any with the same cliques. ``twins`` keeps the last node of each hash."""
     nodes, _, tops, lists, _, twins = graph
     count, total = nodes[j, COUNT], 0
     for k in range(tops[j], tops[j] + count):
@@ -270,11 +295,11 @@ def _join_a_twin(graph: Any, j: int) -> None:
 
 
 @kernel(allocates=False)
-def _link(links: Any, j: int, head: int) -> None:
+def _link(links: Any, j: Any, head: int) -> None:
     links[j, 0], links[j, 1] = links[head, 0], head
     links[links[head, 0], 1] = links[head, 0] = j
 
 
 @kernel(allocates=False)
-def _unlink(links: Any, j: int) -> None:
+def _unlink(links: Any, j: Any) -> None:
     links[links[j, 0], 1], links[links[j, 1], 0] = links[j, 1], links[j, 0]
