@@ -10,7 +10,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_sessionstart(session):
     """Before pytest-xdist starts its workers, compile once what each would compile for itself."""
-    if session.config.getoption("numprocesses") and not hasattr(session.config, "workerinput"):
+    if session.config.getoption("numprocesses", None) and not hasattr(
+        session.config, "workerinput"
+    ):
         from lsqlearn.course.warmup import warm_up
 
         # The workers fill the cores already.
