@@ -102,8 +102,16 @@ class SparseScaledMatrix(ScaledMatrix):
 
 @kernel(allocates=False)
 def _add_entries(out: Floats, rows: Ints, entries: Floats, columns: Ints, v: Floats) -> None:
-    """out += Av, for the A that has those entries in those rows and columns."""
-    for k in range(len(entries)):
+    """out += Av, for the A that has those entries in those rows and columns.
+
+    Neighbours add to the same place and would wait for each other, so four stretches take turns.
+    """
+    quarter = len(entries) // 4
+    for first in range(quarter):
+        for turn in range(4):
+            k = np.uint64(first + turn * quarter)
+            out[np.uint64(rows[k])] += entries[k] * v[np.uint64(columns[k])]
+    for k in range(4 * quarter, len(entries)):
         out[np.uint64(rows[k])] += entries[k] * v[np.uint64(columns[k])]
 
 
