@@ -80,6 +80,7 @@ class Marks(NamedTuple):
 @kernel(allocates=False)
 def run_epochs(
     X: Floats,
+    by_columns: bool,
     targets: Floats,
     order: Ints,
     random_state: RandomState,
@@ -95,7 +96,7 @@ def run_epochs(
     """Run an epoch for each of the ``rates``, from θ = ``trail[0]``, after so many are ``done``.
 
     The other rows of ``trail`` get θ after each epoch or, if there is room, after each batch.
-    The full batch takes X as its columns. ``targets`` holds y and zeros. ``work`` (5, n) starts at
+    The full batch may take X transposed. ``targets`` holds y and zeros. ``work`` (5, n) starts at
     zero, and keeps the anchor between calls. Returns how many epochs were run, how many in all
     have been ``anchored``, whether the last ended the run, and whether by diverging.
     """
@@ -122,10 +123,10 @@ def run_epochs(
         if batch_size < m:
             shuffle(order, random_state)
         for first in range(0, m, stride):
-            if batch_size < m:
-                epoch(X, y, order[first : first + stride], batch_size, rates[e], drift, step, theta)
-            else:
+            if by_columns:
                 _step_by_columns(X, y, rates[e], targets[1], step, theta)
+            else:
+                epoch(X, y, order[first : first + stride], batch_size, rates[e], drift, step, theta)
             row += 1
             for j in range(n):
                 trail[row, j] = anchor[j] + theta[j]

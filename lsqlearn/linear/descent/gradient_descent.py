@@ -19,7 +19,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.linalg.scaling import Response, refuse_overflow, standard_response, unscaled_design
 from lsqlearn.linear.descent.convergence import Goal, default_goal, measure_bowl
-from lsqlearn.linear.descent.schedule import Descent, Trail
+from lsqlearn.linear.descent.schedule import Descent, Trail, goes_by_columns
 from lsqlearn.linear.direct.solve import (
     WELL_CONDITIONED,
     factorise,
@@ -98,8 +98,9 @@ def gradient_descent(
     if not (standardise and factors.is_clear):
         factors = factorise(design, response.y)
     refuse_collinear(design, factors, data.names)
-    own = response.design  # the full batch reads Z by columns, and a smaller one by rows
-    Z = own.matrix() if batch_size < data.m else own.weighted_rows(data.y, slice(None))[:, :-1]
+    own = response.design
+    by_columns = goes_by_columns(data.m, data.n, batch_size)
+    Z = own.weighted_rows(data.y, slice(None))[:, :-1] if by_columns else own.matrix()
     standard = Response(design, response.y, response.level, response.unit)
     with np.errstate(all="ignore"):  # divergence is reported, not warned of
         bowl = measure_bowl(Z, standard, factors, standardise)

@@ -18,6 +18,7 @@ WORK_PER_CALL = 5 * 10**7  # entries of X, between two chances for Ctrl-C
 WORK_LIMIT = 10**11  # entries of X that a run of no set length may read
 HOPELESS_EPOCHS = 1000
 HISTORY_NUMBERS = 500_000
+SHORT_ROW, CACHED_ENTRIES = 30, 2**19
 
 # The cost is called diverged when it has grown by this factor.
 BLOW_UP = 1e20
@@ -93,7 +94,7 @@ class Descent(Record):
         targets[0], records = self.y, -(-m // stride)
         longest_call = max(min(WORK_PER_CALL // self._work, 10**5 // (n * records)), 1)
 
-        X = self.X if self.batch_size < m else self.X.T
+        X = self.X.T if (by_columns := goes_by_columns(m, n, self.batch_size)) else self.X
         parts, done, anchored, ended = [(np.zeros(1, int), start[None])], 0, 0, False
         with Progress("gradient descent", epochs) as progress:
             while not ended:
@@ -102,8 +103,8 @@ class Descent(Record):
                 trail = np.empty((1 + count * records, n))
                 trail[0] = start
                 count, anchored, ended, diverged = run_epochs(
-                    X, targets, order, state, self.batch_size, rates, done, self.bowl.table,
-                    marks, work, anchored, trail,
+                    X, by_columns, targets, order, state, self.batch_size, rates, done,
+                    self.bowl.table, marks, work, anchored, trail,
                 )  # fmt: skip
                 ended |= done + count == total
                 numbers = _worth_keeping(done * records, count * records, n, ended)
@@ -148,6 +149,11 @@ class Descent(Record):
         arrival = (INSIDE * goal.excess, INSIDE * goal.tolerance) if stops else (-1.0, -1.0)
         ceiling = BLOW_UP * (self.bowl.gauge(start)[0] + dot(self.y, self.y))
         return Marks(anchor, goal.tolerance, *arrival, ceiling)
+
+
+def goes_by_columns(m: int, n: int, batch_size: int) -> bool:
+    """A full batch is quicker a column at a time, unless long rows must come from memory."""
+    return batch_size == m and (n <= SHORT_ROW or m * n <= CACHED_ENTRIES)
 
 
 def _worth_keeping(before: int, count: int, n: int, last: bool) -> Ints:

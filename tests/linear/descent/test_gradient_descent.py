@@ -279,3 +279,11 @@ def test_very_precise_data_are_fitted_within_their_noise(noise, epochs):
     fit, exact = lsq.gradient_descent(X, y, epochs=epochs, strict=False), lsq.ols(X, y)
     assert fit.converged or epochs in (8, 15)
     assert not fit.converged or (np.abs(fit.params - exact.params) < exact.stderr / 4).all()
+
+
+def test_the_full_batch_takes_the_same_steps_by_rows(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(90, 41))
+    by_columns = lsq.gradient_descent(X[:, 1:], X[:, 0], epochs=5, strict=False)
+    monkeypatch.setattr("lsqlearn.linear.descent.schedule.CACHED_ENTRIES", 0)
+    by_rows = lsq.gradient_descent(X[:, 1:], X[:, 0], epochs=5, strict=False)
+    assert_allclose(by_rows.history.params, by_columns.history.params, atol=1e-13)
