@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from scipy import stats
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
 
 import lsqlearn as lsq
 
@@ -38,3 +39,10 @@ def test_the_band_for_a_new_count_is_whole_and_covers():
     covered = stats.poisson.cdf(upper, mean) - stats.poisson.cdf(lower - 1, mean)
     assert covered.min() > 0.94 and covered[:50].max() < 0.97
     assert fit.prediction_band(0.0).upper == upper[0]
+
+
+@pytest.mark.parametrize("form", ["coo_matrix", "bsr_array", "dia_array", "dok_array"])
+def test_a_band_takes_every_sparse_format(form):
+    rows = np.random.default_rng(0).normal(size=(12, 3))
+    fit, new = lsq.ols(rows[:, 1:], rows[:, 0]), rows[:5, :2]
+    assert_allclose(fit.prediction_band(getattr(sparse, form)(new)), fit.prediction_band(new))

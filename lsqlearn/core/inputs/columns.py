@@ -60,8 +60,10 @@ class Columns:
     def matrix(self, x: Any, width: int) -> Any:
         """New inputs as rows of X, which has this width. Names, units and levels are matched."""
         plain = not (self.units or self.levels)
-        if plain and is_ready(x) or hasattr(type(x), "tocsr"):
+        if plain and is_ready(x):
             return _as_rows(x, width)
+        if hasattr(type(x), "tocsr"):  # not every sparse format gives up its rows
+            return _as_rows(x, width).tocsr()
         frame = numeric_frame(x, self.names) if plain else None
         if frame and self.names in (None, tuple(map(str, frame[0]))):
             return _as_rows(frame[1].astype(np.float64, copy=False), width)

@@ -161,7 +161,7 @@ def _problem_for_path(data: LinearData, lams: ArrayLike | None) -> tuple[Penalis
     if lams is None:
         return (problem := penalised(data)), _default_lams(problem)
     lams = checked_lams(lams)
-    if max(min(OWN_TRIANGLES, data.m / 2), NARROW) < data.n <= data.m:
+    if NARROW < (n := data.n) <= data.m and n > min(OWN_TRIANGLES, data.m / 2):
         problem = penalised(data, compress=False)
         if _unless_crowded(_run(problem, float(lams.min()), TOLERANCE)):
             return problem, lams
