@@ -212,22 +212,18 @@ def rough_centre(X: Floats, centre: Floats) -> None:
 
 
 @kernel(allocates=False)
-def standardise_products(
-    X: Floats, products: Floats, total: float, centre: Floats, spread: Floats
-) -> bool:
+def standardise_products(products: Floats, total: float, centre: Floats, spread: Floats) -> int:
     """Move a rough ``centre`` to the mean, fill ``spread``, and change the products to match.
 
     ``products`` is the upper triangle of [ZᵀWZ  ZᵀWy], for spreads of 1 and weights of that
-    ``total``. False if the squares are out of range, or if they would lose digits by cancelling.
+    ``total``. A column with no squares gets a spread of −1, and a stand-in at right angles to all.
+    Returns how many did, or −1 if the squares are out of range or would lose digits by cancelling.
     """
-    width, n = len(centre), len(products)
+    width, n, empty = len(centre), len(products), 0
     for j in range(width):
         square = products[j, j]
-        if square == 0:  # the column is constant, unless its squares have vanished
-            for i in range(len(X)):
-                if X[i, j] != centre[j]:
-                    return False
-            spread[j] = max(abs(centre[j]), LEAST_SPREAD) if centre[j] else 1.0
+        if square == 0:
+            products[j, j], spread[j], empty = total, -1.0, empty + 1
             continue
         if n > width:  # take a multiple of the ones from column j, on both sides of each product
             mean = centre[j] + products[j, width] / total
@@ -238,12 +234,12 @@ def standardise_products(
             products[j, width] = before - shift * total
             products[j, j] -= shift * products[j, width]
         if not max(square / 4, LEAST_SQUARED**2) < products[j, j] < MOST_SQUARED**2:
-            return False
+            return -1
         spread[j] = math.sqrt(products[j, j] / total)
     for j in range(width):
         for k in range(j, n + 1):
-            products[j, k] /= max(spread[j] * spread[k], 1e-300) if k < width else spread[j]
-    return True
+            products[j, k] /= spread[j] * spread[k] if k < width else spread[j]
+    return empty
 
 
 @kernel(reorder_sums=True, allocates=False)

@@ -111,8 +111,8 @@ def _add_entries(out: Floats, rows: Ints, entries: Floats, columns: Ints, v: Flo
         for turn in range(4):
             k = np.uint64(first + turn * quarter)
             out[np.uint64(rows[k])] += entries[k] * v[np.uint64(columns[k])]
-    for k in range(4 * quarter, len(entries)):
-        out[np.uint64(rows[k])] += entries[k] * v[np.uint64(columns[k])]
+    for odd in range(4 * quarter, len(entries)):
+        out[np.uint64(rows[odd])] += entries[odd] * v[np.uint64(columns[odd])]
 
 
 def products_stay_sparse(X: Any) -> bool:

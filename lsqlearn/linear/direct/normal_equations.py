@@ -17,6 +17,7 @@ from lsqlearn.linalg.householder import BLOCK
 from lsqlearn.linalg.lapack import OWN_TRIANGLES, row_ranges
 from lsqlearn.linalg.rank import Factorisation, examine
 from lsqlearn.linalg.scaling import (
+    LEAST_SPREAD,
     Response,
     rough_centre,
     standardise_products,
@@ -66,16 +67,24 @@ def by_normal_equations(
     n, standard = design.n, np.empty(len(y))
     theta, root, lengths = np.empty(n), np.empty((n, n)), np.empty(n)
     triangle = np.empty((n, n + 1))
-    level, unit, condition, is_clear, constants = design.run(_solve)(
+    level, unit, condition, is_clear, empty = design.run(_solve)(
         design.X, y, design.weights, design.centre, design.spread, rescale, centred, root_lam,
         standard, triangle, theta, root, lengths,
     )  # fmt: skip
-    if math.isnan(condition):
-        return None
     factors = Factorisation("normal", theta, root, lengths, condition, triangle, is_clear)
-    if constants and is_clear:
-        factors.is_clear, factors.constants = False, constants
+    if empty and (empty < 0 or not _leave_out_constants(design, factors)):
+        return None
     return Response(design, standard, level, unit), factors
+
+
+def _leave_out_constants(design: Design, factors: Factorisation) -> bool:
+    """Take the stand-ins out again. False if a column varies, but too little to be squared."""
+    empty = np.flatnonzero(design.spread < 0)
+    values = design.centre[empty]
+    design.spread[empty] = np.where(values == 0, 1.0, np.maximum(np.abs(values), LEAST_SPREAD))
+    factors.triangle[empty] = factors.root[empty] = factors.lengths[empty] = 0.0
+    factors.is_clear, factors.constants = False, len(empty) * factors.is_clear
+    return bool((design.X.take(empty, axis=1) == values).all())
 
 
 @kernel
@@ -88,22 +97,14 @@ def _solve(
     level, unit = standardise_response(y, w, centred and intercept, standard)
     if rescale and intercept:
         rough_centre(X, centre)
-    products, total = normal_equations(X, standard, w, centre, spread, n), sum_of(w)
-    if rescale and not standardise_products(X, products, total, centre, spread):
-        return level, unit, math.nan, False, 0
-    is_constant, constants = np.zeros(n), 0
-    for j in range(len(spread)):
-        if rescale and products[j, j] == 0:  # a stand-in keeps its place, at right angles to all
-            products[j, j], is_constant[j], constants = total, 1.0, constants + 1
-        elif root_lam:
-            products[j, j] += (root_lam / spread[j]) ** 2
-    if not _solve_products(products, triangle, theta):
-        return level, unit, math.inf, False, 0
+    products = normal_equations(X, standard, w, centre, spread, n)
+    empty = standardise_products(products, sum_of(w), centre, spread) if rescale else 0
+    for j in range(len(spread) if root_lam else 0):
+        products[j, j] += (root_lam / spread[j]) ** 2
+    if empty < 0 or not _solve_products(products, triangle, theta):
+        return level, unit, math.inf, False, empty
     condition, is_clear = examine(triangle, centre, spread, len(y), root, lengths)
-    for j in range(n if constants else 0):
-        if is_constant[j]:
-            triangle[j, j] = root[j, j] = lengths[j] = 0.0
-    return level, unit, condition, is_clear, constants
+    return level, unit, condition, is_clear, empty
 
 
 def _in_one_piece(

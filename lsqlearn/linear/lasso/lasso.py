@@ -146,7 +146,7 @@ def _run(
 
 def _unless_crowded(run: Iterator[Iterate]) -> Iterator[Iterate] | None:
     """The same run, if its descent uses so few columns that factorising them all would not pay."""
-    seen = []
+    seen: list[Iterate] = []
     for now in run:
         if now.stage == "finish":
             return chain(seen, [now], run)
