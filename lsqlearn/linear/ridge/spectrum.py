@@ -17,6 +17,7 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import largest, norm, row_lengths
 from lsqlearn.linalg.lapack import decomposed, graded_svd, thin_svd
 from lsqlearn.linalg.rank import echelon
+from lsqlearn.linalg.scaling import root_shares
 from lsqlearn.linalg.triangular import inverse_of_triangle
 from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, triangle_for
 from lsqlearn.linear.paths.cross_validation import ROWS_AT_ONCE, ErrorCurve, held_out_error
@@ -33,6 +34,7 @@ class Spectrum(Record):
     """The singular values s that are more than rounding, in units of ``unit``, with Uᵀ and Uᵀy.
 
     V is left as ``columns``·US⁻¹, in which form each row is accurate in its own column's units.
+    It ``has_rows`` if U has one for each of the data, as when X is wide and well conditioned.
     """
 
     problem: Penalised
@@ -41,6 +43,7 @@ class Spectrum(Record):
     Ut: Floats
     Uty: Floats
     unit: float
+    has_rows: bool
 
     def path(self, lams: Floats) -> tuple[Floats, Floats]:
         """A row of standard slopes for each penalty, and its degrees of freedom."""
@@ -73,10 +76,10 @@ def spectrum(problem: Penalised) -> Spectrum:
     is_uneven = largest(rounding) > AS_GOOD_AS_QR * rounding[rounding.argmin()]
     factors = problem.factors
     s, Ut = _left_singular(columns, not factors or factors.method == "normal" and not is_uneven)
-    if len(s) and not s[-1] > max(s[0] / GRADED, 10 * largest(rounding)):
+    if is_graded := len(s) and not s[-1] > max(s[0] / GRADED, 10 * largest(rounding)):
         columns, y = echelon(columns, y, rounding)
         s, Ut = graded_svd(columns)
-    return Spectrum(problem, columns, s, Ut, Ut.dot(y), unit)
+    return Spectrum(problem, columns, s, Ut, Ut.dot(y), unit, not (factors or is_graded))
 
 
 def _left_singular(columns: Floats, is_likely: bool) -> tuple[Floats, Floats]:
@@ -154,6 +157,11 @@ def _add_errors(
 def _orthonormal_columns(svd: Spectrum) -> tuple[Floats, Floats]:
     """The intercept's column and U = XVS⁻¹, for the weighted rows, and the y of those."""
     design, ones = svd.problem.design, int(svd.problem.design.intercept)
+    if svd.has_rows and ones + len(svd.s) == design.m:
+        U, mirror = np.eye(design.m), root_shares(design)
+        U[ones:, ones:], mirror[0] = svd.Ut.T, mirror[0] + 1
+        U -= ones * np.outer(mirror / mirror[0], mirror.dot(U))  # undoing that of `Penalised`
+        return U, np.sqrt(design.weights) * svd.problem.response.y
     rows, width = design.weighted_rows(svd.problem.response.y, slice(None)), len(svd.columns)
     X, US, U = rows[:, :width], svd.Ut.T / svd.s, np.empty((design.m, ones + len(svd.s)))
     columns = svd.columns * (design.spread / svd.unit)[:, None]
