@@ -124,6 +124,8 @@ class Profile:
         if below is None or above is None:
             return None
         at, shift, width = self._run.theta[self._j], (above - below) / 2, below + above
+        if (below, above) == tuple(np.abs(self._limits - at)):
+            return None  # it is level from bound to bound, as along a gauge
         left, right = (self._climb(shift, side * width) for side in (-1, 1))
         moves, chi2 = np.array([*left[::-1], (shift, 0.0), *right]).T
         lowest = np.flatnonzero(chi2 <= chi2.min() + 1e-9)

@@ -595,3 +595,13 @@ def test_the_error_of_differences_does_not_hide_a_gauge(seed):
         lambda p: A @ bent(np.array(p, float)) - y, truth, sparse=True, method="dogleg"
     )
     assert np.isinf(fit.stderr).all()
+
+
+@pytest.mark.parametrize("is_sparse", [True, False])
+def test_bounds_do_not_make_an_edge_of_a_gauge_or_of_an_unused_parameter(is_sparse):
+    def residuals(p):
+        return steps(np.array(p, float)[:-1])
+
+    fit = lsq.least_squares(residuals, np.zeros(N + 1), bounds=(-1, 1), sparse=is_sparse)
+    assert np.isinf(fit.stderr).all()
+    assert "edge" not in fit.reason
