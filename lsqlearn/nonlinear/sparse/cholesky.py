@@ -68,10 +68,10 @@ class Cholesky:
 
     def factorise(self, A: Damped, shift: float = SHIFT) -> None:
         n, top = len(A.d), 0
-        state = self.factor[:], self.diagonal, *self._supernodes
-        _load(*A.J[1:], A.scales, A.d, self._alone, self._places, *state)
+        state: Any = self.factor[:], self.diagonal, *self._supernodes
+        _load(A.J.columns, A.J.values, A.scales, A.d, self._alone, self._places, *state)
         while top < n:
-            top = _eliminate(*state, shift, top, *self._scratch)
+            top = _eliminate(shift, top, *self._scratch, *state)
         self.B = A.J.matrix(n)[self._long].toarray() * A.scales if len(self._long) else NO_LONG_ROWS
         self.take_in_long_rows()
 
@@ -182,8 +182,8 @@ def _load(
 
 @kernel(allocates=False, reorder_sums=True)
 def _eliminate(
-    factor: Any, diagonal: Floats, ends: Any, queues: Any,
     shift: float, top: int, scratch: Any, sums: Floats,
+    factor: Any, diagonal: Floats, ends: Any, queues: Any,
 ) -> int:  # fmt: skip
     """Finish some supernodes of R, from row ``top`` on, and return the row after them.
 

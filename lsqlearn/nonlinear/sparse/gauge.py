@@ -126,7 +126,7 @@ def _many_anchors(A: Damped, loose: Ints) -> Ints | None:
     (anchors,) = (is_anchor := pivots[1] > 1.5 * pivots[0]).nonzero()
     if len(cholesky.B) and len(anchors):
         # The pivots know nothing of long rows, whose pulls on the anchors show what they hold.
-        cholesky.factorise(part.damped_by(1.0 * is_anchor))
+        cholesky.factorise(part.damped_by(is_anchor.astype(float)))
         pulls = [cholesky.without_long_rows(row)[anchors] for row in cholesky.B]
         triangle, ranked = qr(pulls, mode="r", pivoting=True)
         anchors = anchors[ranked[np.sum(triangle.diagonal() ** 2 > CLEAR_SHIFT) :]]

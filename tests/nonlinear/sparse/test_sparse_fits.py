@@ -237,7 +237,7 @@ def test_a_large_fit_keeps_its_errors_when_saved(city, tmp_path):
 def test_the_errors_can_be_asked_for_again_after_ctrl_c(monkeypatch):
     fit, dense = both(PATTERNS["banded"], np.ones(N))
 
-    def half_done(factor, *rest):
+    def half_done(shift, top, scratch, sums, factor, *rest):
         cholesky.Factor(*factor).values[: N // 2] = 0.0
         raise KeyboardInterrupt
 
