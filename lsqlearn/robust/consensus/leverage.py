@@ -21,6 +21,8 @@ PLAUSIBLE, NEARBY, STRAYS = 1.5, 2.5, 1 / 8
 THINNING_ODDS = 1000
 # Far members are believed if they are this many times as many as chance would supply, generously.
 BEYOND_CHANCE = 3
+# Beside a gap, that is judged by the emptier of two stretches this wide, as a cluster fills one.
+PAST_GAP = 16
 # A clump holds this share of the consensus, and the other rows lie this many times as far out.
 CLUMP_SHARE, CLUMP_TIGHTNESS = 0.2, 4
 # A rival needs this share as many rows as the clumps or pile that it overrules.
@@ -78,7 +80,7 @@ def _distances_from_median(rows: Rows, chosen: Ints) -> Floats:
     return rows.distances_from(ordered[:, ordered.shape[1] // 2])
 
 
-def credible_rows(rows: Rows, found: Consensus) -> Flags:
+def credible_rows(rows: Rows, found: Consensus, ends_at_gap: bool = False) -> Flags:
     """All rows, but for those so far out in x that the few which agree do so by chance.
 
     A slight tilt catches a far outlier, which then pins the plane there and makes it look precise.
@@ -95,6 +97,9 @@ def credible_rows(rows: Rows, found: Consensus) -> Flags:
     misses = np.abs(r[far & ~hits]) / found.width
     # A wide flank shows their density best, unless they all lie together towards its far side.
     chance = min(np.count_nonzero(misses <= 4) / 3, np.count_nonzero(misses <= 2) + 2)
+    if ends_at_gap:  # which was chosen for being empty, so look well beyond it
+        nearer, both = (np.count_nonzero(misses <= k * PAST_GAP) for k in (1, 2))
+        chance = max(chance, min(nearer, both - nearer) / PAST_GAP)
     # The leverages of the hits add up to the number of parameters that were spent on them.
     explained = leverages[hits].sum() + BEYOND_CHANCE * (chance + math.sqrt(chance)) + 0.5
     if hits.sum() > explained:

@@ -77,12 +77,8 @@ class MajoritySearch:
             if 2 * count < rows.m and np.sum(sizes[~members] <= FAR * spread) > CROWDED * count:
                 return _by_tukey(data, unit, NO_EDGE)
             found = Consensus(theta, members, width)
-            far = ~members & (rows.leverages_in(members) > 1)
-            if far_count := np.count_nonzero(far):
-                remote = far & remote_inliers(rows, found)
-                # Of many far outliers, a few come near the plane by chance.
-                members = members | remote if 2 * remote.sum() >= far_count else members
-            members = members & credible_rows(rows, found)
+            remote = remote_inliers(rows, found) & (rows.leverages_in(members) > 1)
+            members = (members | remote) & credible_rows(rows, found, ends_at_gap=True)
         choice = Choice(members, max(width, NARROW * spread), None)
         return (
             choice._replace(weights=noise**-2, note=NOISIER_GROUPS) if noise.max() > 1 else choice

@@ -77,7 +77,7 @@ def test_a_lone_row_is_dropped_only_if_clean_data_seldom_has_one_so_far_out(chan
     assert lsq.robust_fit(np.append(x, 5.5), np.append(y, limit)).inliers[-1] == is_kept
 
 
-def test_one_of_many_far_outliers_is_not_let_in_for_lying_near_the_plane():
-    problem = hyperplane("leverage", 0.3, parameters=20, seed=89)
-    fit = lsq.robust_fit(problem.X, problem.y)
-    assert fit.robust_weights[~problem.inliers].sum() <= 5  # so many lie within the noise
+@pytest.mark.parametrize("seed", [2, 5, 6, 8, 89])
+def test_a_few_of_many_far_outliers_are_not_let_in_for_lying_near_the_plane(seed):
+    problem = hyperplane("leverage", 0.3, parameters=20, seed=seed)
+    assert not lsq.robust_fit(problem.X, problem.y).robust_weights[~problem.inliers].any()
