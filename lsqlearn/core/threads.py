@@ -1,7 +1,9 @@
 """Running kernels side by side. They release the GIL, so plain threads are enough."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import lru_cache
+from os import getpid
 from threading import Event, Thread
 from typing import Any, TypeVar
 
@@ -39,16 +41,23 @@ def map_on_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> lis
             stop.set()
             raise
 
-    # A pool for each call is safe after a fork, and under callers that are threads themselves.
-    with ThreadPoolExecutor(helpers) as pool:
-        try:
-            futures = [pool.submit(drain) for _ in range(helpers)]
-            drain()
-        finally:
-            stop.set()
-        for future in futures:
-            future.result()
+    futures = []
+    try:
+        futures += [_pool(getpid(), thread_count()).submit(drain) for _ in range(helpers)]
+        drain()
+    finally:
+        stop.set()
+        # A helper that is still busy with another caller's work is not waited for.
+        wait(futures := [future for future in futures if not future.cancel()])
+    for future in futures:
+        future.result()
     return results
+
+
+@lru_cache(maxsize=1)
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """It is kept, as starting a thread takes longer than a small fit. A fork gets its own."""
+    return ThreadPoolExecutor(threads - 1, "lsqlearn")
 
 
 def interruptibly(work: Callable[[], Result]) -> Result:
