@@ -23,8 +23,9 @@ from lsqlearn.linear.direct.solve import AS_GOOD_AS_QR, triangle_for
 from lsqlearn.linear.paths.cross_validation import ROWS_AT_ONCE, ErrorCurve, held_out_error
 from lsqlearn.linear.paths.penalised import Penalised
 
-# Singular values that span more than this ratio need Jacobi's method to keep their digits.
-GRADED = 1e3
+# Singular values that span more than this ratio need Jacobi's method to keep their digits. It is
+# slow, and gains little where the columns are alike in size, so those are allowed the second.
+GRADED, GRADED_IF_ALIKE = 1e3, 1e6
 
 # A row whose 1 − Hᵢᵢ is smaller than this has lost too many digits, and is really left out.
 TOO_FEW_DIGITS = 1e-8
@@ -76,7 +77,8 @@ def spectrum(problem: Penalised) -> Spectrum:
     is_uneven = largest(rounding) > AS_GOOD_AS_QR * rounding[rounding.argmin()]
     factors = problem.factors
     s, Ut = _left_singular(columns, not factors or factors.method == "normal" and not is_uneven)
-    if is_graded := len(s) and not s[-1] > max(s[0] / GRADED, 10 * largest(rounding)):
+    span = GRADED if is_uneven else GRADED_IF_ALIKE
+    if is_graded := len(s) and not s[-1] > max(s[0] / span, 10 * largest(rounding)):
         columns, y = echelon(columns, y, rounding)
         s, Ut = graded_svd(columns)
     return Spectrum(problem, columns, s, Ut, Ut.dot(y), unit, not (factors or is_graded))

@@ -190,3 +190,12 @@ def test_the_routes_for_many_columns_agree(method, m, lams, monkeypatch):
     monkeypatch.setattr(f"lsqlearn.linear.{method}.{method}.NARROW", 1000)
     for found, expected in zip(quick, answers(), strict=True):
         assert_allclose(found, expected, rtol=1e-6, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(40, 12), (12, 40)])
+def test_a_path_keeps_its_digits_on_correlated_columns_of_one_size(shape):
+    rng, lams = np.random.default_rng(0), [1e-2, 1e-8, 1e-14]
+    X = 1e-4 * rng.normal(size=shape) + rng.normal(size=(shape[0], 1))
+    y = rng.normal(size=shape[0])
+    expected = [lsq.ridge(X, y, lam).params for lam in lams]
+    np.testing.assert_allclose(lsq.ridge_path(X, y, lams).params, expected, rtol=1e-7)
