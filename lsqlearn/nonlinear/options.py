@@ -47,7 +47,7 @@ class Options(Record):
 
 
 def _default_options(method: int | None) -> Options:
-    tolerance, limit = (1e-8, 20_000) if method == GRADIENT_DESCENT else (1e-11, 2000)
+    tolerance, limit = (1e-8, 20_000) if method == GRADIENT_DESCENT else (1e-11, 3000)
     settings = Settings(method, CONTROLS[method][1], tolerance, limit, True, method is LM)
     return Options(settings, retry=method in (LM, DOGLEG))
 
