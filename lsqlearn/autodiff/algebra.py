@@ -121,21 +121,14 @@ def interp(graph: Graph, x: Any, xp: Any, fp: Any, left: Any = None, right: Any 
         raise Untraceable("interp between moving knots")
     xp, fp = (t if t.value is None else t.value for t in (knots, heights))
     slopes = np.append((fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1]), 0.0)
-    knot, height, slope = (_looked_up(table, found) for table in (knots, heights, slopes))
+    knot, height, slope = (looked_up(table, found) for table in (knots, heights, slopes))
     beyond = x - knot  # negative only before the first knot
     values = height + binary(op.CHAIN, slope, binary(op.CHAIN, 1.0 - (beyond < 0.0), beyond))
     values = values if left is None else np.where(beyond < 0.0, left, values)
     return values if right is None else np.where(x > xp[-1], right, values)
 
 
-def piecewise_polynomial(graph: Graph, knots: Any, coefficients: Any, x: Any) -> Any:
-    """As `scipy.interpolate.PPoly` holds one. The first and last pieces go on for ever."""
-    found = graph.record(op.SEARCH, x.index, graph.lift(knots[:-1]).index, x.shape)
-    knot, *terms = (_looked_up(table, found) for table in (knots, *coefficients))
-    return np.polyval(terms, x - knot)
-
-
-def _looked_up(table: Any, found: Tracer) -> Tracer:
+def looked_up(table: Any, found: Tracer) -> Tracer:
     graph = found.graph
     return graph.record(op.GATHER, graph.lift(table).index, found.index, found.shape)
 

@@ -1,4 +1,8 @@
-"""The densities of ``scipy.stats``, written so that they can be traced."""
+"""The distributions of ``scipy.stats``, in a form that can be traced.
+
+Their public methods insist on arrays, but most of the formulas behind those are plain NumPy, and
+serve as they are. The commonest are written out here, with slopes that hold far into the tails.
+"""
 
 import math
 from collections.abc import Callable
@@ -14,16 +18,11 @@ LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
 
 
 class Family(NamedTuple):
-    """Functions of z = (x − loc)/scale and then the shapes, for z ≥ 0 or else on the whole line.
-
-    The shapes must be positive, unless they are ``signed``.
-    """
+    """Functions of z = (x − loc)/scale and then the shapes, within the support."""
 
     logpdf: Callable[..., Any]
     cdf: Callable[..., Any]
     sf: Callable[..., Any]
-    from_zero: bool = False
-    signed: bool = False
 
 
 def _normal(z: Any) -> Any:
@@ -36,7 +35,7 @@ def _symmetric(logpdf: Callable[..., Any], cdf: Callable[..., Any]) -> Family:
 
 def _by_hazard(logpdf: Callable[..., Any], total: Callable[..., Any]) -> Family:
     """From the cumulative hazard, which is −log sf."""
-    return Family(logpdf, lambda *z: -np.expm1(-total(*z)), lambda *z: np.exp(-total(*z)), True)
+    return Family(logpdf, lambda *z: -np.expm1(-total(*z)), lambda *z: np.exp(-total(*z)))
 
 
 def _mirrored(family: Family) -> Family:
@@ -74,7 +73,6 @@ FAMILIES = {
         lambda z, a: _normal(z) + special.log_ndtr(a * z) + math.log(2),
         lambda z, a: special.ndtr(z) - 2 * special.owens_t(z, a),
         lambda z, a: special.ndtr(-z) + 2 * special.owens_t(z, a),
-        signed=True,
     ),
     "exponnorm": Family(
         lambda z, K: _emg_tail(z, K) - np.log(K),
@@ -94,47 +92,55 @@ FAMILIES = {
         lambda z, c: np.log(c) + special.xlogy(c - 1.0, z) - z**c, lambda z, c: z**c
     ),
     "lognorm": Family(
-        lambda z, s: choose(z == 0.0, -math.inf, _normal(np.log(z) / s) - np.log(s * z)),
+        lambda z, s: _normal(np.log(z) / s) - np.log(s * z),
         lambda z, s: special.ndtr(np.log(z) / s),
         lambda z, s: special.ndtr(-np.log(z) / s),
-        True,
     ),
     "gamma": Family(
-        _gamma, lambda z, a: special.gammainc(a, z), lambda z, a: special.gammaincc(a, z), True
+        _gamma, lambda z, a: special.gammainc(a, z), lambda z, a: special.gammaincc(a, z)
     ),
     "chi2": Family(
         lambda z, df: _gamma(z / 2, df / 2) - math.log(2),
         lambda z, df: special.gammainc(df / 2, z / 2),
         lambda z, df: special.gammaincc(df / 2, z / 2),
-        True,
     ),
     "maxwell": Family(
         lambda z: _normal(z) + np.log(2 * z * z),
         lambda z: special.gammainc(1.5, z * z / 2),
         lambda z: special.gammaincc(1.5, z * z / 2),
-        True,
     ),
 }
-# What each method gives below a support that starts at zero.
-BELOW = {"pdf": 0.0, "logpdf": -math.inf, "cdf": 0.0, "sf": 1.0}
+# What each method gives below the support, and above it.
+OUTSIDE = dict.fromkeys(("pdf", "pmf"), (0.0, 0.0)) | {"cdf": (0.0, 1.0), "sf": (1.0, 0.0)}
+OUTSIDE |= dict.fromkeys(("logpdf", "logpmf"), (-math.inf, -math.inf))
 
 
 def evaluate(graph: Any, real: Any, method: str, x: Any, *args: Any, **named: Any) -> Any:
     """``real.method(x, ...)``, for one of SciPy's distributions."""
+    is_discrete, is_density = hasattr(real, "pmf"), method not in ("cdf", "sf")
     names = [*(real.shapes.split(", ") if real.shapes else ()), "loc", "scale"]
     given = {"loc": 0.0, "scale": 1.0} | dict(zip(names, args, strict=False)) | named
-    if real.name not in FAMILIES or len(given) != len(names) or len(args) > len(names):
+    if len(given) != len(names) or len(args) > len(names) or (is_discrete and not is_density):
         raise Untraceable(f"{real.name}.{method}")
-    family, (*shapes, loc, scale) = FAMILIES[real.name], (given[name] for name in names)
+    *shapes, loc, scale = (given[name] for name in names)
     z = graph.lift((x - loc) / scale)
-    if method.endswith("pdf"):
+    logpdf = real._logpmf if is_discrete else real._logpdf
+    family = FAMILIES.get(real.name) or Family(logpdf, real._cdf, real._sf)
+    if is_density:
         values = family.logpdf(z, *shapes) - np.log(scale)
-        values = np.exp(values) if method == "pdf" else values
+        values = values if method.startswith("log") else np.exp(values)
     else:
         values = getattr(family, method)(z, *shapes)
-    if family.from_zero:
-        values = choose(z < 0.0, BELOW[method], values)
-    is_valid = graph.lift(scale > 0.0)
-    for shape in () if family.signed else shapes:
-        is_valid = is_valid * (shape > 0.0)
-    return values + choose(is_valid, 0.0, math.nan)
+    support = real._get_support(*shapes)
+    if is_discrete or not all(isinstance(end, float) and math.isinf(end) for end in support):
+        is_inside = (real._support_mask if is_density else real._open_support_mask)(z, *shapes)
+        is_inside = is_inside & (z == np.floor(z)) if is_discrete else is_inside
+        values = choose(is_inside, values, choose(z > support[0], *OUTSIDE[method][::-1]))
+    return values + choose(_is_valid(graph, real, shapes, scale), 0.0, math.nan)
+
+
+def _is_valid(graph: Any, real: Any, shapes: Any, scale: Any) -> Any:
+    """Unless a distribution has a rule of its own, its shapes must be positive."""
+    has_rule = not real._argcheck.__qualname__.startswith("rv_generic.")
+    tests = [real._argcheck(*shapes)] if has_rule else [shape > 0.0 for shape in shapes]
+    return math.prod(tests, start=graph.lift(scale > 0.0))

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from lsqlearn.autodiff.algebra import convolve, piecewise_polynomial
+from lsqlearn.autodiff.algebra import convolve
+from lsqlearn.autodiff.splines import is_spline, splev, spline
 from lsqlearn.autodiff.tracer import BLANKS, FUNCTIONS, UFUNCS, Graph, Tracer, Untraceable
-from lsqlearn.autodiff.vocabulary import pad
+from lsqlearn.autodiff.vocabulary import pad, polyval
 
 # A model that leads to more functions and objects than this has led into some other library.
 MOST_COPIES = 100
@@ -62,15 +63,14 @@ def _blur(graph: Graph, a: Any, sigma: float, *, truncate: float = 4.0, **ends: 
     return _filter(graph, a, weights / weights.sum(), **ends)
 
 
-def _spline(graph: Graph, real: Any, x: Tracer) -> Any:
-    """A cubic spline, or any other of SciPy's piecewise polynomials."""
-    if real.extrapolate is not True or real.c.ndim != 2 or real.x[0] > real.x[-1]:
-        raise Untraceable("a spline of this kind")
-    return piecewise_polynomial(graph, real.x, real.c, graph.lift(x))
+def _is_a_series(kind: type) -> bool:
+    return kind is np.poly1d or kind.__module__.startswith("numpy.polynomial.")
 
 
 def _series(graph: Graph, kind: Any, coefficients: Any, *args: Any, **named: Any) -> Any:
-    """A `numpy.polynomial.Chebyshev`, or one of its kin, that can only be called."""
+    """A `numpy.poly1d`, or a `numpy.polynomial.Chebyshev` or its kin, that can only be called."""
+    if kind is np.poly1d:
+        return partial(polyval, graph, coefficients, *args, **named)
     offset, scale = kind([0.0], *args, **named).mapparms()
     return lambda x: kind._val(graph.lift(offset + scale * x), coefficients)
 
@@ -79,6 +79,7 @@ def _series(graph: Graph, kind: Any, coefficients: Any, *args: Any, **named: Any
 STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
     "numpy": dict.fromkeys(("array", "asarray", "asanyarray"), _array),
     "scipy.signal": dict.fromkeys(("convolve", "fftconvolve", "oaconvolve"), _signal_convolve),
+    "scipy.interpolate": {"splev": splev},
     "scipy.ndimage": dict.fromkeys(("convolve", "convolve1d"), _filter)
     | dict.fromkeys(("gaussian_filter", "gaussian_filter1d"), _blur),
 }
@@ -98,7 +99,7 @@ class Copier:
             return _Module(value, self) if _is_looked_into(value) else value
         if value is np.r_ or value is np.c_:
             return _Joiner(value, self._graph)
-        if isinstance(value, type) and value.__module__.startswith("numpy.polynomial."):
+        if isinstance(value, type) and _is_a_series(value):
             return _Callable(value, partial(_either, value, partial(_series, self._graph, value)))
         if not callable(value) or isinstance(value, (type, np.ufunc)):
             return value
@@ -165,10 +166,10 @@ class Copier:
         graph, name = self._graph, getattr(real, "__name__", "")
         if name in self._others.get(package, ()):
             return self._others[package][name]
-        if package == "scipy.stats" and hasattr(real, "pdf"):
+        if package == "scipy.stats" and hasattr(real, "cdf"):
             return _Distribution(real, graph)
-        if package == "scipy.interpolate" and "PPoly" in [k.__name__ for k in type(real).__mro__]:
-            return _Callable(real, partial(_either, real, partial(_spline, graph, real)))
+        if package == "scipy.interpolate" and is_spline(real):
+            return _Callable(real, partial(_either, real, partial(spline, graph, real)))
         if package == "numpy.polynomial" and name.endswith("val"):
             # NumPy's own lines serve, once x is no array for them to multiply entry by entry.
             return partial(_either, real, lambda x, c: real(graph.lift(x), c))
@@ -184,6 +185,7 @@ def as_copied(model: Any, params: Any) -> Any:
         return model
     for param in (params,) if type(params) is Tracer else params:
         if type(param) is Tracer:
+            model = getattr(model, "py_func", model)  # of a model that the user has compiled
             return param.graph.copier(model) if param.graph.level else model
     return model
 
@@ -266,10 +268,10 @@ class _Distribution:
         return _either(self._real, partial(_Distribution, self._real, self._graph), *args, **named)
 
     def __getattr__(self, name: str) -> Any:
-        from lsqlearn.autodiff.distributions import BELOW, evaluate  # it imports scipy.special
+        from lsqlearn.autodiff.distributions import OUTSIDE, evaluate  # it imports scipy.special
 
         real = getattr(self._real, name)
-        if name not in BELOW:
+        if name not in OUTSIDE:
             if self._args or self._named:
                 raise Untraceable(f"{self._real.name}.{name}")
             return real

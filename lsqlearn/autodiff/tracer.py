@@ -300,6 +300,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         if self.graph.assignments > MOST_ASSIGNMENTS and self.graph.level == BLANKS:
             raise Untraceable("too many assignments")
         new, positions = self.graph.lift(value), self.positions()
+        if type(key) is Tracer and key.shape == self.shape and not new.shape:  # as y[y < 0] = 0
+            self.index = FUNCTIONS[np.where](self.graph, key, new, self).index
+            return
         positions[key] = self.size + new.positions()
         self.index = join([self, new]).take(positions).index
 

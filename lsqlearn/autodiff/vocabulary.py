@@ -74,6 +74,7 @@ def total(graph: Graph, a: Any, axis: Any = None, *, keepdims: bool = False) -> 
 
 
 def mean(graph: Graph, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a = graph.lift(a)
     summed = total(graph, a, axis, keepdims=keepdims)
     return summed / (a.size / summed.size)
 
@@ -146,14 +147,26 @@ def trapezoid(graph: Graph, y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1
     return np.sum((y[..., 1:] + y[..., :-1]) * (dx / 2), -1)
 
 
-def extreme(better: Any) -> Callable[..., Any]:
-    """The greatest or the least entry, by a tournament of halves."""
+def by_halves(combine: Any) -> Callable[..., Any]:
+    """The greatest entry, the least or their product, by a tournament."""
 
     def traced(graph: Graph, a: Any, axis: Any = None) -> Any:
         a = a.ravel() if axis is None else np.moveaxis(a, axis, 0)
-        while (half := (len(a) + 1) // 2) < len(a):
-            a = better(a[:half], a[-half:])
+        while half := len(a) // 2:
+            pairs = combine(a[:half], a[-half:])
+            a = np.concatenate([pairs, a[half:-half]]) if len(a) % 2 else pairs
         return a[0]
+
+    return folding(combine, traced)
+
+
+def folding(combine: Any, reduction: Callable[..., Any]) -> Callable[..., Any]:
+    """A list that is reduced along axis 0, as a sum of peaks is, need never be stacked."""
+
+    def traced(graph: Graph, a: Any, axis: Any = None, **options: Any) -> Any:
+        if type(a) in (list, tuple) and axis == 0 and not options:
+            return reduce(combine, map(graph.lift, a))
+        return reduction(graph, graph.lift(a), axis, **options)
 
     return traced
 
@@ -213,6 +226,9 @@ UFUNCS.update(
     # Written so that a NaN on either side comes through, as it does in NumPy.
     maximum=lambda a, b: chain(1.0 - (a < b), a) + chain(1.0 - (b <= a), b),
     minimum=lambda a, b: chain(1.0 - (b < a), a) + chain(1.0 - (a <= b), b),
+    fmax=lambda a, b: choose((a < b) + (a != a), b, a),
+    fmin=lambda a, b: choose((b < a) + (a != a), b, a),
+    copysign=lambda a, b: abs(a) * (1.0 - 2.0 * (b < 0.0)),
     greater=lambda a, b: b < a,
     less_equal=lambda a, b: (a < b) + (a == b),
     greater_equal=lambda a, b: b <= a,
@@ -243,10 +259,11 @@ FUNCTIONS.update(
         np.piecewise: piecewise,
         np.nan_to_num: nan_to_num,
         np.clip: clip,
-        np.max: extreme(np.maximum),
-        np.amax: extreme(np.maximum),
-        np.min: extreme(np.minimum),
-        np.amin: extreme(np.minimum),
+        np.max: by_halves(np.maximum),
+        np.amax: by_halves(np.maximum),
+        np.min: by_halves(np.minimum),
+        np.amin: by_halves(np.minimum),
+        np.prod: by_halves(np.multiply),
         np.pad: pad,
         np.interp: interp,
         np.trapezoid: trapezoid,
@@ -254,7 +271,7 @@ FUNCTIONS.update(
         np.iscomplexobj: lambda graph, a: False,
         np.sinc: sinc,
         np.polyval: polyval,
-        np.sum: total,
+        np.sum: folding(np.add, total),
         np.any: lambda graph, a: total(graph, graph.refuse_equality(a) != 0.0) > 0.0,
         np.all: lambda graph, a: total(graph, graph.refuse_equality(a) == 0.0) < 1.0,
         np.mean: mean,

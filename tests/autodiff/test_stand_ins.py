@@ -1,6 +1,7 @@
 import pickle
 from functools import partial
 
+import numba
 import numpy as np
 import pytest
 import scipy
@@ -10,7 +11,7 @@ from scipy import interpolate, ndimage, signal, stats
 from scipy.stats import norm
 
 import lsqlearn as lsq
-from lsqlearn.autodiff.distributions import BELOW, FAMILIES
+from lsqlearn.autodiff.distributions import FAMILIES
 from lsqlearn.autodiff.tape import trace
 from tests.autodiff.test_tape import THETA, evaluate, five_point
 
@@ -80,6 +81,11 @@ FUNCTIONS = {
     "legval of a moving x": lambda p: legval(p[0] * X, [1.0, 2.0, 3.0]) + legval(X - p[1], p),
     "Polynomial": lambda p: np.polynomial.Polynomial(p)(X) + np.polynomial.Polynomial([1, 2])(X),
     "Chebyshev on a domain": lambda p: Chebyshev(p[1:], domain=[0, 3])(X * p[0]),
+    "poly1d": lambda p: np.poly1d(p)(X) + np.poly1d([1, 2])(X),
+    **{
+        f"{f.__name__} of a list": lambda p, f=f: f([decay(p), X, p[0] * X], axis=0) * f([*p, 2])
+        for f in (np.sum, np.prod, np.mean, np.max, np.min)
+    },
     "blur": lambda p: ndimage.gaussian_filter1d(decay(p), 2.3),
 }
 
@@ -91,7 +97,70 @@ def test_what_wants_real_arrays_is_traced_through_a_stand_in(name):
     assert np.__name__ == "numpy" and type(np) is type(pytest)
 
 
-@pytest.mark.parametrize("method", BELOW)
+KNOTS = np.linspace(0, 1.4, 12) ** 2
+TABLE = KNOTS, np.cos(3 * KNOTS)
+TEMPLATES = {
+    "line": interpolate.interp1d(*TABLE, fill_value="extrapolate"),
+    "filled": interpolate.interp1d(*TABLE, bounds_error=False, fill_value=(2, 3)),
+    "cubic": interpolate.interp1d(*TABLE, "cubic", bounds_error=False, fill_value=0),
+    "quadratic": interpolate.interp1d(*TABLE, "quadratic", bounds_error=False),
+    "Akima": interpolate.Akima1DInterpolator(*TABLE),
+    "B-spline": interpolate.make_interp_spline(*TABLE, k=5),
+    "smoothed": interpolate.UnivariateSpline(*TABLE, s=0.01),
+    "zeros beyond": interpolate.InterpolatedUnivariateSpline(*TABLE, ext="zeros"),
+}
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_a_template_is_scipys_between_its_knots_and_beyond(name):
+    template, tck = TEMPLATES[name], interpolate.splrep(*TABLE)
+    x = np.linspace(0.01, 3.6, 41)
+    assert_traced(lambda p: template(p[0] * x - p[1]) + interpolate.splev(x / p[2] / 2, tck))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        interpolate.interp1d(*TABLE, "nearest"),
+        interpolate.interp1d(KNOTS, np.ones((2, 12))),
+        interpolate.interp1d(KNOTS, np.ones((2, 12)), "cubic"),
+        interpolate.UnivariateSpline(*TABLE, ext="const"),
+        interpolate.CubicSpline(*TABLE, extrapolate="periodic"),
+    ],
+)
+def test_a_template_of_another_kind_is_declined(template):
+    assert trace(lambda p: template(p[0] * KNOTS), 3, as_vector=False) is None
+
+
+def test_a_fit_does_not_leave_a_template_that_refuses_to_extrapolate():
+    template, x = interpolate.interp1d(*TABLE), np.linspace(0, 1.5, 30)
+    fit = lsq.curve_fit(lambda x, shift: template(x + shift), x, template(x + 0.44), [0.1])
+    assert fit.derivatives == "traced" and fit["shift"] == pytest.approx(0.44)
+    with pytest.raises(ValueError, match="above the interpolation range"):
+        lsq.curve_fit(lambda x, shift: template(x + shift), x, template(x), [0.9])
+
+
+@pytest.mark.parametrize("method", ["pdf", "logpdf", "cdf", "sf"])
+@pytest.mark.parametrize("name", ["fatiguelife", "johnsonsu", "pareto", "truncexpon", "uniform"])
+def test_other_distributions_are_traced_through_scipys_own_formulas(name, method):
+    test_distributions_are_scipys(name, method)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda k, p: stats.poisson.pmf(k, 3 * p[0]),
+        lambda k, p: stats.binom(5, p[1]).pmf(k),
+        lambda k, p: stats.nbinom.logpmf(k, 4 * p[2], p[1], loc=1),
+        lambda k, p: stats.dlaplace.pmf(k, p[0]),
+    ],
+)
+def test_counts_have_no_probability_between_whole_numbers_or_beyond_their_range(function):
+    with np.errstate(all="ignore"):
+        assert_traced(lambda p: function(np.r_[-2, 0, 1, 1.5, 2, 5, 9], p))
+
+
+@pytest.mark.parametrize("method", ["pdf", "logpdf", "cdf", "sf"])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_distributions_are_scipys(name, method):
     real, x = getattr(stats, name), np.r_[-7, -4, -0.5, 0.6, 1, 2.5, 7, 30]
@@ -117,6 +186,15 @@ def test_no_tracer_is_left_in_what_a_model_keeps():
     kept = {}
     assert_traced(model)
     assert type(kept["window"]) is np.ndarray
+
+
+def test_a_compiled_model_is_traced_unless_its_source_now_means_something_else():
+    power = 2
+    model = numba.njit(lambda x, a, b: a * x**power + b)
+    y = model(X, 2.0, 1.0)
+    assert lsq.curve_fit(model, X, y, [1, 0]).derivatives == "traced"
+    power = 3  # which the compiled model does not see
+    np.testing.assert_allclose(lsq.curve_fit(model, X, y, [1, 0]).params, [2, 1])
 
 
 def bell(x, area, centre, width):

@@ -33,6 +33,12 @@ def fill_by_entry(p):
     return r
 
 
+def floored(p):
+    y = p[2] * X - p[1]
+    y[y < 0] = p[0] ** 2
+    return y
+
+
 UNARY = [
     *(np.exp, np.expm1, np.exp2, np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt),
     *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.sinh, np.cosh, np.tanh),
@@ -45,6 +51,8 @@ BINARY = [
     np.hypot,
     np.maximum,
     np.minimum,
+    np.fmax,
+    np.fmin,
     np.logaddexp,
     np.mod,
     special.xlogy,
@@ -86,6 +94,10 @@ FUNCTIONS = {
     "pad": lambda p: np.pad(p * p, (2, 1), constant_values=3) * np.pad(p, (1, 2), "reflect"),
     "unit area": lambda p: X ** p[0] / np.trapezoid(X ** p[1], X) / np.trapezoid(p, dx=0.1),
     "unit height": lambda p: X / np.max(np.sin(4 * p[0] * X)) + np.outer(p, X).min(axis=0),
+    "past a NaN": lambda p: np.fmax(np.sqrt(X - p[1]), p[0]) + np.fmin(p[2], np.sqrt(X - p[1])),
+    "copysign": lambda p: np.copysign(X ** p[0], X - p[1]),
+    "product": lambda p: np.prod(p[0] + X) + np.outer(p, X).prod(axis=0),
+    "floored": floored,
     "constant": lambda p: X,
     "accumulate": accumulate,
     "assign": assign,
@@ -102,7 +114,8 @@ def five_point(function, theta, h=1e-4):
     def difference(step):
         return function(theta + step) - function(theta - step)
 
-    return np.array([(8 * difference(h * e) - difference(2 * h * e)) / (12 * h) for e in np.eye(3)])
+    steps = h * np.eye(len(theta))
+    return np.array([(8 * difference(step) - difference(2 * step)) / (12 * h) for step in steps])
 
 
 def evaluate(tape, theta):
