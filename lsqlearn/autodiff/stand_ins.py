@@ -92,7 +92,7 @@ class Copier:
         self._graph, self._others = graph, others or {}
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._namespaces: dict[int, dict[str, Any]] = {}
-        self._math_calls = 0
+        self._math_calls, self.builtins = 0, dict[str, Any]()
 
     def __call__(self, value: Any) -> Any:
         if type(value) is ModuleType:
@@ -136,7 +136,7 @@ class Copier:
         code, names = old.__code__, old.__globals__
         if not str(old.__module__).startswith("lsqlearn."):  # ours only pass the model on
             if id(names) not in self._namespaces:  # one for a module, as a global may be assigned
-                self._namespaces[id(names)] = names.copy()
+                self._namespaces[id(names)] = self.builtins | names
             real, names = names, self._namespaces[id(names)]
             for name in _names_in(code):
                 if name in real and names[name] is real[name]:

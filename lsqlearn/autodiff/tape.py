@@ -16,7 +16,6 @@ from lsqlearn.autodiff.program import Program, assemble
 from lsqlearn.autodiff.stand_ins import Copier
 from lsqlearn.autodiff.tracer import (
     BLANKS,
-    LIBRARIES,
     NEEDS_NUMBERS,
     Graph,
     Node,
@@ -31,6 +30,8 @@ from lsqlearn.core.vectors import copy_into, norm
 
 # Writing out the derivatives takes time in proportion to operations times parameters.
 MOST_DERIVATIVE_WORK = 200_000
+# A function with more constants than this may be looping over x.
+LOOP_LENGTH = 32
 _LIBRARIES = ("lsqlearn", "numpy", "scipy", "numba")
 _SOLVERS = ("scipy.integrate", "scipy.optimize")
 
@@ -177,6 +178,8 @@ def record(
     level = 0
     while True:
         graph = Graph(for_sparse, start)
+        if in_one_pass and not level:
+            graph.patience = LOOP_LENGTH
         try:
             return called(function, graph, n, as_vector, level)
         except Exception as error:
@@ -185,7 +188,7 @@ def record(
             place, is_in_loop, solver = _whereabouts(error)
             if in_one_pass and wanted and is_in_loop and not solver:
                 with suppress(Exception):
-                    result = called(in_one_pass, Graph(False, start), n, as_vector, LIBRARIES)
+                    result = called(in_one_pass, Graph(False, start), n, as_vector, BLANKS)
                     result.graph.is_local = True
                     return result
                 in_one_pass = None

@@ -57,11 +57,13 @@ class Graph:
     ``level`` says which `stand_ins` the ``copier`` puts in, and ``wanted`` which would have helped.
 
     Without a ``start`` no branch can be taken. ``strayed`` counts those that θ would not take. A
-    graph ``is_local`` if it may be true only near the start.
+    graph ``is_local`` if it may be true only near the start. ``patience`` is the number of
+    constants after which to stop, and see whether a loop is taking x entry by entry.
     """
 
     level = wanted = assignments = branches = 0
     is_closed = is_local = False
+    patience = MOST_NODES
     strayed: Any = 0.0
     copier: Any = None
 
@@ -110,6 +112,9 @@ class Graph:
         return tracer
 
     def constant(self, value: float | Floats, shape: tuple[int, ...]) -> "Tracer":
+        if len(self.constants) > self.patience:
+            self.wanted = LIBRARIES
+            raise Untraceable("too many operations")
         self.constants.append(value)
         return self.record(op.CONSTANT, len(self.constants) - 1, 0, shape)
 
@@ -215,6 +220,11 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         if self.graph.is_closed:
             options = {name: _thawed(value) for name, value in options.items()}
             return getattr(ufunc, method)(*_thawed(inputs), **options)
+        if method == "outer" and not options:
+            a, b = map(self.graph.lift, inputs)
+            return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
+        if method == "__call__" and options.keys() == {"out", "where"}:  # as in a safe division
+            return np.where(self.graph.lift(options["where"]), ufunc(*inputs), *options["out"])
         if options or method != "__call__":
             require_plain_call(ufunc, method, inputs, options)
         if (rule := UFUNCS.get(ufunc.__name__)) is None:
@@ -232,6 +242,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         if self.graph.is_closed:
             return function(*_thawed(args), **{name: _thawed(v) for name, v in kwargs.items()})
         if function not in FUNCTIONS:
+            self.graph.wanted = BLANKS if function is np.copyto else 0  # np.full calls that
             raise Untraceable(function.__name__)
         return FUNCTIONS[function](self.graph, *args, **kwargs)
 
@@ -365,7 +376,9 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
 
     flatten = ravel
 
-    def astype(self, dtype: Any) -> "Tracer":
+    def astype(self, dtype: Any) -> Any:
+        if np.dtype(dtype) == np.int64:  # of a comparison, mostly
+            return np.trunc(self)
         if np.dtype(dtype) != np.float64:
             raise Untraceable(f"conversion to {dtype}")
         return Tracer(self.graph, self.index, self.shape)

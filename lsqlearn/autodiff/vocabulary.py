@@ -102,9 +102,16 @@ def diff(graph: Graph, a: Any, n: int = 1, axis: int = -1) -> Any:
     return a
 
 
-def clip(graph: Graph, a: Any, lower: Any, upper: Any) -> Any:
+def clip(graph: Graph, a: Any, a_min: Any = None, a_max: Any = None, **names: Any) -> Any:
+    lower, upper = names.pop("min", a_min), names.pop("max", a_max)
+    if names:
+        raise Untraceable(f"clip with {', '.join(names)}")
     a = a if lower is None else np.maximum(a, lower)
     return a if upper is None else np.minimum(a, upper)
+
+
+def isclose(graph: Graph, a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return abs(a - b) <= atol + rtol * abs(b)
 
 
 def where(graph: Graph, condition: Any, a: Any, b: Any) -> Any:
@@ -173,14 +180,12 @@ def folding(combine: Any, reduction: Callable[..., Any]) -> Callable[..., Any]:
 
 def rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only moves entries about is traced by letting it move their positions."""
-    return lambda graph, a, *args, **kwargs: a.take(function(a.positions(), *args, **kwargs))
 
+    def traced(graph: Graph, a: Any, *args: Any, **kwargs: Any) -> Any:
+        moved = function((a := graph.lift(a)).positions(), *args, **kwargs)
+        return list(map(a.take, moved)) if type(moved) is list else a.take(moved)
 
-def splitting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same, for a function that returns a list of arrays."""
-    return lambda graph, a, *args, **kwargs: [
-        a.take(part) for part in function(a.positions(), *args, **kwargs)
-    ]
+    return traced
 
 
 def combining(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -220,6 +225,8 @@ UFUNCS.update(
     rad2deg=lambda a: a * (180 / math.pi),
     degrees=lambda a: a * (180 / math.pi),
     ceil=lambda a: -np.floor(-a),
+    floor_divide=lambda a, b: np.floor(a / b),
+    trunc=lambda a: np.sign(a) * np.floor(abs(a)),
     remainder=lambda a, b: a - b * np.floor(a / b),
     sign=lambda a: (a > 0.0) - (a < 0.0),
     heaviside=lambda a, at_zero: choose(a == 0.0, at_zero, a > 0.0),
@@ -247,7 +254,7 @@ UFUNCS.update(
 
 _REARRANGING = (
     "broadcast_to copy delete expand_dims flip moveaxis ravel repeat reshape roll squeeze "
-    "diagonal swapaxes take tile transpose atleast_1d atleast_2d"
+    "diagonal swapaxes take tile transpose atleast_1d atleast_2d split hsplit array_split"
 )
 _COMBINING = "concatenate stack hstack vstack column_stack"
 FUNCTIONS.update({getattr(np, f): rearranging(getattr(np, f)) for f in _REARRANGING.split()})
@@ -285,8 +292,7 @@ FUNCTIONS.update(
         np.convolve: convolve,
         np.linalg.solve: solve,
         np.linalg.inv: inv,
-        np.split: splitting(np.split),
-        np.hsplit: splitting(np.hsplit),
+        np.isclose: isclose,
         np.outer: lambda graph, a, b: graph.lift(a).reshape(-1, 1) * graph.lift(b).ravel(),
         np.append: lambda graph, a, b: join([graph.lift(a), graph.lift(b)]),
         np.zeros_like: lambda graph, a: graph.lift(np.zeros(a.shape)),

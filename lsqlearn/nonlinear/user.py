@@ -1,7 +1,7 @@
 """The user's own functions: calling them on numbers, and saying what is wrong with them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from lsqlearn.autodiff.differences import Differences
+from lsqlearn.autodiff.one_pass import in_one_pass
 from lsqlearn.autodiff.stand_ins import as_copied
 from lsqlearn.autodiff.tape import trace
-from lsqlearn.autodiff.tracer import Untraceable
 from lsqlearn.core.inputs.checks import magnitudes, place
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.core.vectors import all_finite, norm
@@ -36,17 +36,15 @@ class CurveModel:
     takes_vector = False
 
     def at(self, x: Any, params: Any) -> Any:
+        if type(params) is np.ndarray:  # ``flat`` is unpacked in half the time
+            return self.function(fresh(x), *params.flat)
         return as_copied(self.function, params)(fresh(x), *params)
 
     def call(self, params: Any) -> Any:
         return self.at(self.inputs.x, params)
 
     def in_one_pass(self, params: Any) -> Any:
-        """For a model that loops over x: the loop is given all of x as its only entry."""
-        (values,) = as_copied(self.function, params)(_Once(fresh(self.inputs.x)), *params)
-        if np.shape(values) != self.inputs.x.shape:
-            raise Untraceable("a loop that is not over x")
-        return values
+        return in_one_pass(self.function, self.inputs.x, params)
 
     @property
     def data_sets(self) -> Any:
@@ -99,16 +97,6 @@ class CurveModel:
         values = magnitudes(self.at(x, params), "model(…)")
         is_curve = values.ndim == 0 and self.abscissa() is not None
         return np.full(np.shape(x), values) if is_curve else values  # even if it is a constant
-
-
-class _Once:
-    """It can be looped over and nothing else, so any other use of x raises."""
-
-    def __init__(self, entry: Any) -> None:
-        self._entry = entry
-
-    def __iter__(self) -> Iterator[Any]:
-        yield self._entry
 
 
 class UserFunction:

@@ -81,6 +81,8 @@ FUNCTIONS = {
     "legval of a moving x": lambda p: legval(p[0] * X, [1.0, 2.0, 3.0]) + legval(X - p[1], p),
     "Polynomial": lambda p: np.polynomial.Polynomial(p)(X) + np.polynomial.Polynomial([1, 2])(X),
     "Chebyshev on a domain": lambda p: Chebyshev(p[1:], domain=[0, 3])(X * p[0]),
+    "rearranged lists": lambda p: np.reshape(p, (3, 1)) * np.transpose([p, p]),
+    "full_like": lambda p: np.full_like(X, p[0]) ** p[1],
     "poly1d": lambda p: np.poly1d(p)(X) + np.poly1d([1, 2])(X),
     **{
         f"{f.__name__} of a list": lambda p, f=f: f([decay(p), X, p[0] * X], axis=0) * f([*p, 2])

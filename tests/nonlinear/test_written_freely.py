@@ -59,6 +59,27 @@ def recurrence(x, a, k):
     return values
 
 
+def by_position(x, a, k):
+    values = np.zeros(len(x))
+    for i in range(x.size):
+        values[i] = a * math.exp(-k * x[i]) + NOISE[i]
+    return values
+
+
+def enumerated(x, a, k):
+    values = np.empty_like(x)
+    for i, each in enumerate(x):
+        values[i] = sum(a * np.exp(-k * each * j) for j in range(1, 3))
+    return values
+
+
+def euler(x, a, k):
+    values = np.full(len(x), a)
+    for i in range(len(x)):
+        values[i] = values[i - 1] * (1 - k / 10)
+    return values
+
+
 def by_a_global(x, a, k):
     global RATE
     RATE = math.sin(k)
@@ -81,7 +102,16 @@ MODELS = {
     "max": (lambda x, a, k: a * np.exp(-x / max(1e-15, 1 / k)), [1, 0.5], "traced"),
     "math": (lambda x, a, k: math.exp(a) * np.exp(-math.atan(k) * x), [1, 0.5], "traced"),
     "a loop": (lambda x, a, k: [a * math.exp(-k * each) for each in x], [1, 0.5], "traced"),
+    "a loop of NumPy": (lambda x, a, k: [decay(each, a, k) for each in x], [1, 0.5], "traced"),
+    "a long loop over something else": (
+        lambda x, a, k: sum(decay(x, a / 40, k * rate) for rate in np.linspace(0.5, 1.5, 40)),
+        [1, 0.5],
+        "traced",
+    ),
     "appending": (appending, [1, 0.5], "traced"),
+    "by position": (by_position, [1, 0.5], "traced"),
+    "enumerated": (enumerated, [1, 0.5], "traced"),
+    "from the last position": (euler, [1, 0.5], "traced"),
     "a recurrence": (recurrence, [1, 0.5], "finite differences"),
     "a loop over two": (
         lambda x, a, k: [a * math.exp(-k * u) + v for u, v in zip(x, X, strict=False)],
