@@ -49,7 +49,8 @@ def _on_page(along: ArrayLike, across: ArrayLike, up: ArrayLike) -> Floats:
     return np.array([along + 0.4 * across, up + 0.4 * across])
 
 
-def _draw_plane(axes: Axes, near: float, far: float) -> None:
+def _draw_plane(axes: Axes) -> None:
+    near, far = -45, 45
     axes.set_axis_off()
     axes.set_aspect("equal")
     corners = _on_page([0, 120, 120, 0], [near, near, far, far], 0)
@@ -79,7 +80,7 @@ def _draw_projection(axes: Axes, point: Floats, foot: Floats) -> None:
 def right_angle(figure: Figure) -> None:
     """The data y stand above the column space, and the best fit is straight below them."""
     axes = figure.subplots()
-    _draw_plane(axes, -45, 45)
+    _draw_plane(axes)
     axes.set(xlim=(-20, 140), ylim=(-25, 60))
     point, foot, other = _on_page(72, 0, 53), _on_page(72, 0, 0), _on_page(112, -15, 0)
     for name, end in (("the ones", _on_page(45, -33, 0)), ("the speeds", _on_page(30, 22, 0))):
@@ -126,7 +127,7 @@ def projection(figure: Figure) -> Draw:
     data, space = figure.subplots(1, 2, width_ratios=[1, 3.2])
     data.set(xlim=(7, 23), ylim=(-15, 90), xticks=THREE_SPEEDS, title="A point for each trial")
     data.set(xlabel="speed (mph)", ylabel="stopping distance (ft)")
-    _draw_plane(space, -45, 45)
+    _draw_plane(space)
     space.set(xlim=(-20, 140), ylim=(-40, 72))
     space.set_title("One point for all three", loc="center")
     for name, column in (("1", np.ones(3)), ("x", np.array(THREE_SPEEDS))):

@@ -74,9 +74,10 @@ def series(figure: Figure) -> None:
         values = table[name]
         axes.plot(table.year, (values - values.mean()) / values.std(), label=name, **style)
 
-    styles = zip(COLOURS, ["-", "--", "-.", ":", "-", "--"], strict=True)
+    looks = zip(COLOURS, ["-", "--", "-.", ":", "-", "--"], strict=True)
     for axes, names in zip(panels, groups, strict=True):
-        for name, (colour, dashes) in zip(names, styles, strict=False):
+        for name in names:
+            colour, dashes = next(looks)
             trace(axes, name, color=colour, linestyle=dashes, linewidth=1.4)
         trace(axes, "employed", color=INK, marker="o", linestyle="none")
         axes.set(xticks=range(1947, 1963, 5), xlabel="year", ylim=(-2.2, 2.9))

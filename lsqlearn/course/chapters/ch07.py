@@ -47,11 +47,6 @@ def _six_lines(axes: Axes, x: Floats, columns: Floats) -> None:
         axes.plot(x, column, dashes, color=colour, linewidth=1.5, label=name)
 
 
-def slopes_without_each_year(lam: float) -> Floats:
-    X, y = _longley()
-    return np.array([ridge(X[kept], y[kept], lam).params[:-1] for kept in ~np.eye(16, dtype=bool)])
-
-
 @picture(height=3.3)
 def unsteady_slopes(figure: Figure) -> None:
     """Four of Longley's six inputs rise together, and their slopes swing if a year is left out."""
@@ -63,7 +58,8 @@ def unsteady_slopes(figure: Figure) -> None:
     legend_below(figure, 6)
     rows = np.arange(6)
     slopes.axvline(0, color=PALE, linewidth=1)
-    dots = slopes.plot(slopes_without_each_year(0).T, rows, "o", color=VERMILION, alpha=0.4)
+    refits = [ols(X[kept], y[kept]).params[:-1] for kept in ~np.eye(len(y), dtype=bool)]
+    dots = slopes.plot(np.transpose(refits), rows, "o", color=VERMILION, alpha=0.4)
     marks = slopes.plot(ols(X, y).params[:-1], rows, "|", color=INK, markersize=14)
     slopes.legend([marks[0], dots[0]], ["all 16 years", "one left out"], loc="center right")
     slopes.set(title="Their least-squares slopes", xlabel="thousand jobs per standard deviation")

@@ -53,8 +53,8 @@ def best() -> Floats:
     return curve_fit(michaelis_menten, X, Y, [200, 0.1], tolerance=0).params
 
 
-def _label_rates(axes: Axes, low: float = 0, high: float = 240) -> None:
-    axes.set(xlim=(0, 1.2), ylim=(low, high))
+def _label_rates(axes: Axes, high: float = 240) -> None:
+    axes.set(xlim=(0, 1.2), ylim=(0, high))
     axes.set(xlabel="concentration x (ppm)", ylabel="rate y (counts/min²)")
 
 
@@ -107,6 +107,16 @@ def not_a_bowl(figure: Figure) -> None:
     every.legend(loc="lower left")
 
 
+def _draw_map(axes: Axes) -> None:
+    K, V = np.meshgrid(np.linspace(0, MAP_K[1], 160), np.linspace(*MAP_V, 100))
+    levels = [1000, 2000, 4000, 8000, 16000, 32000, 64000]
+    lines = axes.contour(K, V, cost(V, K), levels, colors=GREY, linewidths=0.6)
+    axes.clabel(lines, levels[2:], fmt="%d", fontsize=7)
+    axes.axvspan(MAP_K[0], 0, color=PALE, alpha=0.6, linewidth=0)
+    axes.text(-0.05, 110, "K < 0", ha="center")
+    axes.set(xlim=MAP_K, ylim=MAP_V, xlabel="K", ylabel="V")
+
+
 class Walk(NamedTuple):
     """The iterates so far, and the quadratic model at the last. ``ahead`` is the next iterate."""
 
@@ -145,13 +155,7 @@ def stepping(figure: Figure) -> Draw:
     data, plane = figure.subplots(1, 2, width_ratios=[1, 1.3])
     _label_rates(data, high=280)
     data.plot(X, Y, "o", color=INK)
-    K, V = np.meshgrid(np.linspace(0, MAP_K[1], 160), np.linspace(*MAP_V, 100))
-    levels = [1000, 2000, 4000, 8000, 16000, 32000, 64000]
-    lines = plane.contour(K, V, cost(V, K), levels, colors=GREY, linewidths=0.6)
-    plane.clabel(lines, levels[2:], fmt="%d", fontsize=7)
-    plane.axvspan(MAP_K[0], 0, color=PALE, alpha=0.6, linewidth=0)
-    plane.text(-0.05, 110, "K < 0", ha="center")
-    plane.set(xlim=MAP_K, ylim=MAP_V, xlabel="K", ylabel="V")
+    _draw_map(plane)
     plane.plot([], [], color=GREY, linewidth=0.6, label="cost")
     plane.plot([], [], "--", color=GREEN, linewidth=1.2, label="its quadratic model")
     plane.plot([], [], "o-", color=BLUE, label="so far")

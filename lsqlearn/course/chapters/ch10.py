@@ -15,6 +15,7 @@ from lsqlearn.core.types import Flags, Floats
 from lsqlearn.course.explorers import Choice, Draw, LogSlider, Steps, explorer, picture
 from lsqlearn.course.style import BLUE, GREEN, GREY, INK, VERMILION, arrow, legend_below
 from lsqlearn.nonlinear.curve_fit import curve_fit
+from lsqlearn.nonlinear.iteration import LEAST_GAIN
 from lsqlearn.nonlinear.steps.levenberg_marquardt import lm_step
 
 _FIRST_PERSON = datasets.theophylline().where(subject=1)
@@ -213,7 +214,8 @@ def draw_story(plane: Axes, data: Axes, state: Story, symbol: str) -> str:
         return f"the start\n{where}"
     verdict = "accepted"
     if not state.accepted[-1]:
-        verdict = "refused: a rate lost its effect" if state.gain[-1] > 1e-4 else "rejected"
+        gained = state.gain[-1] > LEAST_GAIN
+        verdict = "refused: a rate lost its effect" if gained else "rejected"
         plane.plot(*np.transpose([here, state.tried[-1]]), "--", color=VERMILION, linewidth=1)
     return (
         f"iteration {k}:  {symbol} = {state.control[-1]:.3g},  length "

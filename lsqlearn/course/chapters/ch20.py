@@ -26,6 +26,7 @@ KNOWN = {"no other cycle": (), "the year": (12.0,), "the year and 44 months": (1
 PERIODS = 1 / np.linspace(1 / 150, 1 / 6, 400)
 
 _SYMBOLS = {op.ADD: "+", op.SUBTRACT: "−", op.MULTIPLY: "×", op.DIVIDE: "/", op.POWER: "^"}
+# Reversed, so that an operation keeps its name where a later constant has the same value.
 _FUNCTIONS = {code: name.lower() for name, code in reversed(vars(op).items()) if type(code) is int}
 _FUNCTIONS |= {code: loop.name for code, loop in LOOPS.items()}
 

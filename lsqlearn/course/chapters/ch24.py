@@ -39,14 +39,14 @@ def skies(figure: Figure, views: dict[str, Floats]) -> None:
 
 
 def _draw_map(axes: Axes, graph: PoseGraph, poses: Floats, marked: Flags | None = None) -> None:
-    ends = np.stack([poses[graph.i, :2], poses[graph.j, :2]], axis=1)
+    ends: Any = np.stack([poses[graph.i, :2], poses[graph.j, :2]], axis=1)
     marked = np.zeros(len(ends), bool) if marked is None else marked
-    closures: Any = ends[(np.abs(graph.j - graph.i) > 1) & ~marked], ends[marked]
+    closures = ends[(np.abs(graph.j - graph.i) > 1) & ~marked]
     if graph.truth is not None:
         axes.plot(*graph.truth[:, :2].T, color=PALE, linewidth=4, zorder=0)
-    axes.add_collection(LineCollection(closures[0], colors=GREEN, linewidths=0.4, zorder=1))
+    axes.add_collection(LineCollection(closures, colors=GREEN, linewidths=0.4, zorder=1))
     axes.plot(*poses[:, :2].T, color=BLUE, linewidth=0.9)
-    axes.add_collection(LineCollection(closures[1], colors=VERMILION, linewidths=0.9, ls="--"))
+    axes.add_collection(LineCollection(ends[marked], colors=VERMILION, linewidths=0.9, ls="--"))
 
 
 def _key(figure: Figure, axes: Axes, has_truth: bool, marked: str = "") -> None:
@@ -103,8 +103,11 @@ def _iterates(false: int, loss: str) -> tuple[PoseGraph, list[Floats]]:
     graph = city_drive(POSES).with_false_closures(false)
     options: Any = {"loss": LOSSES[loss], "by_row": True} if LOSSES[loss] else {}
     fit = least_squares(graph.residuals, graph.p0, max_iterations=60, strict=False, **options)
-    path = [graph.p0] * bool(options) + list(fit.history.params)
-    path = (path + [fit.params] * LAST_STEP)[:LAST_STEP] + [fit.params]
+    path = list(fit.history.params)
+    if LOSSES[loss]:  # its history begins at a start that it has chosen
+        path.insert(0, graph.p0)
+    path = path[:LAST_STEP]
+    path += [fit.params] * (LAST_STEP + 1 - len(path))
     return graph, [graph.poses(p) for p in path]
 
 
