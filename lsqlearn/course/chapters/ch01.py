@@ -74,7 +74,7 @@ def _draw_cost_map(axes: Axes) -> None:
     for level in levels:
         axes.contourf(slope, intercept, cost, [0, level], colors=[BLUE], alpha=0.07)
     lines = axes.contour(slope, intercept, cost, levels, colors=GREY, linewidths=0.6)
-    places = [(4.75, -30), (2.6, 13), (3.5, 8), (2.0, -30), (7.0, 15)]
+    places = [(4.2, -18), (5.0, -28), (3.5, 8), (2.0, -30), (7.0, 15)]
     axes.clabel(lines, fmt="{:,.0f}".format, fontsize=7.5, colors=INK, manual=places)
     axes.set(xlim=SLOPES, ylim=INTERCEPTS)
     axes.set(xlabel="slope θ₁ (ft per mph)", ylabel="intercept θ₂ (ft)")

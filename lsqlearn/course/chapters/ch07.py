@@ -61,7 +61,8 @@ def unsteady_slopes(figure: Figure) -> None:
     refits = [ols(X[kept], y[kept]).params[:-1] for kept in ~np.eye(len(y), dtype=bool)]
     dots = slopes.plot(np.transpose(refits), rows, "o", color=VERMILION, alpha=0.4)
     marks = slopes.plot(ols(X, y).params[:-1], rows, "|", color=INK, markersize=14)
-    slopes.legend([marks[0], dots[0]], ["all 16 years", "one left out"], loc="center right")
+    # Without a frame, the legend's marks would pass for slopes.
+    slopes.legend([marks[0], dots[0]], ["all 16 years", "one left out"], frameon=True)
     slopes.set(title="Their least-squares slopes", xlabel="thousand jobs per standard deviation")
     slopes.set_yticks(rows, table.inputs)
     slopes.invert_yaxis()

@@ -102,16 +102,18 @@ def not_a_bowl(figure: Figure) -> None:
     least = cost(shares @ Y / np.sum(shares**2, axis=1), K) / 1000
     dips = 1 + np.flatnonzero((least[1:-1] < least[:-2]) & (least[1:-1] < least[2:]))
     every.plot(K, least, color=BLUE, linewidth=1.3)
-    every.plot(K[dips], least[dips], "o", color=VERMILION, clip_on=False, label="minima")
+    every.plot(K[dips], least[dips], "o", color=VERMILION, clip_on=False)
+    every.text(-0.49, 72, "local minima", color=VERMILION, ha="center")
+    every.text(0.06, 20, "global\nminimum", color=VERMILION)
     every.set(xlabel="K", title="With the best V for each K")
-    every.legend(loc="lower left")
 
 
 def _draw_map(axes: Axes) -> None:
     K, V = np.meshgrid(np.linspace(0, MAP_K[1], 160), np.linspace(*MAP_V, 100))
     levels = [1000, 2000, 4000, 8000, 16000, 32000, 64000]
     lines = axes.contour(K, V, cost(V, K), levels, colors=GREY, linewidths=0.6)
-    axes.clabel(lines, levels[2:], fmt="%d", fontsize=7)
+    places = [(0.2, 245), (0.3, 262), (0.33, 180), (0.34, 115)]  # where the contours are far apart
+    axes.clabel(lines, fmt="%d", fontsize=7, manual=places)
     axes.axvspan(MAP_K[0], 0, color=PALE, alpha=0.6, linewidth=0)
     axes.text(-0.05, 110, "K < 0", ha="center")
     axes.set(xlim=MAP_K, ylim=MAP_V, xlabel="K", ylabel="V")

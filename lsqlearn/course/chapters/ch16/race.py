@@ -6,6 +6,7 @@ from time import perf_counter
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from lsqlearn.core.fit import Fit
 from lsqlearn.core.types import Floats
@@ -61,5 +62,8 @@ def equal_time(figure: Figure, face: Occlusion) -> None:
         for name, (marker, colour, size) in MARKS.items():
             axes.loglog(*results[name].T, marker, color=colour, markersize=size, label=name)
         axes.set(title=title, xlabel="seconds", ylabel="RMS error")
+        # The times may span only one power of ten, and a scale needs two labels.
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     legend_below(figure)
