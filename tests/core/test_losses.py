@@ -4,7 +4,6 @@ from scipy import integrate, stats
 
 from lsqlearn import Loss
 from lsqlearn.core.losses import WEIGHTS, fill
-from lsqlearn.core.scale import robust_scale
 
 R = np.linspace(-12, 12, 97)
 FORMULAS = {
@@ -45,12 +44,6 @@ def test_a_users_rho_gets_the_same_weights(name):
 def test_a_faulty_loss_is_named(rho, message):
     with pytest.raises(ValueError, match=message):
         Loss(rho).weight(R)
-
-
-@pytest.mark.parametrize("rows", [1, 2, 7, 8])
-def test_the_scale_is_the_normalised_median(rows):
-    r = np.random.default_rng(rows).normal(size=rows)
-    assert robust_scale(r) == pytest.approx(np.median(abs(r)) / stats.norm.ppf(0.75))
 
 
 @pytest.mark.parametrize("name", FORMULAS)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import lsqlearn as lsq
 from lsqlearn.core.scale import Scale, common_step, robust_scale
@@ -97,5 +98,5 @@ def test_the_scale_is_the_median_of_all_but_the_smallest_residuals(m):
     rng = np.random.default_rng(m)
     for r in (rng.normal(size=m), rng.integers(-2, 3, m) * 1.0, np.arange(m) * -1.0):
         for spent in {0, min(1, m - 1), m // 2}:
-            expected = np.median(np.sort(np.abs(r))[spent:]) / 0.6744897501960817
+            expected = np.median(np.sort(np.abs(r))[spent:]) / stats.norm.ppf(0.75)
             assert robust_scale(r, spent) == pytest.approx(expected)

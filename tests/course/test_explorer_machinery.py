@@ -6,13 +6,11 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from lsqlearn.course import show_source
 from lsqlearn.course.chapters import ch02
 from lsqlearn.course.explorers import Choice, Slider, Steps, explorer
 from lsqlearn.course.explorers.live import LivePanel
 from lsqlearn.course.explorers.scene import Scene
 from lsqlearn.course.style import styled
-from lsqlearn.linalg.triangular import cholesky
 
 X = np.linspace(0, 1, 9)
 
@@ -176,13 +174,3 @@ def test_a_saved_picture_is_small_and_true_to_its_colours(tmp_path):
     error = np.asarray(Image.open(BytesIO(saved)).convert("RGB"), dtype=int) - picture.image
     assert abs(error).max() < 20 and not error[0, 0].any()
     assert matplotlib.rcParams["font.size"] == before
-
-
-def test_show_source_prints_the_real_kernel(monkeypatch):
-    shown = []
-    monkeypatch.setattr("IPython.display.display", lambda data, raw: shown.append(data))
-    show_source(cholesky)
-    heading, code = shown[0]["text/plain"].split("\n", 1)
-    assert heading == "# In lsqlearn.linalg.triangular" and code.startswith("@kernel")
-    with open(cholesky.py_func.__code__.co_filename, encoding="utf-8") as file:
-        assert code in file.read()

@@ -29,7 +29,7 @@ def test_a_wheel_gives_a_course_that_runs(tmp_path):
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
         wheel.extractall(site)
     # The same source compiles to the same kernels, so spare this test a minute.
-    for cache in ROOT.glob("lsqlearn/*/__pycache__"):
+    for cache in ROOT.glob("lsqlearn/**/__pycache__"):
         shutil.copytree(
             cache,
             site / cache.relative_to(ROOT),

@@ -14,6 +14,14 @@ def shown(monkeypatch):
     return outputs
 
 
+def test_show_source_prints_the_real_kernel(shown):
+    show_source(cholesky)
+    heading, code = shown[0]["text/plain"].split("\n", 1)
+    assert heading == "# In lsqlearn.linalg.triangular" and code.startswith("@kernel")
+    with open(cholesky.py_func.__code__.co_filename, encoding="utf-8") as file:
+        assert code in file.read()
+
+
 def test_a_folded_listing_is_the_same_code_inside_a_closed_element(shown):
     show_source(cholesky, dot)
     show_source(cholesky, dot, folded=True)

@@ -73,7 +73,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    if find_browser() is None and not os.environ.get("CI"):
+    if find_browser() is None and os.environ.get("CI") != "true":
         pytest.skip("no Chromium was found")
     with chromium() as opened:
         yield opened

@@ -3,15 +3,13 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from lsqlearn.cli import main
 from lsqlearn.course.exercises.catalogue import find_sheet
-from tests.course.grading.made_up import hand_in
+from tests.course.grading.made_up import hand_in, nbgrader
 
 EXERCISES = Path(__file__).parents[3] / "exercises"
 SHEET = find_sheet("17")
@@ -61,20 +59,15 @@ def test_grade_leaves_the_project_to_a_person(tmp_path, capsys):
 
 def test_nbgrader_releases_it_blank_and_queues_written_answers_for_marking(tmp_path):
     api = pytest.importorskip("nbgrader.api")
-
-    def nbgrader(*arguments):
-        command = [sys.executable, "-m", "nbgrader", *arguments]
-        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
-
     assert main(["sheets", str(tmp_path / "source/project"), "--sheet", "17", "--solutions"]) == 0
-    nbgrader("generate_assignment", "project")
+    nbgrader(tmp_path, "generate_assignment", "project")
     released = tmp_path / "release/project" / FILE
     assert "One point each" not in released.read_text(encoding="utf-8")
 
     submitted = tmp_path / "submitted"
     shutil.copytree(released.parent, submitted / "blank/project")
     hand_in(EXERCISES / FILE, submitted / "written/project" / FILE, ANSWERS)
-    nbgrader("autograde", "project")
+    nbgrader(tmp_path, "autograde", "project")
     with api.Gradebook(f"sqlite:///{tmp_path / 'gradebook.db'}") as book:
         found = {
             work.student_id: (work.score, work.max_score, work.needs_manual_grade)

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 import zipfile
 
 from lsqlearn.course.exercises.notebook import build
@@ -21,6 +23,10 @@ def notebook(sheet, **sources):
 def hand_in(blank, target, sources):
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(json.dumps(filled(json.loads(blank.read_bytes()), sources)))
+
+
+def nbgrader(folder, *arguments):
+    subprocess.run([sys.executable, "-m", "nbgrader", *arguments], cwd=folder, check=True)
 
 
 def zipped(files):

@@ -1,6 +1,5 @@
 """A made-up class of 30, graded once. Each student stands for one thing that can happen."""
 
-import csv
 import json
 
 import psutil
@@ -9,6 +8,7 @@ from lsqlearn.cli import main
 from lsqlearn.course.exercises.catalogue import find_sheet
 from lsqlearn.course.exercises.notebook import build
 from lsqlearn.course.exercises.source import body, edit
+from tests.course.grading.made_up import rows_of
 
 SHEET = find_sheet("02")
 FILE = f"{SHEET.name}.ipynb"
@@ -258,8 +258,7 @@ def test_the_class_gets_exactly_the_expected_grades(tmp_path, capfd):
     options = ["--sheet", "02", "--timeout", "8", "--memory", "700", "--jobs", "2"]
     assert main(["grade", str(handed_in), "--out", str(out), *options]) == 0
 
-    with out.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = rows_of(out)
     assert list(rows[0]) == ["student", "sheet", "exercise", "points", "max_points", "feedback"]
     assert not any(cell[0] in "=+-@" or ";=" in cell for row in rows for cell in row.values())
     graded = {(row["student"].lstrip("'").replace(";'", ";"), row["exercise"]): row for row in rows}

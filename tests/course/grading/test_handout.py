@@ -5,7 +5,6 @@ import json
 import py_compile
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from lsqlearn.course.exercises import begin, check, hint, show_solution
 from lsqlearn.course.exercises.catalogue import find_sheet
 from lsqlearn.course.exercises.checking.audit import judge_text
 from lsqlearn.course.exercises.handout import students_file
-from tests.course.grading.made_up import laid_out
+from tests.course.grading.made_up import laid_out, nbgrader
 
 SOURCE = Path(__file__).with_name("own_sheet.py")
 SHEET = find_sheet(str(SOURCE))
@@ -119,12 +118,8 @@ def test_what_would_leak_or_lose_solutions_is_refused(student, capsys, command, 
 
 def test_nbgrader_releases_no_solution_and_marks_on_unseen_inputs(tmp_path):
     api = pytest.importorskip("nbgrader.api")
-
-    def nbgrader(*arguments):
-        subprocess.run([sys.executable, "-m", "nbgrader", *arguments], cwd=tmp_path, check=True)
-
     assert main(["sheets", str(tmp_path / "source/w"), "--sheet", str(SOURCE), "--solutions"]) == 0
-    nbgrader("generate_assignment", "w")
+    nbgrader(tmp_path, "generate_assignment", "w")
     assert not leaks(tmp_path / "release") and leaks(tmp_path / "source") == {"own.ipynb"}
 
     # One answer only knows the inputs that `check` showed.
@@ -138,7 +133,7 @@ def test_nbgrader_releases_no_solution_and_marks_on_unseen_inputs(tmp_path):
     for cell in notebook["cells"]:
         cell["source"] = (SOLUTIONS | {"bound": memorised}).get(cell["id"], cell["source"])
     laid_out(tmp_path, {"submitted/student-01/w/own.ipynb": json.dumps(notebook).encode()})
-    nbgrader("autograde", "w")
+    nbgrader(tmp_path, "autograde", "w")
     with api.Gradebook(f"sqlite:///{tmp_path / 'gradebook.db'}") as book:
         grades = book.find_submission_notebook("own", "w", "student-01").grades
         scores = {grade.name.removesuffix("-check"): grade.score for grade in grades}

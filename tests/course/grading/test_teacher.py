@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,7 +15,7 @@ from lsqlearn.cli import main
 from lsqlearn.course.exercises.catalogue import choose_sheets, find_sheet
 from lsqlearn.course.grading import classroom
 from lsqlearn.course.grading.table import as_text
-from tests.course.grading.made_up import hand_in, rows_of
+from tests.course.grading.made_up import hand_in, nbgrader, rows_of
 
 ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "writing-exercises.md").read_text(encoding="utf-8")
@@ -66,12 +65,8 @@ def test_building_never_overwrites_an_edited_sheet(tmp_path):
 
 def test_nbgrader_gives_a_solved_sheet_full_marks_and_a_blank_one_none(tmp_path):
     api = pytest.importorskip("nbgrader.api")
-
-    def nbgrader(*arguments):
-        subprocess.run([sys.executable, "-m", "nbgrader", *arguments], cwd=tmp_path, check=True)
-
     assert main(["sheets", str(tmp_path / "source/week1"), "--sheet", "02", "--solutions"]) == 0
-    nbgrader("generate_assignment", "week1")
+    nbgrader(tmp_path, "generate_assignment", "week1")
     released = tmp_path / "release/week1" / FILE
     cells = {c["id"]: "".join(c["source"]) for c in json.loads(released.read_bytes())["cells"]}
     assert all(cells[name] == e.stub_text.rstrip() for name, e in SHEET.exercises.items())
@@ -85,7 +80,7 @@ def test_nbgrader_gives_a_solved_sheet_full_marks_and_a_blank_one_none(tmp_path)
         ("forged", released, forged),
     ]:
         hand_in(blank, tmp_path / "submitted" / student / "week1" / FILE, sources)
-    nbgrader("autograde", "week1")
+    nbgrader(tmp_path, "autograde", "week1")
     with api.Gradebook(f"sqlite:///{tmp_path / 'gradebook.db'}") as book:
         scores = {s.student_id: s.score for s in book.find_assignment("week1").submissions}
     full = sum(exercise.points for exercise in SHEET.exercises.values())
