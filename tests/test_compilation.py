@@ -138,6 +138,19 @@ def test_a_change_in_a_callee_reaches_its_cached_caller(two_files):
     assert run(CALL, cwd=two_files) == "1010 0"
 
 
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_file_left_by_an_interrupted_compilation_is_not_run(two_files, is_damaged):
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(two_files / "cache")}
+    assert run(CALL, cwd=two_files, env=variables) == "20 0"
+    (compiled,) = (two_files / "cache").rglob("caller*.nbc")
+    old = compiled.read_bytes()
+    callee = two_files / "lsqlearn" / "core" / "callee.py"
+    callee.write_text(callee.read_text().replace("x + 1", "x + 100"))
+    run(CALL, cwd=two_files, env=variables)
+    compiled.write_bytes(old[:99] if is_damaged else old)  # as if only the index had been written
+    assert [run(CALL, cwd=two_files, env=variables) for _ in range(2)] == ["1010 0", "1010 1"]
+
+
 def test_a_kernel_that_was_first_compiled_inside_another_can_return_an_array(two_files):
     callee = two_files / "lsqlearn" / "core" / "callee.py"
     callee.write_text("import numpy as np\n" + callee.read_text().replace("x + 1", "np.ones(x)"))

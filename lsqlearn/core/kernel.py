@@ -74,6 +74,20 @@ class _Places(CompileResultCacheImpl):
     _locator_classes = [*CompileResultCacheImpl._locator_classes, _Nowhere]
 
 
+class _LabelledFiles(IndexDataCacheFile):
+    """Numba lists a file before it writes it, and uses the same names again.
+
+    So after Ctrl-C, or beside another process, the file may hold some other version of the kernel.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, ((self._source_stamp, key), data))
+
+    def load(self, key: Any) -> Any:
+        label, data, *_ = super().load(key) or (None, None)
+        return data if label == (self._source_stamp, key) else None
+
+
 class _ImportAwareCache(FunctionCache):
     """Numba's own cache watches one file, and so goes stale when a callee elsewhere changes.
 
@@ -87,16 +101,16 @@ class _ImportAwareCache(FunctionCache):
         super().__init__(function)
         source = Path(function.__code__.co_filename)
         name, stamp = self._impl.filename_base, source_stamp(source)
-        self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
+        self._cache_file = _LabelledFiles(self._cache_path, name, stamp)
         self._files = [self._cache_file]
         installed = source.with_name("__pycache__")
         if not os.access(installed, os.W_OK):
-            self._files.insert(0, IndexDataCacheFile(str(installed), name, stamp))
+            self._files.insert(0, _LabelledFiles(str(installed), name, stamp))
 
     def _load_overload(self, signature: Any, context: Any) -> Any:
         key = self._index_key(signature, context.codegen())
         for file in self._files:
-            with suppress(OSError):
+            with suppress(Exception):  # what cannot be read is compiled again
                 if (compiled := file.load(key)) is not None:
                     return self._impl.rebuild(context, compiled)
         return None
