@@ -66,14 +66,13 @@ class Differences:
 
     def jacobian(self, theta: Floats, out: Floats) -> tuple[float, float]:
         """Fill ``out`` (n, m) with Jᵀ. Returns its relative error, and the function's noise."""
-        centre = self.at(theta)
+        centre, smooth = self.at(theta), list[Probe]()
         for j in range(len(theta)):
-            slope = self._reuse_step(theta, centre, j)
-            if slope is None:
-                self.probes[j] = best = self._search(theta, centre, j)
-                slope = best.slope if best else np.zeros_like(centre)
+            if (probe := self._reuse_step(theta, centre, j)) is None:
+                probe = self.probes[j] = self._search(theta, centre, j)
+            slope = probe.slope if probe else np.zeros_like(centre)
             out[j] = self._refined(theta, centre, j, slope) if self.is_fine else slope
-        smooth = [probe for probe in self.probes if probe and probe.error < ROUGH]
+            smooth += [probe] if probe and probe.error < ROUGH else []
         error = max((probe.error for probe in smooth), default=0.0)
         # Noise grows with the values, so a long step, as a linear parameter takes, overstates it.
         least, reach = min((probe.noise for probe in smooth), default=0.0), norm(centre)
@@ -118,8 +117,8 @@ class Differences:
         changes -= centre
         return changes if all_finite(changes.ravel()) else None
 
-    def _reuse_step(self, theta: Floats, centre: Floats, j: int) -> Floats | None:
-        """The slope with the last step, unless the function looks different along it now."""
+    def _reuse_step(self, theta: Floats, centre: Floats, j: int) -> Probe | None:
+        """A probe with the last step, unless the function looks different along it now."""
         last = self.probes[j]
         if last is None or last.step < 4 * math.ulp(theta[j]):
             return None
@@ -135,7 +134,8 @@ class Differences:
             return None
         if EPS * norm(centre) > 30 * last.error * change or norm(bend) > 30 * last.bend * change:
             return None
-        return rise / h
+        growth = max(norm(bend) / change / last.bend, 1.0) ** 2  # the chord's error goes as this
+        return last._replace(slope=rise / h, error=last.error * growth)
 
     def _refined(self, theta: Floats, centre: Floats, j: int, slope: Floats) -> Floats:
         """Richardson's rule cancels the error of a longer step, which has less rounding."""

@@ -52,3 +52,13 @@ def test_one_side_is_used_where_the_other_is_nan():
 
 def test_an_ignored_parameter_has_a_slope_of_zero():
     assert not slope(lambda k: BELL, 2.0)[0].any()
+
+
+def test_the_error_of_a_step_that_is_kept_grows_with_the_bend():
+    differences = Differences(lambda p: np.exp(X / p[0]), np.array([-np.inf]), np.array([np.inf]))
+    J = np.empty((1, len(X)))
+    for at in (20.0, 5.0):
+        error, _ = differences.jacobian(np.array([at]), J)
+    exact = -X / 25 * np.exp(X / 5)
+    assert differences.probes[0].at == 20  # so the step was kept
+    assert np.linalg.norm(J[0] - exact) < 3 * error * np.linalg.norm(exact)

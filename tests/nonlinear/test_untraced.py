@@ -184,6 +184,15 @@ def test_ctrl_c_is_not_lost_wherever_it_strikes(request):
                 lsq.curve_fit(model, X, y, [2, 1, 0.3])
 
 
+def test_a_first_move_that_is_only_error_makes_no_runaway():
+    def watson(p):
+        p, t = np.polynomial.Polynomial(np.array(p, float)), np.arange(1, 30) / 29
+        return np.r_[p.deriv()(t) - p(t) ** 2 - 1, p.coef[0], p.coef[1] - p.coef[0] ** 2 - 1]
+
+    fit = lsq.least_squares(watson, np.zeros(12), method="gauss-newton")
+    assert 2 * fit.cost == pytest.approx(4.72238e-10, rel=1e-5)  # Moré, Garbow and Hillstrom
+
+
 def test_an_error_late_in_the_fit_is_named():
     def model(x, a, k, c):
         return decay(x, a, k, c) if a < 2.5 else {}["missing"]

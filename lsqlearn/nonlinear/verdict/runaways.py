@@ -48,8 +48,7 @@ def has_run_away(
     else:
         deviations = np.hypot.reduce(np.abs(root), 1, initial=0)
     if origin is None:
-        path = np.abs(run.log[:, PARAMS : PARAMS + n])
-        origin = Origin(path[(path > 0).argmax(axis=0), np.arange(n)], 0)
+        origin = Origin(_first_sizes(np.abs(run.log[:, PARAMS : PARAMS + n])), 0)
     noise = max(run.size, FINEST * objective.spread) / max(objective.rows - n, 1) ** 0.5
     dwarfed = noise * deviations > np.abs(run.theta)
     undetermined = np.zeros(n, bool) if null is None else null.any(axis=1)
@@ -61,6 +60,12 @@ def has_run_away(
     terms = run.lengths * np.abs(run.theta) * ((loose | stalled) & ~redundant)
     cancelling = (terms > CANCELLED * (objective.y_size or math.inf)).sum() >= 2
     return bool(cancelling or (loose & (np.abs(run.theta) > limits)).any())
+
+
+def _first_sizes(path: Floats) -> Floats:
+    """One that starts at zero is sized by its first three moves, as a move may be mere error."""
+    rows = np.minimum((path > 0).argmax(axis=0) + np.arange(3)[:, None], len(path) - 1)
+    return np.where(path[0] > 0, path[0], np.take_along_axis(path, rows, 0).max(axis=0))
 
 
 def is_on_a_plateau(objective: Objective, run: Run, bounds: Floats, rank: int) -> bool:
