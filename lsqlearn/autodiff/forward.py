@@ -19,6 +19,8 @@ from lsqlearn.core.vectors import add_multiple, norm
 STEP, LONGEST_STEP, WEAKEST, STRONGEST = 1e-5, 1e-3, 0.1, 10.0
 # A slope that changes by this share over its step is not that of a smooth function.
 CROOKED = 1e-3
+# The first steps are taken blind, and serve if their effects are below this share of the usual.
+BLIND = 0.03
 # An ensemble must match the function to within this share.
 FAITHFUL = 5e-5
 # For each parameter: its column's length, the largest that it has been, the steps to one side and
@@ -55,9 +57,8 @@ class Forward:
             return False
         if not is_blind:
             return True
-        taken, _ = marks[AHEAD].tolist(), self.choose_steps(theta, f)
-        steps = zip(taken, marks[AHEAD].tolist(), self.lengths.tolist(), strict=True)
-        return all(length > 0 and abs(step) < 300 * abs(better) for step, better, length in steps)
+        effects, _ = (marks[AHEAD] * self.lengths).tolist(), self.choose_steps(theta, f)
+        return all(0 < abs(effect) < BLIND * self.usual for effect in effects)
 
     def choose_steps(self, theta: Floats, f: Floats) -> bool:
         """False if the bounds leave no room."""

@@ -31,7 +31,8 @@ _MATH = {name: name for name in f"{_SAME} radians degrees erf erfc gamma isnan i
 _MATH |= {"a" + name: "arc" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _MATH |= {"atan2": "arctan2", "pow": "power", "lgamma": "gammaln"}
 _PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
-_BLANKS = {"zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like"}
+_BLANKS = {name + end for name in ("zeros", "ones", "empty", "full") for end in ("", "_like")}
+_BLANKS |= {"eye", "identity"}
 
 
 def _array(graph: Graph, values: Any) -> Tracer:

@@ -335,6 +335,8 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def real(self) -> "Tracer":
         return self
 
+    values = real  # as a series times a parameter is a tracer too
+
     @property
     def imag(self) -> Floats:
         return np.zeros(self.shape)
@@ -371,8 +373,10 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def transpose(self, *axes: Any) -> "Tracer":
         return self.take(self.positions().transpose(*axes))
 
-    def ravel(self) -> "Tracer":
-        return Tracer(self.graph, self.index, (self.size,))
+    def ravel(self, order: str = "C") -> "Tracer":
+        if order not in ("C", "F"):
+            raise Untraceable("an order that depends on how an array is stored")
+        return Tracer(self.graph, (self if order == "C" else self.T).index, (self.size,))
 
     flatten = ravel
 

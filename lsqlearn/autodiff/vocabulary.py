@@ -79,7 +79,10 @@ def mean(graph: Graph, a: Any, axis: Any = None, *, keepdims: bool = False) -> A
     return summed / (a.size / summed.size)
 
 
-def norm(graph: Graph, a: Any, *, axis: Any = None, keepdims: bool = False) -> Any:
+def norm(graph: Graph, a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    a = graph.lift(a)
+    if ord is not None and not (ord == 2 and (a.ndim == 1 or type(axis) is int)):
+        raise Untraceable("a norm that is not Euclidean")
     return np.sqrt(total(graph, a * a, axis, keepdims=keepdims))
 
 
@@ -293,6 +296,8 @@ FUNCTIONS.update(
         np.linalg.solve: solve,
         np.linalg.inv: inv,
         np.isclose: isclose,
+        np.diag: lambda graph, a: np.append(0.0, a).take(np.diag(graph.lift(a).positions() + 1)),
+        np.trace: lambda graph, a: np.diagonal(a).sum(-1),
         np.outer: lambda graph, a, b: graph.lift(a).reshape(-1, 1) * graph.lift(b).ravel(),
         np.append: lambda graph, a, b: join([graph.lift(a), graph.lift(b)]),
         np.zeros_like: lambda graph, a: graph.lift(np.zeros(a.shape)),

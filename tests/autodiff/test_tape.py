@@ -39,6 +39,12 @@ def floored(p):
     return y
 
 
+def pose(p):
+    T = np.eye(3)
+    T[:2, 2] = p[:2]
+    return MATRIX @ T * p[2]
+
+
 UNARY = [
     *(np.exp, np.expm1, np.exp2, np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt),
     *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.sinh, np.cosh, np.tanh),
@@ -98,6 +104,10 @@ FUNCTIONS = {
     "copysign": lambda p: np.copysign(X ** p[0], X - p[1]),
     "product": lambda p: np.prod(p[0] + X) + np.outer(p, X).prod(axis=0),
     "floored": floored,
+    "by columns": lambda p: (MATRIX * p).flatten("F") * np.linalg.norm(p, 2),
+    "diagonals": lambda p: np.diag(p) * np.diag(np.outer(p, X[:3])) + np.trace(MATRIX * p),
+    "a series' values": lambda p: np.exp(pd.Series(X) * p[0]).values,
+    "pose": pose,
     "clip by name": lambda p: (X - p[1]).clip(0) + np.clip(X * p[2], a_min=None, a_max=p[0]),
     "safe division": lambda p: np.divide(p[0], p[1] * X, out=np.ones(7), where=X > 0.3),
     "outer": lambda p: np.subtract.outer(X, p) ** 2,
@@ -205,6 +215,7 @@ def test_exp_agrees_with_numpy_over_its_whole_range():
         lambda p: (p[0] * X).astype(np.float32),
         lambda p: np.exp(1j * p[0] * X),
         lambda p: special.jv(p[0], X),
+        lambda p: np.linalg.norm(MATRIX * p, 2),
         lambda p: special.lambertw(-p[0] * X, -1).real,
         lambda p: [p[0] * value for value in range(100_000)],
     ],
