@@ -297,12 +297,6 @@ def test_a_width_keeps_the_sign_that_it_started_with():
             np.testing.assert_allclose(cov, best.cov, rtol=1e-6, atol=1e-12)
 
 
-def test_allowing_more_iterations_keeps_the_search():
-    x = np.linspace(0, 5, 40)
-    fit = lsq.curve_fit(decay, x, decay(x, 3, -0.6, 5), [1, 1, 1], max_iterations=5000)
-    np.testing.assert_allclose(fit.params, [3, -0.6, 5], rtol=1e-9)
-
-
 @both_ways
 def test_a_rate_with_no_amplitude_is_undetermined_but_a_centre_of_zero_is_not(form):
     x = np.linspace(-2, 2, 21)

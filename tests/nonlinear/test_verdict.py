@@ -206,7 +206,7 @@ def test_jennrich_and_sampson_from_afar(factor, retry):
 def test_a_generous_limit_changes_nothing_and_a_short_one_is_obeyed():
     x = np.linspace(0, 5, 40)
     y = decay(x, 3, -0.6, 5)
-    for limit in (100, 1000):
+    for limit in (100, 1000, 5000):
         fit = lsq.curve_fit(decay, x, y, [1, 1, 1], max_iterations=limit)
         np.testing.assert_allclose(fit.params, [3, -0.6, 5], rtol=1e-9)
     assert len(lsq.curve_fit(decay, x, y, [1, 1, 1], max_iterations=9, strict=False).history) == 10
@@ -233,8 +233,8 @@ def test_edges_that_make_up_for_each_other_have_joint_errors():
 def test_a_model_that_rounds_its_values_is_not_called_undetermined():
     x, y = decay_data(rows=100)
     smooth = lsq.curve_fit(decay, x, y)
-    fit = lsq.curve_fit(lambda x, *p: np.round(decay(x, *p), 2), x, y, [3, 1, 0.5], strict=False)
-    assert not fit.converged or np.allclose(fit.stderr, smooth.stderr, rtol=0.7)
+    fit = lsq.curve_fit(lambda x, *p: np.round(decay(x, *p), 2), x, y, [3, 1, 0.5])
+    np.testing.assert_allclose(fit.stderr, smooth.stderr, rtol=0.7)
 
 
 def test_a_polynomial_that_rounding_has_swamped_has_not_converged():

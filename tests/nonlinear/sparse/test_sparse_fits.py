@@ -78,7 +78,8 @@ def test_they_agree_with_bounds_and_fixed_parameters(name):
 def test_a_pattern_serves_a_function_that_cannot_be_traced(name):
     f, start = PATTERNS[name], np.ones(N)
     dense = lsq.least_squares(f, start, retry=False)
-    pattern = optimize.approx_fprime(RNG.uniform(1, 2, N), lambda p: f(p).ravel()) != 0
+    anywhere = np.random.default_rng(2).uniform(1, 2, N)
+    pattern = optimize.approx_fprime(anywhere, lambda p: f(p).ravel()) != 0
     fit = lsq.least_squares(
         lambda p: f(np.array(p, float)), start, jac_sparsity=pattern, sparse=True
     )
