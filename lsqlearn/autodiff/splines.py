@@ -11,6 +11,8 @@ from lsqlearn.autodiff.tracer import Graph, Tracer, Untraceable
 
 # With more knots than this for each x, making the table takes longer than finite differences.
 MOST_KNOTS = 20
+# So does only copying a table with this many more.
+LONGEST_TABLE = 20_000
 # FITPACK's `ext`, as the values below and above the knots. With None, the pieces go on for ever.
 _BEYOND = {0: None, 1: (0.0, 0.0), 2: (math.nan, math.nan)}
 
@@ -23,6 +25,8 @@ def is_spline(value: Any) -> bool:
 def spline(graph: Graph, real: Any, x: Any) -> Tracer:
     from scipy import interpolate  # the model has imported it already
 
+    if len(getattr(real, "x", ())) > MOST_KNOTS * np.size(x) + LONGEST_TABLE:
+        raise Untraceable("a spline with many more knots than points")
     if isinstance(real, interpolate.UnivariateSpline):
         return splev(graph, x, real._eval_args, ext=real.ext)
     if isinstance(real, interpolate.interp1d):
@@ -61,7 +65,8 @@ def _from_b_splines(graph: Graph, x: Any, tck: Any, beyond: Any) -> Tracer:
 
 def _pieces(graph: Graph, x: Any, knots: Any, coefficients: Any, beyond: Any) -> Tracer:
     """``coefficients`` has a row for each power of x − knot, from the highest."""
-    if np.ndim(coefficients[0]) != 1 or knots[0] > knots[-1]:
+    is_a_staircase = len(coefficients) == 1  # whose trend only finite differences can see
+    if is_a_staircase or np.ndim(coefficients[0]) != 1 or knots[0] > knots[-1]:
         raise Untraceable("a spline of this kind")
     x = graph.lift(x)
     found = graph.record(op.SEARCH, x.index, graph.lift(knots[:-1]).index, x.shape)

@@ -5,6 +5,7 @@ and ``math`` do not. A model that stops at one of those is copied, and the copy 
 those names. Neither the libraries nor the model itself are changed.
 """
 
+import dis
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -40,6 +41,10 @@ def _array(graph: Graph, values: Any) -> Tracer:
     if type(values) in (list, tuple):
         values = [_array(graph, item) for item in values]
     return graph.lift(values).astype(float)
+
+
+def _same_array(graph: Graph, values: Any) -> Tracer:
+    return graph.lift(values) if type(values) is Tracer else _array(graph, values)
 
 
 def _signal_convolve(graph: Graph, a: Any, b: Any, mode: str = "full", method: str = "") -> Any:
@@ -78,7 +83,7 @@ def _series(graph: Graph, kind: Any, coefficients: Any, *args: Any, **named: Any
 
 # By package and name, so that nothing need be imported that the model does not use.
 STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
-    "numpy": dict.fromkeys(("array", "asarray", "asanyarray"), _array),
+    "numpy": {"array": _array, "asarray": _same_array, "asanyarray": _same_array},
     "scipy.signal": dict.fromkeys(("convolve", "fftconvolve", "oaconvolve"), _signal_convolve),
     "scipy.interpolate": {"splev": splev},
     "scipy.ndimage": dict.fromkeys(("convolve", "convolve1d"), _filter)
@@ -186,9 +191,18 @@ def as_copied(model: Any, params: Any) -> Any:
         return model
     for param in (params,) if type(params) is Tracer else params:
         if type(param) is Tracer:
-            model = getattr(model, "py_func", model)  # of a model that the user has compiled
+            if type(model).__module__.startswith("numba.") and hasattr(model, "py_func"):
+                model = model if _has_a_loop(model.py_func.__code__) else model.py_func
             return param.graph.copier(model) if param.graph.level else model
     return model
+
+
+@cache
+def _has_a_loop(code: CodeType) -> bool:
+    """A loop that the user has compiled would take Python longer than the whole fit."""
+    inner = (constant for constant in code.co_consts if type(constant) is CodeType)
+    jumps_back = any("BACKWARD" in step.opname for step in dis.get_instructions(code))
+    return jumps_back or any(map(_has_a_loop, inner))
 
 
 @cache

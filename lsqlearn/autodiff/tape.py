@@ -175,10 +175,10 @@ def record(
     numbers will raise again. Branches are taken as at the ``start``. If tracing stops in a loop,
     ``in_one_pass`` is tried, which is a guess at the same function without it.
     """
-    level = 0
+    level, is_hasty = 0, in_one_pass is not None
     while True:
         graph = Graph(for_sparse, start)
-        if in_one_pass and not level:
+        if is_hasty:
             graph.patience = LOOP_LENGTH
         try:
             return called(function, graph, n, as_vector, level)
@@ -192,6 +192,9 @@ def record(
                     result.graph.is_local = True
                     return result
                 in_one_pass = None
+            is_hasty = False
+            if len(graph.constants) > graph.patience == LOOP_LENGTH:
+                continue  # it was only long, and may need no stand-ins
             if solver or wanted <= level:
                 what = error if isinstance(error, Untraceable) else NEEDS_NUMBERS
                 line = getline(*place).strip()

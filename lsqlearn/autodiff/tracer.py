@@ -59,6 +59,7 @@ class Graph:
     Without a ``start`` no branch can be taken. ``strayed`` counts those that θ would not take. A
     graph ``is_local`` if it may be true only near the start. ``patience`` is the number of
     constants after which to stop, and see whether a loop is taking x entry by entry.
+    ``viewed`` holds the nodes that may share their memory with another array, as NumPy has them.
     """
 
     level = wanted = assignments = branches = 0
@@ -71,6 +72,7 @@ class Graph:
         self.for_sparse, self.start = for_sparse, start
         self.nodes: list[Node] = []
         self.constants: list[float | Floats] = []
+        self.viewed: set[int] = set()
         self._numbers: dict[int, Any] = {}
 
     def numbers(self, index: int) -> Any:
@@ -102,6 +104,15 @@ class Graph:
         if operation == op.EQUAL or (operation == op.SUBTRACT and self.nodes[b][0] == op.EQUAL):
             raise Untraceable(BRANCH)
         return condition
+
+    def is_whole(self, index: int) -> bool:
+        """Whether a node is made of comparisons and whole numbers alone."""
+        operation, a, b, _ = self.nodes[index]
+        if operation in (op.ADD, op.SUBTRACT, op.MULTIPLY):
+            return self.is_whole(a) and self.is_whole(b)
+        if operation == op.CONSTANT:
+            return bool(np.all(self.constants[a] % 1 == 0))
+        return operation in (op.LESS, op.EQUAL)
 
     def record(self, operation: int, a: int, b: int, shape: tuple[int, ...]) -> "Tracer":
         tracer = _blank(Tracer)  # much of a small fit goes here, and __init__ takes twice as long
@@ -224,9 +235,16 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             a, b = map(self.graph.lift, inputs)
             return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
         if method == "__call__" and options.keys() == {"out", "where"}:  # as in a safe division
-            return np.where(self.graph.lift(options["where"]), ufunc(*inputs), *options["out"])
+            if type(out := options["out"][0]) is not Tracer:
+                self.graph.wanted = BLANKS
+                raise Untraceable("assignment into an array of numbers")
+            return out.overwrite(options["where"], ufunc(*inputs))
         if options or method != "__call__":
             require_plain_call(ufunc, method, inputs, options)
+            result, out = ufunc(*inputs), inputs[0]
+            if type(out) is type(result) is Tracer and out.shape == result.shape != ():
+                out.index = result.index  # as the result may be thrown away
+            return result
         if (rule := UFUNCS.get(ufunc.__name__)) is None:
             raise Untraceable(ufunc.__name__)
         if len(inputs) == 1:
@@ -312,10 +330,22 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             raise Untraceable("too many assignments")
         new, positions = self.graph.lift(value), self.positions()
         if type(key) is Tracer and key.shape == self.shape and not new.shape:  # as y[y < 0] = 0
-            self.index = FUNCTIONS[np.where](self.graph, key, new, self).index
+            self.overwrite(key, new)
             return
         positions[key] = self.size + new.positions()
         self.index = join([self, new]).take(positions).index
+
+    def overwrite(self, mask: Any, new: Any) -> "Tracer":
+        """A view would miss this, and at only some θ, so that a check at another could pass."""
+        if self.index in self.graph.viewed:
+            raise Untraceable("assignment by a mask to an array that has a view")
+        self.index = FUNCTIONS[np.where](self.graph, mask, new, self).index
+        return self
+
+    def _viewed_as(self, view: "Tracer") -> "Tracer":
+        if view.shape:
+            self.graph.viewed.update((self.index, view.index))
+        return view
 
     @property
     def size(self) -> int:
@@ -355,20 +385,24 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         if flat.size == 1 or (flat.size and _is_a_range(flat)):
             operation, first, second, _ = graph.nodes[self.index]
             if flat.size == self.size:
-                return Tracer(graph, self.index, positions.shape)
+                return self._viewed_as(Tracer(graph, self.index, positions.shape))
             if operation == op.PARAMETER:
-                return graph.record(op.PARAMETER, first + int(flat[0]), 0, positions.shape)
+                first += int(flat[0])
+                return self._viewed_as(graph.record(op.PARAMETER, first, 0, positions.shape))
             if operation == op.CONVOLVE and flat[0] == 0 and _is_full(graph.nodes, self.index):
-                return graph.record(op.CONVOLVE_HEAD, first, second, positions.shape)
+                return self._viewed_as(
+                    graph.record(op.CONVOLVE_HEAD, first, second, positions.shape)
+                )
         places = graph.constant(flat.astype(np.float64), flat.shape)
-        return graph.record(op.GATHER, self.index, places.index, positions.shape)
+        return self._viewed_as(graph.record(op.GATHER, self.index, places.index, positions.shape))
 
     def add_into(self, bins: Any, shape: tuple[int, ...]) -> "Tracer":
         """An array of this shape, in which each entry has been added at its flat position."""
         return self.graph.record(op.SCATTER, self.index, self.graph.lift(bins).index, shape)
 
     def reshape(self, *shape: Any) -> "Tracer":
-        return Tracer(self.graph, self.index, np.empty(self.shape, bool).reshape(*shape).shape)
+        shape = np.empty(self.shape, bool).reshape(*shape).shape
+        return self._viewed_as(Tracer(self.graph, self.index, shape))
 
     def transpose(self, *axes: Any) -> "Tracer":
         return self.take(self.positions().transpose(*axes))
@@ -376,14 +410,15 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def ravel(self, order: str = "C") -> "Tracer":
         if order not in ("C", "F"):
             raise Untraceable("an order that depends on how an array is stored")
-        return Tracer(self.graph, (self if order == "C" else self.T).index, (self.size,))
+        index = (self if order == "C" else self.T).index
+        return self._viewed_as(Tracer(self.graph, index, (self.size,)))
 
     flatten = ravel
 
-    def astype(self, dtype: Any) -> Any:
-        if np.dtype(dtype) == np.int64:  # of a comparison, mostly
-            return np.trunc(self)
-        if np.dtype(dtype) != np.float64:
+    def astype(self, dtype: Any) -> "Tracer":
+        # Rounding is left to finite differences, which see the slope of a fine staircase.
+        is_whole = np.dtype(dtype) == np.int64 and self.graph.is_whole(self.index)
+        if np.dtype(dtype) != np.float64 and not is_whole:
             raise Untraceable(f"conversion to {dtype}")
         return Tracer(self.graph, self.index, self.shape)
 

@@ -228,8 +228,6 @@ UFUNCS.update(
     rad2deg=lambda a: a * (180 / math.pi),
     degrees=lambda a: a * (180 / math.pi),
     ceil=lambda a: -np.floor(-a),
-    floor_divide=lambda a, b: np.floor(a / b),
-    trunc=lambda a: np.sign(a) * np.floor(abs(a)),
     remainder=lambda a, b: a - b * np.floor(a / b),
     sign=lambda a: (a > 0.0) - (a < 0.0),
     heaviside=lambda a, at_zero: choose(a == 0.0, at_zero, a > 0.0),
@@ -256,7 +254,7 @@ UFUNCS.update(
 )
 
 _REARRANGING = (
-    "broadcast_to copy delete expand_dims flip moveaxis ravel repeat reshape roll squeeze "
+    "broadcast_to delete expand_dims flip moveaxis ravel repeat reshape roll squeeze "
     "diagonal swapaxes take tile transpose atleast_1d atleast_2d split hsplit array_split"
 )
 _COMBINING = "concatenate stack hstack vstack column_stack"
@@ -277,6 +275,7 @@ FUNCTIONS.update(
         np.pad: pad,
         np.interp: interp,
         np.trapezoid: trapezoid,
+        np.copy: lambda graph, a: graph.lift(a).astype(float),
         np.real: lambda graph, a: a,
         np.iscomplexobj: lambda graph, a: False,
         np.sinc: sinc,

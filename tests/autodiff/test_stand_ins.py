@@ -124,6 +124,9 @@ def test_a_template_is_scipys_between_its_knots_and_beyond(name):
     "template",
     [
         interpolate.interp1d(*TABLE, "nearest"),
+        interpolate.interp1d(*TABLE, "zero"),
+        interpolate.make_interp_spline(*TABLE, k=0),
+        interpolate.interp1d(*[np.linspace(0, 2, 30_000)] * 2),
         interpolate.interp1d(KNOTS, np.ones((2, 12))),
         interpolate.interp1d(KNOTS, np.ones((2, 12)), "cubic"),
         interpolate.UnivariateSpline(*TABLE, ext="const"),
@@ -197,6 +200,16 @@ def test_a_compiled_model_is_traced_unless_its_source_now_means_something_else()
     assert lsq.curve_fit(model, X, y, [1, 0]).derivatives == "traced"
     power = 3  # which the compiled model does not see
     np.testing.assert_allclose(lsq.curve_fit(model, X, y, [1, 0]).params, [2, 1])
+
+
+def test_a_compiled_loop_is_never_run_by_python():
+    @numba.njit
+    def model(x, a):
+        for _ in range(3):
+            x = np.sqrt(x)
+        return a * x
+
+    assert lsq.curve_fit(model, X, 2 * X**0.125, [1]).derivatives == "finite differences"
 
 
 def bell(x, area, centre, width):

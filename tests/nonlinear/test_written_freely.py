@@ -9,7 +9,7 @@ from math import log
 
 import numpy as np
 import pytest
-from scipy import optimize, special, stats
+from scipy import interpolate, optimize, special, stats
 
 import lsqlearn as lsq
 from lsqlearn.autodiff.tape import trace
@@ -80,6 +80,11 @@ def euler(x, a, k):
     return values
 
 
+def with_a_spline(x, a, k, template=interpolate.CubicSpline(X, np.cos(X))):  # noqa: B008
+    floor = template(x) if isinstance(template, interpolate.PPoly) else 0.0
+    return floor + sum(decay(x, a / 40, k * rate) for rate in np.linspace(0.5, 1.5, 40))
+
+
 def by_a_global(x, a, k):
     global RATE
     RATE = math.sin(k)
@@ -108,6 +113,7 @@ MODELS = {
         [1, 0.5],
         "traced",
     ),
+    "the same, which its copy would get wrong": (with_a_spline, [1, 0.5], "traced"),
     "appending": (appending, [1, 0.5], "traced"),
     "by position": (by_position, [1, 0.5], "traced"),
     "enumerated": (enumerated, [1, 0.5], "traced"),
@@ -167,6 +173,48 @@ def test_a_branch_changes_no_answer(options, z):
     )  # fmt: skip
     np.testing.assert_allclose(fit.params, plain.params, rtol=1e-5)
     np.testing.assert_allclose(fit.stderr, plain.stderr, rtol=1e-3)
+
+
+def test_a_loop_by_position_leaves_the_users_arrays_alone():
+    def model(x, a, k):
+        values = np.zeros(len(x))
+        for i in range(len(x)):
+            gain = gains[i]
+            gain *= 2
+            values[i] += gain * a * math.exp(-k * x[i])
+        return values
+
+    gains = np.full(len(X), 0.5)
+    y = decay(X, 2, 0.4) + NOISE
+    fit = lsq.curve_fit(model, X, y, [1, 0.5])
+    assert fit.derivatives == "traced" and (gains == 0.5).all()
+    assert_right(fit, decay, y, [2, 0.4])
+
+
+def floor_at_zero(values):
+    values[values < 0] = 0
+
+
+@pytest.mark.parametrize(
+    "clip",
+    [
+        floor_at_zero,
+        lambda y: floor_at_zero(y[20:]),
+        lambda y: floor_at_zero(y.ravel()),
+        lambda y: floor_at_zero(y.reshape(2, -1)),
+        lambda y: floor_at_zero(np.asarray(y)),
+        lambda y: np.multiply(y, 0, out=y, where=y < 0),
+        lambda y: np.maximum(y, 0, out=y),
+    ],
+)
+def test_writing_in_place_counts_though_only_one_curve_of_many_needs_it(clip):
+    def model(x, a, k):
+        clip(values := a - k * x)
+        return values
+
+    truth = np.array([[2, 0.1], [2, 0.6], [2, 0.2]])
+    fits = lsq.curve_fit_many(model, X, [model(X, *p) for p in truth], [2, 0.15])
+    np.testing.assert_allclose(fits.params, truth, rtol=1e-7)
 
 
 def test_a_branch_that_the_fit_never_takes_is_never_run():
