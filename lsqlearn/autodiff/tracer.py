@@ -58,7 +58,7 @@ class Graph:
 
     Without a ``start`` no branch can be taken. ``strayed`` counts those that θ would not take. A
     graph ``is_local`` if it may be true only near the start. ``patience`` is the number of
-    constants after which to stop, and see whether a loop is taking x entry by entry.
+    scalars after which to stop, and see whether a loop is taking x entry by entry.
     ``viewed`` holds the nodes that may share their memory with another array, as NumPy has them.
     """
 
@@ -123,7 +123,9 @@ class Graph:
         return tracer
 
     def constant(self, value: float | Floats, shape: tuple[int, ...]) -> "Tracer":
-        if len(self.constants) > self.patience:
+        if shape:  # so it works on whole arrays
+            self.patience = MOST_NODES
+        elif len(self.constants) > self.patience:
             self.wanted = LIBRARIES
             raise Untraceable("too many operations")
         self.constants.append(value)

@@ -81,8 +81,8 @@ def euler(x, a, k):
 
 
 def with_a_spline(x, a, k, template=interpolate.CubicSpline(X, np.cos(X))):  # noqa: B008
-    floor = template(x) if isinstance(template, interpolate.PPoly) else 0.0
-    return floor + sum(decay(x, a / 40, k * rate) for rate in np.linspace(0.5, 1.5, 40))
+    floor = template(0.5) if isinstance(template, interpolate.PPoly) else 0.0
+    return [floor + decay(each, a, k) if each > 1 else a for each in x]
 
 
 def by_a_global(x, a, k):
@@ -113,7 +113,7 @@ MODELS = {
         [1, 0.5],
         "traced",
     ),
-    "the same, which its copy would get wrong": (with_a_spline, [1, 0.5], "traced"),
+    "a long loop that a copy would get wrong": (with_a_spline, [1, 0.5], "traced"),
     "appending": (appending, [1, 0.5], "traced"),
     "by position": (by_position, [1, 0.5], "traced"),
     "enumerated": (enumerated, [1, 0.5], "traced"),
