@@ -30,7 +30,7 @@ MOST_ENTRIES_UNPACKED, MOST_ASSIGNMENTS, MOST_BRANCHES = 200, 16, 32
 # The stand-ins: those for libraries' functions, and also those for new arrays to assign to.
 LIBRARIES, BLANKS = 1, 2
 BRANCH, NEEDS_NUMBERS = "a branch on a parameter", "a call that needs plain numbers"
-ONLY_NEAR = "a branch or a loop, whose record held only near p0"
+ONLY_NEAR = "a branch, a mask or a loop, whose record held only near p0"
 
 _FLOAT64, _blank = np.dtype(np.float64), object.__new__
 
@@ -59,7 +59,6 @@ class Graph:
     Without a ``start`` no branch can be taken. ``strayed`` counts those that θ would not take. A
     graph ``is_local`` if it may be true only near the start. ``patience`` is the number of
     scalars after which to stop, and see whether a loop is taking x entry by entry.
-    ``viewed`` holds the nodes that may share their memory with another array, as NumPy has them.
     """
 
     level = wanted = assignments = branches = 0
@@ -72,7 +71,6 @@ class Graph:
         self.for_sparse, self.start = for_sparse, start
         self.nodes: list[Node] = []
         self.constants: list[float | Floats] = []
-        self.viewed: set[int] = set()
         self._numbers: dict[int, Any] = {}
 
     def numbers(self, index: int) -> Any:
@@ -237,10 +235,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             a, b = map(self.graph.lift, inputs)
             return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
         if method == "__call__" and options.keys() == {"out", "where"}:  # as in a safe division
-            if type(out := options["out"][0]) is not Tracer:
-                self.graph.wanted = BLANKS
-                raise Untraceable("assignment into an array of numbers")
-            return out.overwrite(options["where"], ufunc(*inputs))
+            return self.graph.lift(*options["out"]).overwrite(options["where"], ufunc(*inputs))
         if options or method != "__call__":
             require_plain_call(ufunc, method, inputs, options)
             result, out = ufunc(*inputs), inputs[0]
@@ -338,16 +333,12 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         self.index = join([self, new]).take(positions).index
 
     def overwrite(self, mask: Any, new: Any) -> "Tracer":
-        """A view would miss this, and at only some θ, so that a check at another could pass."""
-        if self.index in self.graph.viewed:
-            raise Untraceable("assignment by a mask to an array that has a view")
+        """A view would miss this, and at only some θ. So, like a branch, it serves one fit."""
+        if self.graph.start is None:
+            raise Untraceable("assignment by a mask")
         self.index = FUNCTIONS[np.where](self.graph, mask, new, self).index
+        self.graph.is_local = True
         return self
-
-    def _viewed_as(self, view: "Tracer") -> "Tracer":
-        if view.shape:
-            self.graph.viewed.update((self.index, view.index))
-        return view
 
     @property
     def size(self) -> int:
@@ -387,24 +378,20 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         if flat.size == 1 or (flat.size and _is_a_range(flat)):
             operation, first, second, _ = graph.nodes[self.index]
             if flat.size == self.size:
-                return self._viewed_as(Tracer(graph, self.index, positions.shape))
+                return Tracer(graph, self.index, positions.shape)
             if operation == op.PARAMETER:
-                first += int(flat[0])
-                return self._viewed_as(graph.record(op.PARAMETER, first, 0, positions.shape))
+                return graph.record(op.PARAMETER, first + int(flat[0]), 0, positions.shape)
             if operation == op.CONVOLVE and flat[0] == 0 and _is_full(graph.nodes, self.index):
-                return self._viewed_as(
-                    graph.record(op.CONVOLVE_HEAD, first, second, positions.shape)
-                )
+                return graph.record(op.CONVOLVE_HEAD, first, second, positions.shape)
         places = graph.constant(flat.astype(np.float64), flat.shape)
-        return self._viewed_as(graph.record(op.GATHER, self.index, places.index, positions.shape))
+        return graph.record(op.GATHER, self.index, places.index, positions.shape)
 
     def add_into(self, bins: Any, shape: tuple[int, ...]) -> "Tracer":
         """An array of this shape, in which each entry has been added at its flat position."""
         return self.graph.record(op.SCATTER, self.index, self.graph.lift(bins).index, shape)
 
     def reshape(self, *shape: Any) -> "Tracer":
-        shape = np.empty(self.shape, bool).reshape(*shape).shape
-        return self._viewed_as(Tracer(self.graph, self.index, shape))
+        return Tracer(self.graph, self.index, np.empty(self.shape, bool).reshape(*shape).shape)
 
     def transpose(self, *axes: Any) -> "Tracer":
         return self.take(self.positions().transpose(*axes))
@@ -412,8 +399,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     def ravel(self, order: str = "C") -> "Tracer":
         if order not in ("C", "F"):
             raise Untraceable("an order that depends on how an array is stored")
-        index = (self if order == "C" else self.T).index
-        return self._viewed_as(Tracer(self.graph, index, (self.size,)))
+        return Tracer(self.graph, (self if order == "C" else self.T).index, (self.size,))
 
     flatten = ravel
 

@@ -254,7 +254,7 @@ UFUNCS.update(
 )
 
 _REARRANGING = (
-    "broadcast_to delete expand_dims flip moveaxis ravel repeat reshape roll squeeze "
+    "broadcast_to copy delete expand_dims flip moveaxis ravel repeat reshape roll squeeze "
     "diagonal swapaxes take tile transpose atleast_1d atleast_2d split hsplit array_split"
 )
 _COMBINING = "concatenate stack hstack vstack column_stack"
@@ -275,7 +275,6 @@ FUNCTIONS.update(
         np.pad: pad,
         np.interp: interp,
         np.trapezoid: trapezoid,
-        np.copy: lambda graph, a: graph.lift(a).astype(float),
         np.real: lambda graph, a: a,
         np.iscomplexobj: lambda graph, a: False,
         np.sinc: sinc,

@@ -33,12 +33,6 @@ def fill_by_entry(p):
     return r
 
 
-def floored(p):
-    y = p[2] * X - p[1]
-    y[y < 0] = p[0] ** 2
-    return y
-
-
 def pose(p):
     T = np.eye(3)
     T[:2, 2] = p[:2]
@@ -103,13 +97,11 @@ FUNCTIONS = {
     "past a NaN": lambda p: np.fmax(np.sqrt(X - p[1]), p[0]) + np.fmin(p[2], np.sqrt(X - p[1])),
     "copysign": lambda p: np.copysign(X ** p[0], X - p[1]),
     "product": lambda p: np.prod(p[0] + X) + np.outer(p, X).prod(axis=0),
-    "floored": floored,
     "by columns": lambda p: (MATRIX * p).flatten("F") * np.linalg.norm(p, 2),
     "diagonals": lambda p: np.diag(p) * np.diag(np.outer(p, X[:3])) + np.trace(MATRIX * p),
     "a series' values": lambda p: np.exp(pd.Series(X) * p[0]).values,
     "pose": pose,
     "clip by name": lambda p: (X - p[1]).clip(0) + np.clip(X * p[2], a_min=None, a_max=p[0]),
-    "safe division": lambda p: np.divide(p[0], p[1] * X, out=np.ones(7), where=X > 0.3),
     "outer": lambda p: np.subtract.outer(X, p) ** 2,
     "whole numbers": lambda p: p[0] * ((p[1] <= X) | (X < 0.3)).astype(int),
     "isclose": lambda p: np.where(np.isclose(X * p[0], 0.35, atol=0.05), p[1], p[2] * X),

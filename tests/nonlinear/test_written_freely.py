@@ -85,6 +85,12 @@ def with_a_spline(x, a, k, template=interpolate.CubicSpline(X, np.cos(X))):  # n
     return [floor + decay(each, a, k) if each > 1 else a for each in x]
 
 
+def capped(x, a, k):
+    values = decay(x, a, k)
+    values[values > 1.51] = 1.51
+    return values
+
+
 def by_a_global(x, a, k):
     global RATE
     RATE = math.sin(k)
@@ -114,6 +120,12 @@ MODELS = {
         "traced",
     ),
     "a long loop that a copy would get wrong": (with_a_spline, [1, 0.5], "traced"),
+    "a mask": (capped, [1, 0.5], "traced"),
+    "a safe division": (
+        lambda x, a, k: np.divide(a, 1 + k * x, out=np.ones(len(x)), where=x > 1),
+        [1, 0.5],
+        "traced",
+    ),
     "appending": (appending, [1, 0.5], "traced"),
     "by position": (by_position, [1, 0.5], "traced"),
     "enumerated": (enumerated, [1, 0.5], "traced"),
@@ -189,6 +201,18 @@ def test_a_loop_by_position_leaves_the_users_arrays_alone():
     fit = lsq.curve_fit(model, X, y, [1, 0.5])
     assert fit.derivatives == "traced" and (gains == 0.5).all()
     assert_right(fit, decay, y, [2, 0.4])
+
+
+def test_a_wrong_guess_at_a_loop_is_not_believed_on_a_bound_where_it_is_right():
+    def lagged(x, a, k):
+        values, last = [], 1.0
+        for each in x:
+            values.append(a * math.exp(-each) + k * last)
+            last = math.sin(3 * each) - 0.3
+        return values
+
+    y = np.array(lagged(X, 2, 0.4)) + NOISE
+    assert_right(lsq.curve_fit(lagged, X, y, [1, 0.5], bounds={"k": (0, 5)}), lagged, y, [2, 0.4])
 
 
 def floor_at_zero(values):

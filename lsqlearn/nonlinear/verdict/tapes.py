@@ -10,7 +10,7 @@ from lsqlearn.core.types import EPS, Floats
 from lsqlearn.core.vectors import norm
 from lsqlearn.nonlinear.iteration import Status
 from lsqlearn.nonlinear.objective import Objective
-from lsqlearn.nonlinear.run import Run
+from lsqlearn.nonlinear.run import Run, on_bound
 from lsqlearn.nonlinear.user import UserFunction
 from lsqlearn.nonlinear.verdict.judge import Verdict
 
@@ -35,7 +35,8 @@ def confirmed_values(
     )
     if not (is_shown or tape.reproduces(run.theta, values, emphasis, slack)):
         return None
-    if is_clear:
+    # A term that a guess has got wrong may vanish on a bound, but its slope does not.
+    if is_clear and not (tape.is_local and on_bound(run.theta, bounds).any()):
         return values
     is_true = _agrees_elsewhere(tape, user, run.theta, bounds)
     return values if is_true and not _hides_a_slope(user, run, values, bounds) else None
