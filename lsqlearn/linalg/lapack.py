@@ -4,10 +4,12 @@ Ctrl-C waits for LAPACK, so it is given its work in pieces, or on a thread of it
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from ctypes import CFUNCTYPE, c_void_p
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numba.extending import get_cython_function_address
 
 from lsqlearn.core.progress import Progress
 from lsqlearn.core.threads import interruptibly
@@ -22,7 +24,7 @@ LARGE = 500_000
 
 
 def decomposed(decompose: Callable[..., Any], A: Floats, **options: Any) -> Any:
-    """One of NumPy's decompositions, which Ctrl-C need not wait for."""
+    """A decomposition that releases the GIL, as NumPy's do, so that Ctrl-C need not wait for it."""
     return (
         decompose(A, **options)
         if A.size < LARGE
@@ -36,12 +38,21 @@ def thin_svd(A: Floats) -> Any:
 
 def graded_svd(A: Floats) -> tuple[Floats, Floats]:
     """s and Vᵀ by Jacobi's method, which keeps small singular values accurate beside large ones."""
-    from scipy.linalg.lapack import dgejsv
+    return decomposed(_jacobi, A) if A.size else (np.empty(0), np.empty((0, 0)))
 
-    if A.size == 0:
-        return np.empty(0), np.empty((0, 0))
-    s, _, V, scales, _, _ = dgejsv(A, joba=2, jobr=0, jobt=0, jobp=0)
-    return s * (scales[0] / scales[1]), V.T
+
+def _jacobi(A: Floats) -> tuple[Floats, Floats]:
+    """SciPy's Python wrapper of dgejsv holds the GIL, which would shut Ctrl-C out."""
+    (m, n), address = A.shape, get_cython_function_address("scipy.linalg.cython_lapack", "dgejsv")
+    s, U, Vt = np.empty(n), np.empty((n, m)), np.empty((n, n))
+    work, counts = np.empty(max(2 * m + n, 6 * n + 2 * n * n)), np.empty(m + 3 * n, np.intc)
+    rows, columns, room, info = (np.array(k, np.intc) for k in (m, n, len(work), 0))
+    A = np.array(A, order="F")
+    arrays = rows, columns, A, rows, s, U, rows, Vt, columns, work, room, counts, info
+    dgejsv = CFUNCTYPE(None, *[c_void_p] * 19)(address)
+    # Rows and columns may both be graded, and no singular value is too small to keep.
+    dgejsv(b"F", b"U", b"V", b"N", b"N", b"N", *(array.ctypes.data for array in arrays))
+    return s * (work[0] / work[1]), Vt
 
 
 def wide_triangle(diagonal: Floats, blocks: Iterable[Floats]) -> Floats:
