@@ -9,11 +9,14 @@ import scipy
 
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.noise import Likelihood
-from lsqlearn.core.types import Floats
-from lsqlearn.core.vectors import norm
+from lsqlearn.core.types import EPS, Floats
+from lsqlearn.core.vectors import norm, row_lengths
 from lsqlearn.inference import statistics
 from lsqlearn.inference.influence import moves, tangents
 from lsqlearn.inference.statistics import kept, likelihood_of, misfit, uncertainty_of, whitened
+
+# A move is within a model's reach if it misses by no more than this share, besides rounding.
+SPANNED = 1e-5
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,19 +136,35 @@ def _why_not_nested(
 
 
 def _spans(larger: Estimate, smaller: Estimate, is_exact: bool) -> bool:
-    """Whether the larger linear fit can make every move of the smaller, going by one mixture.
+    """Whether the larger linear fit can make every move of the smaller.
 
     The gap between the two fits is among them, as they may hold a parameter at different values.
+    One mixture of them all usually settles it.
     """
-    root = uncertainty_of(smaller, "comparison").root
-    move = moves(smaller, root.dot(np.cos(np.arange(float(root.shape[1])))))
+    move = moves(smaller, _mixture(smaller))
     size, r = norm(move) or 1.0, whitened(smaller, smaller.residuals)
     if not is_exact:  # the gap is given less say, since it has more rounding
         move += (whitened(larger, larger.residuals) - r) * (size / 100 / misfit(smaller))
-    if norm(move - _following(larger, move)) <= 1e-5 * size:
+    if norm(move - _following(larger, move)) <= SPANNED * size:
         return True
-    outer = tangents(larger, "comparison")
-    return norm(move - outer @ (move @ outer)) <= 1e-5 * size
+    outer, blur = tangents(larger, "comparison"), _blur(smaller) + _blur(larger)
+    inner = np.column_stack([tangents(smaller, "comparison"), move / size])
+    return row_lengths(inner.T - inner.T @ outer @ outer.T).max() <= SPANNED + blur
+
+
+def _mixture(fit: Estimate) -> Floats:
+    """A change of the parameters that has some of each direction open to the fit."""
+    root = uncertainty_of(fit, "comparison").root
+    return root.dot(np.cos(np.arange(float(root.shape[1]))))
+
+
+@np.errstate(all="ignore")
+def _blur(fit: Estimate) -> float:
+    """The share of a move that may be rounding. Far from the origin, its terms nearly cancel."""
+    model: Any = fit.model
+    terms = model.apply(abs(model.X), row_lengths(uncertainty_of(fit, "comparison").root))
+    terms[::2] *= -1  # or whitening correlated noise would shrink them, as it does not rounding
+    return 2 * EPS * norm(whitened(fit, terms)) / (norm(moves(fit, _mixture(fit))) or 1.0)
 
 
 @np.errstate(all="ignore")

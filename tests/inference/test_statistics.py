@@ -156,6 +156,20 @@ def test_fits_that_fix_a_parameter_at_different_values_are_not_nested():
     assert lsq.compare(lsq.ols(X, y, fixed={"x0": 1.9, "x1": 0.5}), larger).test is None
 
 
+@pytest.mark.parametrize("cov", ["classical", "sandwich"])
+@pytest.mark.parametrize("origin", [1e12, 1e13])
+def test_nested_models_are_told_from_others_far_from_the_origin(origin, cov):
+    rng = np.random.default_rng(0)
+    far, y = rng.normal(size=(30, 4)) + [origin, 0, 0, 0], rng.normal(size=30)
+
+    def change(X, columns):
+        return lsq.compare(lsq.ols(X[:, columns], y, cov=cov), lsq.ols(X[:, :3], y, cov=cov))
+
+    near = far - [origin, 0, 0, 0]
+    assert_allclose(change(far, [0, 1]).p_value, change(near, [0, 1]).p_value, rtol=0.01)
+    assert change(far, [0, 3]).test is None
+
+
 def test_a_name_that_two_parameters_have_is_refused():
     fit = lsq.ols({"intercept": [1.0, 2, 4, 5]}, [1.0, 3, 2, 6])
     with pytest.raises(KeyError, match="Several parameters"):
