@@ -80,7 +80,7 @@ class LassoSolver:
 
     def follow(self, lams: Floats) -> int:
         """`finish` for as many penalties as takes little work, in place. Returns how many."""
-        rounds = min(WORK_PER_CALL // (10 * self.columns.size) + 1, MAX_ITERATIONS)
+        rounds = min(WORK_PER_CALL // (10 * self.columns.size + 1) + 1, MAX_ITERATIONS)
         return finish(self.active, self.point, lams[:rounds], TOLERANCE, SOLVED, rounds)[0]
 
     def sweep_only(self, lam: Floats, tolerance: float) -> Iterator[Iterate]:

@@ -51,7 +51,12 @@ class Spectrum(Record):
         with np.errstate(over="ignore"):
             root = self._root(lams)[:, None]
             gains = 1 / (self.s + root * (root / self.s))  # s/(s² + λ), with no squares to overflow
-        slopes = (gains * self.Uty).dot(self.Ut / self.s[:, None]).dot(self.columns.T)
+        US, along = self.Ut / self.s[:, None], gains * self.Uty
+        slopes = along.dot(US).dot(self.columns.T)
+        # That form of V squares the condition number in the fitted values, so correct them once.
+        if len(self.s) and self.s[0] / AS_GOOD_AS_QR > self.s[-1] >= self.s[0] / GRADED_IF_ALIKE:
+            missed = along * self.s - slopes.dot(self.columns).dot(self.Ut.T)
+            slopes += (gains * missed).dot(US).dot(self.columns.T)
         slopes *= self.problem.design.spread / self.unit
         return slopes, gains.dot(self.s)
 

@@ -58,3 +58,16 @@ def test_folds_by_subtraction_are_the_folds_refitted(wild, monkeypatch):
     expected = lsq.lasso_cv(X, y, lams, weights=w)
     assert_allclose(found.errors, expected.errors, rtol=1e-9)
     assert_array_equal(found.lams, lams)
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_fold_of_tied_columns_gets_one_of_its_minimisers(seed):
+    rng, lams = np.random.default_rng(seed), np.array([1, 0.3, 0.1])
+    X, y = rng.integers(0, 2, (12, 5)) * 1.0, rng.integers(0, 4, 12) * 1.0
+    X[3:, 1] = X[3:, 0]  # copies, once the first rows are held out
+    homotopy = Homotopy.of(whole := penalised(linear_data(X, y)))
+    rows = whole.design.weighted_rows(whole.response.y, slice(3))
+    thetas = homotopy.path(lams, (rows.T @ rows)[:-1], rows[:, -1] @ rows[:, -1])
+    for lam, params in zip(lams, whole.params(thetas), strict=True):
+        r = X[3:] @ params[:-1] + params[-1] - y[3:]
+        assert_allclose(r @ r / 2 + lam * abs(params[:-1]).sum(), lsq.lasso(X[3:], y[3:], lam).cost)

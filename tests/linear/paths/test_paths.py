@@ -199,3 +199,19 @@ def test_a_path_keeps_its_digits_on_correlated_columns_of_one_size(shape):
     y = rng.normal(size=shape[0])
     expected = [lsq.ridge(X, y, lam).params for lam in lams]
     np.testing.assert_allclose(lsq.ridge_path(X, y, lams).params, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(40, 12), (12, 20), (12, 40)])
+def test_a_path_keeps_the_digits_of_its_fitted_values(shape):
+    rng = np.random.default_rng(0)
+    X = 3e-5 * rng.normal(size=shape) + rng.normal(size=(shape[0], 1))
+    y = rng.normal(size=shape[0])
+    params = lsq.ridge_path(X, y, [1e-12]).params[0]
+    assert_allclose(X @ params[:-1] + params[-1], lsq.ridge(X, y, 1e-12).predict(), atol=1e-9)
+
+
+def test_the_lasso_takes_a_design_or_a_fold_that_is_all_zeros():
+    X, y = np.zeros((10, 2)), np.arange(10.0)
+    assert not lsq.lasso_path(X, y, intercept=False).params.any()
+    X[3, 0] = 1
+    assert_allclose(lsq.lasso_cv(X, y, intercept=False).errors, np.mean(y**2))
