@@ -18,10 +18,17 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.core.vectors import add_multiple
+from lsqlearn.core.vectors import add_multiple, largest
 from lsqlearn.robust.chance import log_choose
 from lsqlearn.robust.consensus.band import NARROW, Consensus, best_count
-from lsqlearn.robust.consensus.leverage import CLUMP_SHARE, CLUMP_TIGHTNESS, clumps, radius
+from lsqlearn.robust.consensus.leverage import (
+    CLUMP_SHARE,
+    CLUMP_TIGHTNESS,
+    UNDETERMINED,
+    clumps,
+    radius,
+    with_rare_levels,
+)
 from lsqlearn.robust.rows import Rows
 
 # The least gap, in root mean squares of the rows before it. It cuts normal noise at 2.5σ.
@@ -172,7 +179,12 @@ class ForwardSearch:
                 return self._grown[key]
             seen.add(key)
             theta, fitted = rows.refit(theta, r, members), members
-            r, leverages = rows.residuals(theta), rows.leverages_in(members)
+            if largest(leverages := rows.leverages_in(members)) > UNDETERMINED:
+                # A group with no member would come in whole, and its outliers drive it out again.
+                found = Consensus(theta, members, NARROW * rows.noise(theta, members))
+                theta = with_rare_levels(rows, found, UNDETERMINED)
+                leverages = np.where(leverages > UNDETERMINED, 1.0, leverages)
+            r = rows.residuals(theta)
             # A row that was left out also misses by the error of the fit, which is large far away.
             sizes = np.abs(r) / np.sqrt(1 + np.where(members, 0.0, leverages))
             ordered = np.sort(sizes)

@@ -133,7 +133,7 @@ def remote_inliers(rows: Rows, found: Consensus) -> Flags:
     return plausible & (flank * widening < STRAYS * found.size)
 
 
-def with_rare_levels(rows: Rows, found: Consensus) -> Floats:
+def with_rare_levels(rows: Rows, found: Consensus, least_leverage: float = RARE) -> Floats:
     """θ, moved to suit rows that the members say little about, such as those of a rare dummy.
 
     A search can lose such rows, or settle on an outlier among them. They have a direction of their
@@ -146,7 +146,7 @@ def with_rare_levels(rows: Rows, found: Consensus) -> Floats:
         before = np.abs(r) <= width
         waiting = np.where(tried | before, 0.0, leverages)
         row = int(waiting.argmax())
-        if waiting[row] < RARE:
+        if waiting[row] < least_leverage:
             break
         # The first direction shows which rows go with this one. Without them it becomes exact.
         alike = np.abs(_direction(rows, members, row) @ rows.columns) > ALIKE

@@ -73,9 +73,9 @@ class MajoritySearch:
         if count < rows.m:
             on_floor = floor is not None and floor[members].sum() > floor.sum() / 2
             if on_floor or hidden_noise(rows, theta, members, data.y, unit):
-                return _by_tukey(data, unit, TIES)
+                return _by_tukey(data, unit, rows.rounding, TIES)
             if 2 * count < rows.m and np.sum(sizes[~members] <= FAR * spread) > CROWDED * count:
-                return _by_tukey(data, unit, NO_EDGE)
+                return _by_tukey(data, unit, rows.rounding, NO_EDGE)
             found = Consensus(theta, members, width)
             remote = remote_inliers(rows, found) & (rows.leverages_in(members) > 1)
             members = (members | remote) & credible_rows(rows, found, ends_at_gap=True)
@@ -109,11 +109,11 @@ def _most_apart(rows: Rows, planes: Floats) -> Floats:
     return planes[(sizes[:, 4 * m // 5] / near * (near <= AS_NEAR * near[0])).argmax()]
 
 
-def _by_tukey(data: LinearData, unit: float, note: str) -> Choice:
+def _by_tukey(data: LinearData, unit: float, rounding: float, note: str) -> Choice:
     """Where a gap proves nothing, keep the rows that Tukey's loss leaves any weight."""
     loss = Loss("tukey")
     fit = IrlsProblem(data, loss, strict=False).solve()
     assert fit.robust_weights is not None
     assert fit.scale is not None
     members = fit.robust_weights[slice(None) if data.kept is None else data.kept] > 0
-    return Choice(members, loss.tuning * fit.scale / unit, None, note)
+    return Choice(members, max(loss.tuning * fit.scale / unit, rounding), None, note)

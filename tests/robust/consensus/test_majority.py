@@ -81,3 +81,20 @@ def test_a_lone_row_is_dropped_only_if_clean_data_seldom_has_one_so_far_out(chan
 def test_a_few_of_many_far_outliers_are_not_let_in_for_lying_near_the_plane(seed):
     problem = hyperplane("leverage", 0.3, parameters=20, seed=seed)
     assert not lsq.robust_fit(problem.X, problem.y).robust_weights[~problem.inliers].any()
+
+
+@pytest.mark.parametrize("seed", [1538, 2795])
+def test_a_group_that_the_search_loses_comes_back_without_its_outliers(seed):
+    rng, group = np.random.default_rng(seed), np.arange(80) % 4
+    levels = rng.normal(0, 3, 4)
+    y = levels[group] + rng.normal(size=80) + (rng.random(80) < 0.15) * rng.normal(0, 500, 80)
+    fit = lsq.robust_fit(np.eye(4)[group, 1:], y)
+    assert np.isfinite(fit.stderr).all()
+    np.testing.assert_allclose(fit.predict()[:4], levels, atol=1)
+
+
+def test_exact_data_that_are_mostly_zeros_have_standard_errors():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 2)) * (rng.random((100, 2)) < 0.15)
+    y = X @ [0.3, -0.7] + np.append(rng.normal(0, 10, 5), np.zeros(95))
+    assert (lsq.robust_fit(X, y, intercept=False).stderr < 1e-12).all()
