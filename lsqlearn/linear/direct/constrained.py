@@ -17,7 +17,7 @@ from lsqlearn.core.linear_data import LinearData
 from lsqlearn.core.noise import Likelihood
 from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import Uncertainty
-from lsqlearn.core.vectors import norm, row_lengths
+from lsqlearn.core.vectors import largest, norm, row_lengths
 from lsqlearn.linalg.design import Design
 from lsqlearn.linalg.householder import householder_fold
 from lsqlearn.linalg.lapack import NARROW, thin_svd
@@ -145,7 +145,10 @@ def _by_svd(
             return None
         reduced = np.vstack([reduced, np.zeros((len(others) - len(A), len(others)))])
     U, singular, Vt = thin_svd(reduced)
-    directions, rounding = N @ Vt.T, column_rounding(design, row_lengths(A.T))
+    # A column of zeros is rounded like the rest, since an equation may determine its parameter.
+    lengths = row_lengths(A.T)
+    lengths[lengths == 0] = largest(lengths)
+    directions, rounding = N @ Vt.T, column_rounding(design, lengths)
     if (lost := singular <= 4 * row_lengths(directions.T * rounding)).any():
         if not must_be_unique:
             return None

@@ -155,3 +155,13 @@ def test_redundant_equations_and_ties_at_a_vertex(seed):
 def test_impossible_requests_are_refused(options, words):
     with pytest.raises(ValueError, match=words):
         lsq.ols(*problem(20, 2), **options)
+
+
+def test_an_equation_can_determine_the_parameter_of_a_column_of_zeros():
+    x, y = np.arange(6.0), np.array([0.0, 2, 3, 7, 8, 10])
+    X, line = np.column_stack([x, 0 * x]), lsq.ols(x, y)
+    fit = lsq.ols(X, y, equals=([1, -1, 0], 0))
+    np.testing.assert_allclose(fit.params, line.params[[0, 0, 1]])
+    np.testing.assert_allclose(fit.stderr, line.stderr[[0, 0, 1]])
+    with pytest.raises(ValueError, match="'x1' is all zeros"):
+        lsq.ols(X, y, equals=([1, 0, 1], 0))
