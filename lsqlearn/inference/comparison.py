@@ -143,8 +143,10 @@ def _spans(larger: Estimate, smaller: Estimate, is_exact: bool) -> bool:
     """
     move = moves(smaller, _mixture(smaller))
     size, r = norm(move) or 1.0, whitened(smaller, smaller.residuals)
-    if not is_exact:  # the gap is given less say, since it has more rounding
-        move += (whitened(larger, larger.residuals) - r) * (size / 100 / misfit(smaller))
+    if not is_exact:  # the gap is given less say, since it has the rounding of y
+        y: Any = smaller.y
+        room = max(100 * misfit(smaller), 10 * EPS * norm(whitened(smaller, y)) / SPANNED)
+        move += (whitened(larger, larger.residuals) - r) * (size / room)
     if norm(move - _following(larger, move)) <= SPANNED * size:
         return True
     outer, blur = tangents(larger, "comparison"), _blur(smaller) + _blur(larger)
