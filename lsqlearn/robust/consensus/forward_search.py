@@ -71,12 +71,18 @@ class Sheet(NamedTuple):
 
 
 @kernel(allocates=False)
-def before_gap(sizes: Floats, gaps: Floats, fewest: int, n: int, rounding: float) -> int:
-    """How many of the ordered sizes come before the first gap. ``gaps`` go with the last sizes."""
+def before_gap(
+    sizes: Floats, gaps: Floats, fewest: int, n: int, rounding: float, step: float
+) -> int:
+    """How many of the ordered sizes come before the first gap. ``gaps`` go with the last sizes.
+
+    A y that is rounded to that ``step`` lies in layers, and each row may be half a step nearer.
+    """
     first, squares, was_apart = len(sizes) - len(gaps), 0.0, False
     for k in range(len(sizes)):
         if k >= first:
-            is_apart = sizes[k] > gaps[k - first] * max(math.sqrt(squares / (k - n)), rounding)
+            noise = max(math.sqrt(squares / (k - n)), rounding)
+            is_apart = sizes[k] - step / 2 > gaps[k - first] * noise
             # Where the row before was apart too, the gap came earlier, after too few rows.
             if is_apart and not was_apart and k >= fewest:
                 return k
@@ -88,8 +94,8 @@ def before_gap(sizes: Floats, gaps: Floats, fewest: int, n: int, rounding: float
 class ForwardSearch:
     """The search on one set of rows. ``fewest`` is the least number of inliers that it allows."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+    def __init__(self, rows: Rows, step: float) -> None:
+        self.rows, self.step = rows, step
         self.fewest, self.gaps = _thresholds(rows.m, rows.n)
         self._grown: dict[tuple[bytes, bool], Sheet] = {}
 
@@ -188,7 +194,7 @@ class ForwardSearch:
             # A row that was left out also misses by the error of the fit, which is large far away.
             sizes = np.abs(r) / np.sqrt(1 + np.where(members, 0.0, leverages))
             ordered = np.sort(sizes)
-            count = before_gap(ordered, self.gaps, self.fewest, rows.n, rows.rounding)
+            count = before_gap(ordered, self.gaps, self.fewest, rows.n, rows.rounding, self.step)
             members = sizes <= ordered[(self._with_tails(ordered, count) if tails else count) - 1]
         sheet = Sheet(theta, fitted, max(rows.noise(theta, fitted), rows.rounding))
         self._grown |= dict.fromkeys(seen, sheet)

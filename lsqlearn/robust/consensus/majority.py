@@ -17,7 +17,7 @@ from lsqlearn.robust.consensus.forward_search import FAR, WIDEST, ForwardSearch,
 from lsqlearn.robust.consensus.leverage import credible_rows, remote_inliers
 from lsqlearn.robust.consensus.refit import Choice
 from lsqlearn.robust.consensus.starts import Start, probes
-from lsqlearn.robust.consensus.ties import hidden_noise
+from lsqlearn.robust.consensus.ties import hidden_noise, step_near
 from lsqlearn.robust.irls.irls import IrlsProblem
 from lsqlearn.robust.irls.s_estimator import (
     FINALISTS,
@@ -40,11 +40,12 @@ TIES = " Many rows tie in y, so the noise was judged by the others."
 
 
 class MajoritySearch:
-    """``starts`` records the name and θ of every start."""
+    """``starts`` records the name and θ of every start, and ``step`` is that of a rounded y."""
 
     def __init__(self, data: LinearData, seed: int) -> None:
         self.seed, self.dummies = seed, dummies_of(data)
         self.starts: list[Start] = []
+        self.step = 0.0
 
     def run(self, rows: Rows) -> Sheet:
         sample = rows.sample(self.seed)
@@ -52,20 +53,23 @@ class MajoritySearch:
         planes = s_estimates(sample, starts, self.seed)[0]
         found = [*planes[:FINALISTS], _most_apart(sample, planes)]
         self.starts = [*(("s-estimate", theta) for theta in found), *probes(sample, found[0])]
+        self.step = step_near(sample, found[0])
         return self._tightest(rows, sample, [theta for _, theta in self.starts])
 
     def finish(self, rows: Rows, sheet: Sheet, data: LinearData, unit: float) -> Choice:
         """Weight any noisier groups, and settle the sheet's edge on all the rows."""
         floor, noise = floor_of(data.y), np.ones(rows.m)
         for _ in range(GROUP_ROUNDS if floor is None and sheet.noise > rows.rounding else 0):
-            multiples = relative_noise(data.X, rows.residuals(sheet.theta), sheet.noise)
+            # The median spread of a rounded y jumps by whole steps, so it can show nothing finer.
+            common = max(sheet.noise, self.step)
+            multiples = relative_noise(data.X, rows.residuals(sheet.theta), common)
             if multiples is None:
                 break
             rows, noise = rows.divided(multiples), noise * multiples
             planes = [sheet.theta, guarded_huber(rows)]
             sheet = self._tightest(rows, rows.sample(self.seed), planes)
 
-        search = ForwardSearch(rows)
+        search = ForwardSearch(rows, self.step)
         sheet = search.grow(sheet.theta, sheet.members, tails=True)
         theta, members, spread = search.without_masked(sheet)
         sizes = np.abs(rows.residuals(theta))
@@ -85,8 +89,8 @@ class MajoritySearch:
         )
 
     def _tightest(self, rows: Rows, sample: Rows, planes: list[Floats]) -> Sheet:
-        search = ForwardSearch(rows)
-        on_sample = search if sample is rows else ForwardSearch(sample)
+        search = ForwardSearch(rows, self.step)
+        on_sample = search if sample is rows else ForwardSearch(sample, self.step)
         sheet = on_sample.best(on_sample.sheets(planes))
         sheets = [sheet if sample is rows else search.grow(sheet.theta)]
         for theta in with_group_medians(rows, self.dummies, sheets[0].theta):

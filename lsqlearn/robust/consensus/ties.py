@@ -11,6 +11,7 @@ import numpy as np
 from lsqlearn.core.scale import SINGLE_ERRORS, Scale, common_step, single_rounding
 from lsqlearn.core.types import Flags, Floats
 from lsqlearn.robust.consensus.band import WIDEST
+from lsqlearn.robust.medians import order_statistic
 from lsqlearn.robust.rows import Rows
 
 # A pile holds this share of the rows. It, and the rest, outnumber the next value so many times.
@@ -23,6 +24,8 @@ CROWDED = 0.25
 NEXT_LAYER = 1.5
 # Fewer rows than this in those layers may be outliers.
 FEWEST_IN_LAYER = 3
+# A step below this share of the median residual is as good as none.
+FINE_STEP = 1 / 3
 
 
 def piles(rows: Rows) -> Floats:
@@ -92,6 +95,17 @@ def least_width(y: Floats, r: Floats, epsilon: float) -> float:
         is_noise = is_level or bool(abs(beside.sum()) < len(beside))  # slips may all go one way
         is_rounded = is_rounded and is_grid and is_noise and len(beside) >= FEWEST_IN_LAYER
     return NEXT_LAYER * step * is_rounded
+
+
+def step_near(rows: Rows, theta: Floats) -> float:
+    """The step to which y is rounded about this plane, or 0 if that is nothing beside the noise.
+
+    The nearer half of the rows spans a step or more, so twice that span takes in the next layers.
+    """
+    sizes = np.abs(rows.residuals(theta))
+    half = order_statistic(sizes, rows.m // 2)
+    reach = 2 * max(np.ptp(rows.y[sizes <= half]), half)
+    return common_step(rows.y[sizes <= reach], FINE_STEP * half)
 
 
 def hidden_noise(rows: Rows, theta: Floats, members: Flags, y: Floats, unit: float) -> float:

@@ -98,3 +98,27 @@ def test_exact_data_that_are_mostly_zeros_have_standard_errors():
     X = rng.normal(size=(100, 2)) * (rng.random((100, 2)) < 0.15)
     y = X @ [0.3, -0.7] + np.append(rng.normal(0, 10, 5), np.zeros(95))
     assert (lsq.robust_fit(X, y, intercept=False).stderr < 1e-12).all()
+
+
+@pytest.mark.parametrize("seed", [57, 141])
+def test_the_space_between_the_layers_of_a_rounded_y_is_no_gap(seed):
+    rng, x = np.random.default_rng(seed), np.arange(1000) % 4 == 0
+    y = np.round(3 - 28.7 * x + rng.normal(size=1000))
+    y[:100] += rng.integers(15, 100, 100)
+    fit = lsq.robust_fit(x, y)
+    np.testing.assert_allclose(fit.params, lsq.ols(x[100:], y[100:]).params, atol=0.05)
+    assert "noisier" not in fit.reason
+
+
+def test_rounding_does_not_make_one_group_seem_noisier():
+    x = np.arange(600) % 3
+    for seed in range(20):
+        y = np.round(7.5 * x + 0.6 * np.random.default_rng(seed).normal(size=600))
+        assert "noisier" not in lsq.robust_fit(x, y).reason
+
+
+def test_two_exact_levels_are_not_taken_for_a_step_of_rounding():
+    x = np.arange(40) % 2
+    y = 3 + 997.0 * x
+    y[:4] += [100, -50, 20, 7]
+    assert list(np.flatnonzero(~lsq.robust_fit(x, y).inliers)) == [0, 1, 2, 3]
