@@ -30,6 +30,8 @@ from lsqlearn.robust.ssr3.simplex import Simplex
 
 FORMS = "Give a label for each row, or lists of row numbers such as [[0, 1], [4, 7, 9]]."
 MOST_PASSES = 5000
+# A nudge is shrunk once the rounding at which it was made is this many times that of the present z.
+COARSER = 100.0
 
 
 @kernel
@@ -95,11 +97,13 @@ class GroupedStep:
         self.owner, self.keys = np.arange(count), np.arange(count)
         self.normals, self.offsets = np.zeros((count, len(start))), np.zeros(count)
         self.nudges, self._random = np.zeros(count), np.random.default_rng(0)
-        self._distances = np.zeros(count)
+        self._distances, self._blurs = np.zeros(count), np.zeros(count)
         self._add_cuts()
 
     def solve(self, c: Floats, w: Floats) -> bool:
         """Minimise, with weights c on lone rows' excesses, and w on grouped rows' distances."""
+        if not self.alone.any() and len(self.owner) == len(self.groups):
+            return True  # there is no cut but 0, so the start fits every group that can be fitted
         weights = self._sum_by_group(w[self.rows])
         for _ in range(MOST_PASSES):
             shares = self._minimise_with_keys(c[self.alone], weights)
@@ -132,7 +136,8 @@ class GroupedStep:
 
         # Many cuts meet in each corner of a group. Nudged apart, they have unique multipliers.
         simplex = Simplex(columns, lower, upper(self.offsets + self.nudges), self.z)
-        c, tilt = np.append(c, weights[self.owner[others]]), weights @ self.normals[self.keys]
+        c = np.append(c, weights[self.owner[others]])
+        tilt = weights[:, None] * self.normals[self.keys]
         solved = simplex.solve(c, tilt, self.on_the_way)
         self.z, self.steps = simplex.theta, self.steps + simplex.steps
         self._exact_z = simplex.meeting_point(lower, upper(self.offsets))
@@ -142,7 +147,10 @@ class GroupedStep:
         return shares if solved else None
 
     def _add_cuts(self) -> bool:
-        """Measure each group's distance at z, and make a key of each cut that was missing."""
+        """Measure each group's distance at z, and make a key of each cut that was missing.
+
+        Returns whether the cuts have changed.
+        """
         rows, frame = self.rows, self.frame
         r, rounding = frame.residuals(self.z)[rows], frame.rounding(self.z)[rows]
         X, tube, lam = self.X[rows], self.tube[rows], np.zeros(len(rows))
@@ -164,7 +172,12 @@ class GroupedStep:
         self.normals = np.vstack([self.normals, normals[new]])
         self.offsets = np.append(self.offsets, offsets[new])
         self.nudges = np.append(self.nudges, doubt[new] * self._random.uniform(1, 32, len(new)))
-        return len(new) > 0
+        # A few cuts can send z very far out, and nudges that suited its rounding would hide a cut.
+        self._blurs = np.append(self._blurs, np.full(len(new), blur := rounding.max(initial=0.0)))
+        coarse = self._blurs > COARSER * blur
+        self.nudges[coarse] *= blur / self._blurs[coarse]
+        self._blurs[coarse] = blur
+        return len(new) > 0 or bool(coarse.any())
 
     def _narrowest_tube(self, rows: Ints, r: Floats) -> float:
         self.on_the_way()

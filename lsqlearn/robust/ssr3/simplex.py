@@ -184,7 +184,8 @@ class Simplex:
     """Minimises tiltᵀθ + Σ cᵢ·(how far xᵢᵀθ lies outside [lowerᵢ, upperᵢ]), for each c in turn.
 
     ``columns`` (n, m) holds Xᵀ, and should be well conditioned. Each solve starts at the vertex
-    where the last one ended. ``steps`` counts the steps of them all.
+    where the last one ended. ``steps`` counts the steps of them all. A tilt is 0, or rows that
+    add up to it, since those tell how much rounding is in the sum.
     """
 
     def __init__(self, columns: Floats, lower: Floats, upper: Floats, start: Floats) -> None:
@@ -277,8 +278,9 @@ class Simplex:
 
     def _vertex(self, c: Floats, tilt: Floats | float) -> tuple[Vertex, float]:
         """The present vertex under these weights, and the slope that cannot be told from zero."""
-        gradient = np.zeros(len(self.theta)) + tilt
-        terms = float(np.abs(gradient).sum())
+        gradient, terms = np.zeros(len(self.theta)), 0.0
+        if isinstance(tilt, np.ndarray):
+            gradient, terms = tilt.reshape(-1, len(gradient)).sum(axis=0), float(np.abs(tilt).sum())
         terms += add_pulls(self.columns, c, self.outside, np.empty(len(c)), gradient)
         return Vertex(self.held, self.edges, self.excess, self.outside, gradient), FLAT * terms
 

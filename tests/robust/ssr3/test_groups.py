@@ -145,3 +145,18 @@ def test_groups_need_self_scaling_and_a_matching_index():
         lsq.ssr3(SMALL.X, SMALL.y, 0.1, groups=CODES, self_scale=False)
     with pytest.raises(ValueError, match="index of groups"):
         lsq.ssr3(SMALL.X, pd.Series(SMALL.y), 0.1, groups=pd.Series(CODES)[::-1])
+
+
+@pytest.mark.parametrize("seed", [1, 11, 25, 235, 325])
+def test_groups_whose_first_cuts_are_nearly_parallel_reach_the_minimum(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(12) // 3
+    X, y = rng.random((12, 1)) ** [1, 2, 3], rng.normal(0, 3, 12)
+    fit = lsq.ssr3(X, y, 0.1, groups=labels, sum_to_one=True, reweight=False)
+    lowest = full_program(with_ones(X), y, 0.1, np.ones(12), members(labels), True)[1]
+    assert fit.cost == pytest.approx(lowest, rel=1e-6)
+
+
+def test_clean_data_may_all_be_in_groups():
+    x = np.arange(12.0)
+    fit = lsq.ssr3(x, 2 * x + 1 + 0.1 * np.cos(x), 0.5, groups=np.arange(12) // 3)
+    assert fit.converged and fit.inliers.all()
