@@ -18,10 +18,17 @@ import numpy as np
 
 from lsqlearn.core.kernel import kernel
 from lsqlearn.core.types import Flags, Floats, Ints
-from lsqlearn.core.vectors import add_multiple
+from lsqlearn.core.vectors import add_multiple, largest
 from lsqlearn.robust.chance import log_choose
 from lsqlearn.robust.consensus.band import NARROW, Consensus, best_count
-from lsqlearn.robust.consensus.leverage import CLUMP_SHARE, CLUMP_TIGHTNESS, clumps, radius
+from lsqlearn.robust.consensus.leverage import (
+    CLUMP_SHARE,
+    CLUMP_TIGHTNESS,
+    UNDETERMINED,
+    clumps,
+    radius,
+    with_rare_levels,
+)
 from lsqlearn.robust.rows import Rows
 
 # The least gap, in root mean squares of the rows before it. It cuts normal noise at 2.5σ.
@@ -64,12 +71,18 @@ class Sheet(NamedTuple):
 
 
 @kernel(allocates=False)
-def before_gap(sizes: Floats, gaps: Floats, fewest: int, n: int, rounding: float) -> int:
-    """How many of the ordered sizes come before the first gap. ``gaps`` go with the last sizes."""
+def before_gap(
+    sizes: Floats, gaps: Floats, fewest: int, n: int, rounding: float, step: float
+) -> int:
+    """How many of the ordered sizes come before the first gap. ``gaps`` go with the last sizes.
+
+    A y that is rounded to that ``step`` lies in layers, and each row may be half a step nearer.
+    """
     first, squares, was_apart = len(sizes) - len(gaps), 0.0, False
     for k in range(len(sizes)):
         if k >= first:
-            is_apart = sizes[k] > gaps[k - first] * max(math.sqrt(squares / (k - n)), rounding)
+            noise = max(math.sqrt(squares / (k - n)), rounding)
+            is_apart = sizes[k] - step / 2 > gaps[k - first] * noise
             # Where the row before was apart too, the gap came earlier, after too few rows.
             if is_apart and not was_apart and k >= fewest:
                 return k
@@ -81,8 +94,8 @@ def before_gap(sizes: Floats, gaps: Floats, fewest: int, n: int, rounding: float
 class ForwardSearch:
     """The search on one set of rows. ``fewest`` is the least number of inliers that it allows."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+    def __init__(self, rows: Rows, step: float) -> None:
+        self.rows, self.step = rows, step
         self.fewest, self.gaps = _thresholds(rows.m, rows.n)
         self._grown: dict[tuple[bytes, bool], Sheet] = {}
 
@@ -172,11 +185,16 @@ class ForwardSearch:
                 return self._grown[key]
             seen.add(key)
             theta, fitted = rows.refit(theta, r, members), members
-            r, leverages = rows.residuals(theta), rows.leverages_in(members)
+            if largest(leverages := rows.leverages_in(members)) > UNDETERMINED:
+                # A group with no member would come in whole, and its outliers drive it out again.
+                found = Consensus(theta, members, NARROW * rows.noise(theta, members))
+                theta = with_rare_levels(rows, found, UNDETERMINED)
+                leverages = np.where(leverages > UNDETERMINED, 1.0, leverages)
+            r = rows.residuals(theta)
             # A row that was left out also misses by the error of the fit, which is large far away.
             sizes = np.abs(r) / np.sqrt(1 + np.where(members, 0.0, leverages))
             ordered = np.sort(sizes)
-            count = before_gap(ordered, self.gaps, self.fewest, rows.n, rows.rounding)
+            count = before_gap(ordered, self.gaps, self.fewest, rows.n, rows.rounding, self.step)
             members = sizes <= ordered[(self._with_tails(ordered, count) if tails else count) - 1]
         sheet = Sheet(theta, fitted, max(rows.noise(theta, fitted), rows.rounding))
         self._grown |= dict.fromkeys(seen, sheet)
