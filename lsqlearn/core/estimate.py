@@ -87,6 +87,8 @@ class Estimate:
         What each iteration did.
     y, weights
         The response, and the weights of the rows if there were any.
+    root_weights
+        For a curve with independent rows: 1/σ, which is in a float's range when 1/σ² is not.
     inliers, scale, robust_weights
         For robust fits: the rows that were trusted, the noise level that they were judged by,
         and the weight that the loss left to each.
@@ -129,6 +131,7 @@ class Estimate:
     data_sets: Any = None
     y_name: str | None = None
     row_names: Any = None
+    root_weights: Floats | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """The numbers can be pickled even if the problem holds a lambda. It is then left out."""

@@ -222,7 +222,7 @@ def linear_data(
         if weights is not None:
             raise ValueError("Give weights or sigma, not both: a weight is 1/sigma².")
         weights, _, whiten, hidden = read_sigma(sigma, y.shape, response.unit, hidden)
-        if not 0 < weights[weights.argmin()] <= weights[weights.argmax()] < np.inf:
+        if not 1e-305 < weights[weights.argmin()] <= weights[weights.argmax()] < np.inf:
             raise ValueError("sigma is too large or too small to be squared. Use other units.")
     elif weights is not None:
         weights = _weights(weights, len(y), response.unit)

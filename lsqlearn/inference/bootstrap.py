@@ -21,7 +21,7 @@ from lsqlearn.core.uncertainty import ALONE, t_quantile
 from lsqlearn.core.vectors import all_finite
 from lsqlearn.inference.influence import hat_diagonal
 from lsqlearn.inference.refits import refitted, require_unchanged
-from lsqlearn.inference.statistics import is_sandwich, kept, noise_dof, whitened
+from lsqlearn.inference.statistics import is_sandwich, kept, noise_dof, root_weights, whitened
 
 # Resampled values of y that are held at one time.
 BATCH_ENTRIES = 2**20
@@ -104,7 +104,7 @@ def _source(
         return lambda shape: rng.poisson(np.maximum(fitted, 0.0), shape).astype(float)
 
     whiten = None if likelihood is None else likelihood.whiten
-    sizes = np.ones(len(fitted)) if fit.weights is None else fit.weights[used] ** -0.5
+    sizes = np.ones(len(fitted)) if fit.weights is None else 1 / root_weights(fit)[used]
 
     def observed(noise: Floats) -> Floats:
         noise = noise * sizes if whiten is None else noise @ whiten.L[used][:, used].T

@@ -107,7 +107,7 @@ def _require_same_data(first: Estimate, second: Estimate) -> tuple[bool, int]:
 def _told(fit: Estimate, likelihood: Likelihood, used: Any) -> list[Any]:
     """y, and the sizes of its noise. Weights that depend on the answer are not among them."""
     told = not likelihood.counts and likelihood.sigma_x is None
-    weights = fit.weights[used] if told and fit.weights is not None else None
+    weights = statistics.root_weights(fit)[used] if told and fit.weights is not None else None
     if weights is not None and (weights == 1).all():
         weights = None
     root = likelihood.whiten and likelihood.whiten.L[used][:, used]
@@ -176,7 +176,7 @@ def _following(fit: Estimate, move: Floats) -> Floats:
     root, pulls = uncertainty_of(fit, "comparison").root, np.zeros(len(fit.residuals))
     pulls[kept(fit)] = move
     if fit.weights is not None:
-        pulls *= np.sqrt(fit.weights)
+        pulls *= statistics.root_weights(fit)
     gradient = np.empty(len(root))
     gradient[-1] = np.add.reduce(pulls)  # the intercept's, unless a slope overwrites it
     gradient[: model.X.shape[1]] = model.X.T.dot(pulls)

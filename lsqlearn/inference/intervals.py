@@ -12,7 +12,7 @@ from lsqlearn.core.types import Floats
 from lsqlearn.core.uncertainty import column_lengths
 from lsqlearn.inference.bootstrap import bootstrap, percentiles
 from lsqlearn.inference.profile import profile_intervals
-from lsqlearn.inference.statistics import is_linear, limits_of, uncertainty_of
+from lsqlearn.inference.statistics import is_linear, limits_of, root_weights, uncertainty_of
 
 
 class Band(NamedTuple):
@@ -103,12 +103,13 @@ def _relative_noise(fit: Estimate, x: Any, rows: int, weights: Any, sigma: Any) 
         return sizes ** (1 / power)
     if fit.weights is None:
         return 1.0
+    precision = root_weights(fit)
     if x is None:
         with np.errstate(divide="ignore"):
-            return fit.weights**-0.5
-    used = fit.weights[fit.weights > 0]
+            return 1 / precision
+    used = precision[precision > 0]
     if used.min() == used.max():
-        return float(used[0] ** -0.5)
+        return float(1 / used[0])
     raise ValueError(
         "The rows of this fit were not equally noisy, so say how noisy the new ones are: "
         "pass their weights or sigma to prediction_band."

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from lsqlearn.core.estimate import Estimate
 from lsqlearn.core.inputs.categories import coded
 from lsqlearn.core.types import Flags, Floats
-from lsqlearn.inference.statistics import kept
+from lsqlearn.inference.statistics import kept, root_weights
 
 # From the palette of Okabe and Ito, which the colour-blind can tell apart.
 BLUE, VERMILION, INK = "#0072B2", "#D55E00", "#333333"
@@ -116,7 +116,7 @@ def _error_bars(fit: Estimate) -> tuple[Floats | None, Floats | None, Floats | N
     if fit.weights is None or m > MOST_BARS or noise is None or not np.isfinite(noise):
         return None, None, None
     with np.errstate(all="ignore"):
-        bars = noise / np.sqrt(fit.weights)
+        bars = noise / root_weights(fit)
     if likelihood is None or (x_bars := likelihood.sigma_x) is None:
         return None, bars, bars
     y_bars = None if likelihood.sigma_y is None else noise * likelihood.sigma_y

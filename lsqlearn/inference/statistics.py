@@ -46,6 +46,12 @@ def is_sandwich(fit: Estimate) -> bool:
     return fit.likelihood is not None and fit.settings.get("cov") == "sandwich"
 
 
+def root_weights(fit: Estimate) -> Floats:
+    """1/σ for each row of a weighted fit."""
+    assert fit.weights is not None
+    return np.sqrt(fit.weights) if fit.root_weights is None else fit.root_weights
+
+
 def kept(fit: Estimate) -> Any:
     """An index of the rows used, which are not masked, missing or of weight zero.
 
@@ -54,7 +60,7 @@ def kept(fit: Estimate) -> Any:
     y = fit.residuals if fit.y is None else fit.y
     if fit.weights is None and all_finite(y):
         return EVERY
-    used = ~np.isnan(y) if fit.weights is None else ~np.isnan(y) & (fit.weights > 0)
+    used = ~np.isnan(y) if fit.weights is None else ~np.isnan(y) & (root_weights(fit) > 0)
     return EVERY if used[used.argmin()] else used
 
 
@@ -82,7 +88,7 @@ def whitened(fit: Estimate, rows: Floats) -> Floats:
             np.atleast_2d(rows := rows.copy())
         )
         return rows
-    return rows if fit.weights is None else rows * np.sqrt(fit.weights[used])
+    return rows if fit.weights is None else rows * root_weights(fit)[used]
 
 
 def rank(fit: Estimate) -> int:
@@ -186,8 +192,10 @@ def information(fit: Estimate, name: str) -> float:
         constant = -2 * np.sum(scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1))
     elif likelihood.whiten is not None:
         constant = m * LOG_2PI + 2 * np.log(likelihood.whiten.L.diagonal()[used]).sum()
+    elif fit.weights is not None:
+        constant = m * LOG_2PI - 2 * np.log(root_weights(fit)[used]).sum()
     else:
-        constant = m * LOG_2PI - (0.0 if fit.weights is None else np.log(fit.weights[used]).sum())
+        constant = m * LOG_2PI
     if likelihood.absolute:
         own = chi2(fit)
     else:  # an exact fit is infinitely likely

@@ -29,7 +29,7 @@ FIELDS: dict[str, Any] = {
     "names": lambda names: tuple(map(str, names)), "params": _floats, "cost": float,
     "converged": bool, "reason": str, "method": str, "residuals": _floats,
     "settings": dict, "derivatives": str, "scale": float, "y_name": str, "y_unit": str,
-    "y": _floats, "weights": _floats, "robust_weights": _floats,
+    "y": _floats, "weights": _floats, "root_weights": _floats, "robust_weights": _floats,
     "inliers": lambda flags: np.array(flags, bool), "data_sets": _labels, "row_names": _labels,
 }  # fmt: skip
 UNCERTAINTY = {"root": _floats, "noise": float, "dof": float, "null": _floats, "param_dof": _floats}

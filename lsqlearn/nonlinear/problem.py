@@ -93,6 +93,10 @@ class Problem:
             reason=reason, method=TITLES[self.options.settings.method], **fields,
         )  # fmt: skip
         fit.problem, fit.derivatives, fit.weights = self, derivatives, data.weights
+        if data.weights is not None and data.target.whiten is None:
+            fit.root_weights = data.target.root_weights
+            if data.used is not None:  # a masked row keeps its sigma, for the prediction band
+                fit.root_weights = np.where(data.used, fit.root_weights, np.sqrt(data.weights))
         if (model := self.model) is not None:
             fit.model, fit.data_sets = model, model.data_sets
             fit.y, fit.y_unit = data.y, data.y_unit

@@ -79,6 +79,18 @@ def test_units_and_origins_change_no_statistic(unit, origin):
     assert_allclose(far.cooks_distance, near.cooks_distance, 1e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-170, 1e-158, 1e160, 1e170])
+def test_a_sigma_too_far_out_to_square_changes_no_statistic(unit, tmp_path):
+    y = np.ma.masked_array(Y, np.arange(30) == 7)
+    near, far = (lsq.curve_fit(decay, X, y * u, [u, 2, 0], sigma=SIGMA * u) for u in (1, unit))
+    far.save(tmp_path / "fit.json")
+    for fit in (far, lsq.load(tmp_path / "fit.json")):
+        assert fit.dof == 26 and "rate" in str(fit)
+        assert_allclose([fit.r2, fit.aic - 58 * np.log(unit)], [near.r2, near.aic])
+    with pytest.raises(ValueError, match="other units"):
+        lsq.ols(X, Y * unit, sigma=SIGMA * unit)
+
+
 @pytest.mark.parametrize(
     ("fit", "name", "words"),
     [

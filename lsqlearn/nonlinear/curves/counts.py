@@ -140,7 +140,8 @@ class CountsProblem(NoiseProblem):
 
     def as_fit(self, answer: Answer, values: Floats, derivatives: str) -> Fit:
         fit = super().as_fit(answer, values, derivatives)
-        fit.weights, fit.likelihood = self.weights, Likelihood(True, counts=True)
+        fit.weights, fit.root_weights = self.weights, None
+        fit.likelihood = Likelihood(True, counts=True)
         return fit
 
     def _answer(self, plain: Objective, user: UserFunction) -> Answer:

@@ -89,7 +89,8 @@ class DistanceProblem(NoiseProblem):
 
     def as_fit(self, answer: Answer, values: Floats, derivatives: str) -> Fit:
         fit, sigma_x = super().as_fit(answer, values, derivatives), self.inputs.sigmas
-        sigma_x, fit.weights = sigma_x[0] if len(sigma_x) == 1 else sigma_x, self.weights
+        sigma_x = sigma_x[0] if len(sigma_x) == 1 else sigma_x
+        fit.weights, fit.root_weights = self.weights, None
         fit.likelihood = Likelihood(self.absolute_sigma, sigma_y=self.sigma_y, sigma_x=sigma_x)
         if self.data.weights is None:
             fit.reason += " No sigma was given, so each y was taken to have a sigma of 1."
